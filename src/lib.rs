@@ -1,0 +1,1 @@
+//! Distributed dense matrix multiplication.
