@@ -1,0 +1,1 @@
+//! What COSMA's C entry points forward to.

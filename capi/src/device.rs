@@ -1,0 +1,1 @@
+//! The C API for operands in device memory.

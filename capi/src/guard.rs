@@ -1,0 +1,67 @@
+//! The edge between Rust and C: no panic crosses it, and a fault that no status can carry ends
+//! the whole job rather than one rank, which would leave the others waiting.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::host;
+
+/// Runs `body`, and turns a panic into its message.
+#[inline]
+pub fn catch_panic<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+    catch_unwind(AssertUnwindSafe(body)).map_err(|payload| describe(&*payload))
+}
+
+/// Runs the body of a routine that has no status to return. An error or a panic ends the job.
+#[inline]
+pub fn or_abort<E: Display>(routine: &str, body: impl FnOnce() -> Result<(), E>) {
+    match catch_panic(body) {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => abort(routine, &error, 1),
+        Err(panic) => abort(routine, &panic, 1),
+    }
+}
+
+/// Prints `message` and ends every rank of the job with the status `code`.
+#[cold]
+pub fn abort(routine: &str, message: &dyn Display, code: i32) -> ! {
+    report(routine, message);
+    if host::check_mpi().is_ok() {
+        // SAFETY: MPI is running and is the family that this library was built for.
+        unsafe { mpi::ffi::MPI_Abort(mpi::ffi::RSMPI_COMM_WORLD, code) };
+    }
+    // SAFETY: `exit` takes any status. It flushes the host's output, which `_exit` would lose.
+    unsafe { libc::exit(code) }
+}
+
+/// Prints one line in one write, so that the lines of several ranks do not mix.
+#[cold]
+pub fn report(routine: &str, message: &dyn Display) {
+    let line = format!("cogemm: {routine}: {message}\n");
+    // With stderr closed there is nobody left to tell.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+#[cold]
+fn describe(payload: &(dyn Any + Send)) -> String {
+    let text = payload
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    format!("internal error: {}", text.unwrap_or("unknown panic"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::catch_panic;
+
+    #[test]
+    fn a_panic_becomes_its_message() {
+        assert_eq!(catch_panic(|| 7), Ok(7));
+        let index = 3;
+        let caught = catch_panic(|| -> u8 { panic!("index {index}") });
+        assert_eq!(caught, Err("internal error: index 3".into()));
+    }
+}

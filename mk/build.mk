@@ -1,0 +1,103 @@
+# Lays out $(BUILD) like an installed tree.
+#
+# Cargo builds one archive with all the Rust code. libcogemm is that archive cut down to the
+# symbols in capi/exports/cogemm*.txt. Each drop-in library is a few lines of C that forward to it.
+
+CARGO_OUT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+# What Rust's standard library needs.
+SYSTEM_LIBS := -lpthread -ldl -lm
+OBJCOPY ?= objcopy
+
+objects = $(patsubst %.c,$(OBJ)/%.o,$(wildcard $1))
+cogemm_OBJECTS := $(call objects,capi/src/api/*.c)
+pxgemm_SOURCES := $(wildcard capi/libs/pxgemm.c)
+redist_SOURCES := $(wildcard capi/libs/redist.c)
+cosma_SOURCES := $(wildcard capi/src/cosma/*.c)
+DROP_INS := $(foreach name,pxgemm redist cosma,$(if $($(name)_SOURCES),$(name)))
+LIBRARIES := cogemm $(DROP_INS:%=cogemm_%)
+SHARED := $(LIBRARIES:%=$(LIB)/lib%.so)
+STATIC := $(LIBRARIES:%=$(LIB)/lib%.a)
+HEADERS := $(patsubst capi/include/%,$(INCLUDE)/%,$(wildcard capi/include/*.h capi/include/*/*.h))
+FORTRAN_SOURCE := $(wildcard fortran/cogemm.f90 fortran/cogemm.F90)
+FORTRAN_LIB := $(if $(filter no,$(FORTRAN)),,$(if $(FORTRAN_SOURCE),$(LIB)/libcogemm_fortran.a))
+
+.PHONY: shared
+all: shared $(STATIC) $(FORTRAN_LIB)
+shared: $(SHARED) $(HEADERS)
+
+# Cargo knows what is stale. The copies change only with their content, so nothing else is relinked.
+$(OBJ)/rust.a: FORCE | build-tools
+	scripts/cargo-mpi build --workspace --profile $(PROFILE) $(if $(FEATURES),--features '$(FEATURES)')
+	@mkdir -p $(OBJ) $(BIN)
+	@[ ! -e $(CARGO_OUT)/cogemm ] || install -C $(CARGO_OUT)/cogemm $(BIN)/cogemm
+	@install -C -m 644 $(CARGO_OUT)/libcogemm_capi.a $@
+
+# Changes when the MPI does, so that what was compiled against the last one is rebuilt.
+$(OBJ)/mpi.txt: FORCE | build-tools
+	@mkdir -p $(@D)
+	@{ echo $(MPICC); $(MPICC) -show 2>/dev/null || true; } >$@.new
+	@cmp -s $@.new $@ || cp $@.new $@
+
+$(INCLUDE)/%.h: capi/include/%.h
+	install -D -m 644 $< $@
+
+C_INPUTS := $(wildcard capi/libs/*.h capi/src/*/*.h) $(HEADERS) $(OBJ)/mpi.txt
+COMPILE = $(MPICC) -std=c99 -Wall -Wextra -fPIC $(CPPFLAGS) $(CFLAGS) -I$(INCLUDE) -Icapi/libs -c $< -o $@
+
+$(OBJ)/%.o: %.c $(C_INPUTS)
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+$(OBJ)/%.static.o: %.c $(C_INPUTS)
+	@mkdir -p $(@D)
+	$(COMPILE) -DCOGEMM_STATIC
+
+$(OBJ)/cogemm.symbols: $(wildcard capi/exports/cogemm*.txt)
+$(DROP_INS:%=$(OBJ)/%.symbols): $(OBJ)/%.symbols: capi/exports/%.txt
+$(OBJ)/%.symbols:
+	@mkdir -p $(@D)
+	@sed 's/#.*//' $^ | tr -s ' \n' '\n' | sed '/^$$/d' | LC_ALL=C sort -u >$@
+
+$(OBJ)/%.map: $(OBJ)/%.symbols
+	@{ echo '{'; sed -e 's/$$/;/' -e '1s/^/global: /' $<; echo 'local: *; };'; } >$@
+
+# One object with only the listed symbols global, so that it links beside other Rust libraries.
+$(OBJ)/cogemm.o: $(cogemm_OBJECTS) $(OBJ)/rust.a $(OBJ)/cogemm.symbols
+	@echo "link $@"
+	@$(LD) -r --gc-sections --force-group-allocation -u rust_eh_personality \
+		$$(sed 's/^/--require-defined=/' $(OBJ)/cogemm.symbols) $(filter %.o %.a,$^) -o $@
+	@$(OBJCOPY) --keep-global-symbols=$(OBJ)/cogemm.symbols -R .llvmbc -R .llvmcmd $@
+
+# nodelete: MPI keeps pointers to our callbacks until it ends.
+LINK_SHARED = $(MPICC) -shared $(LDFLAGS) -Wl,-soname,$(@F:.$(VERSION)=.$(SOVERSION)) -Wl,-z,nodelete \
+	-Wl,--version-script=$(filter %.map,$^) -Wl,--as-needed -o $@ $(filter %.o,$^)
+
+$(LIB)/libcogemm.so.$(VERSION): $(OBJ)/cogemm.o $(OBJ)/cogemm.map
+	@mkdir -p $(@D)
+	$(LINK_SHARED) $(LDLIBS) $(SYSTEM_LIBS)
+
+$(LIB)/libcogemm.a: $(OBJ)/cogemm.o
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcs $@ $^ && $(OBJCOPY) --strip-debug $@
+
+define drop_in
+$(LIB)/libcogemm_$1.so.$(VERSION): $($1_SOURCES:%.c=$(OBJ)/%.o) $(OBJ)/$1.map $(LIB)/libcogemm.so
+	$$(LINK_SHARED) -L$(LIB) -lcogemm -Wl,-rpath,'$$$$ORIGIN'
+
+$(LIB)/libcogemm_$1.a: $($1_SOURCES:%.c=$(OBJ)/%.static.o)
+	@mkdir -p $$(@D)
+	rm -f $$@ && $(AR) rcs $$@ $$^
+endef
+$(foreach name,$(DROP_INS),$(eval $(call drop_in,$(name))))
+
+$(SHARED): %.so: %.so.$(VERSION)
+	@ln -sf $(<F) $@.$(SOVERSION)
+	@ln -sf $(@F).$(SOVERSION) $@
+
+# Static only: a C program takes nothing from it, and so needs no Fortran run-time library.
+# The compiler writes cogemm.mod into the folder that it runs in.
+$(LIB)/libcogemm_fortran.a: $(FORTRAN_SOURCE) $(wildcard fortran/*.inc) $(OBJ)/mpi.txt
+	@mkdir -p $(@D) $(INCLUDE)
+	cd $(INCLUDE) && $(MPIFC) -fPIC $(FFLAGS) -c $(abspath $<) -o $(abspath $(OBJ))/cogemm_fortran.o
+	cp $(filter fortran/%,$^) $(INCLUDE)
+	rm -f $@ && $(AR) rcs $@ $(OBJ)/cogemm_fortran.o
