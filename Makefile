@@ -53,7 +53,7 @@ test: test-rust
 	@echo "All tests passed."
 
 test-rust: all | test-tools
-	COGEMM_TEST_LIB=$(abspath $(LIB)) scripts/cargo-mpi test --workspace
+	TEST_LIB_DIR=$(abspath $(LIB)) scripts/cargo-mpi test --workspace
 
 build-tools:
 	@scripts/setup build

@@ -66,7 +66,7 @@ $(OBJ)/cogemm.o: $(cogemm_OBJECTS) $(OBJ)/rust.a $(OBJ)/cogemm.symbols
 	@echo "link $@"
 	@$(LD) -r --gc-sections --force-group-allocation -u rust_eh_personality \
 		$$(sed 's/^/--require-defined=/' $(OBJ)/cogemm.symbols) $(filter %.o %.a,$^) -o $@
-	@$(OBJCOPY) --keep-global-symbols=$(OBJ)/cogemm.symbols -R .llvmbc -R .llvmcmd $@
+	@$(OBJCOPY) $$(sed 's/^/--keep-global-symbol=/' $(OBJ)/cogemm.symbols) -R .llvmbc -R .llvmcmd $@
 
 # nodelete: MPI keeps pointers to our callbacks until it ends.
 LINK_SHARED = $(MPICC) -shared $(LDFLAGS) -Wl,-soname,$(@F:.$(VERSION)=.$(SOVERSION)) -Wl,-z,nodelete \

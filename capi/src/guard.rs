@@ -5,8 +5,17 @@ use std::any::Any;
 use std::fmt::Display;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use mpi::topology::{Communicator, SimpleCommunicator};
 
 use crate::host;
+
+/// Why a routine failed: an error of the engine, or a sentence about the caller's arguments.
+pub type Fault = Box<dyn std::error::Error>;
+
+/// How long the other ranks leave it to rank 0 to report a fault that all may have met.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Runs `body`, and turns a panic into its message.
 #[inline]
@@ -27,8 +36,14 @@ pub fn or_abort<E: Display>(routine: &str, body: impl FnOnce() -> Result<(), E>)
 /// Prints `message` and ends every rank of the job with the status `code`.
 #[cold]
 pub fn abort(routine: &str, message: &dyn Display, code: i32) -> ! {
+    let running = host::check_mpi().is_ok();
+    if running && SimpleCommunicator::world().rank() != 0 {
+        std::thread::sleep(PATIENCE);
+    }
     report(routine, message);
-    if host::check_mpi().is_ok() {
+    if running {
+        // SAFETY: a null stream means all streams. MPI_Abort would lose the host's output.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
         // SAFETY: MPI is running and is the family that this library was built for.
         unsafe { mpi::ffi::MPI_Abort(mpi::ffi::RSMPI_COMM_WORLD, code) };
     }

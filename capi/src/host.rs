@@ -4,6 +4,7 @@
 //! takes a handle.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
@@ -32,32 +33,62 @@ const FAMILIES: (Family, Family) = if size_of::<mpi::ffi::MPI_Comm>() == size_of
 
 /// Succeeds if MPI is running and is of the family that this library was built for.
 pub fn check_mpi() -> Result<(), String> {
-    if let Some(mismatch) = family_mismatch() {
-        return Err(mismatch.to_owned());
+    if holds_other_family() {
+        return Err(describe_mismatch());
     }
     if mpi::environment::is_finalized() {
         return Err("called after MPI_Finalize".into());
     }
     if !mpi::environment::is_initialized() {
-        return Err("called before MPI_Init".into());
+        // The program may have started another MPI, in a library opened with RTLD_LOCAL.
+        return Err(match symbol(FAMILIES.1.marker) {
+            Some(_) => describe_mismatch(),
+            None => "called before MPI_Init".into(),
+        });
     }
     Ok(())
 }
 
-/// Describes the fault if the process holds an MPI of the other family. Makes no MPI call.
-pub fn family_mismatch() -> Option<&'static str> {
-    static MISMATCH: OnceLock<Option<String>> = OnceLock::new();
-    let (ours, other) = FAMILIES;
-    let describe = |_| {
-        format!(
-            "this library was built for {}, but the program uses {}, and the two are not binary \
-             compatible; rebuild cogemm with the program's MPI: make MPICC=/path/to/its/mpicc",
-            ours.name, other.name
-        )
-    };
-    MISMATCH
-        .get_or_init(|| global_symbol(other.marker).map(describe))
-        .as_deref()
+fn holds_other_family() -> bool {
+    static FOUND: OnceLock<bool> = OnceLock::new();
+    *FOUND.get_or_init(|| global_symbol(FAMILIES.1.marker).is_some())
+}
+
+fn describe_mismatch() -> String {
+    format!(
+        "this library was built for {}, but the program uses {}, and the two are not binary \
+         compatible; rebuild cogemm with the program's MPI: make MPICC=/path/to/its/mpicc",
+        FAMILIES.0.name, FAMILIES.1.name
+    )
+}
+
+/// If our MPI came before the program's in the order of loading, the program's own MPI calls would
+/// reach the wrong library and crash before it ever called us. So that case is refused on loading.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn refuse_to_hide_the_programs_mpi() {
+        let library = |name| global_symbol(name).and_then(library_base);
+        if global_symbol(FAMILIES.1.marker).is_some()
+            && library(c"PMPI_Init") == library(FAMILIES.0.marker)
+        {
+            crate::guard::report("loading", &describe_mismatch());
+            // SAFETY: the program has not started, so there is nothing to flush.
+            unsafe { libc::_exit(1) }
+        }
+    }
+    refuse_to_hide_the_programs_mpi
+};
+
+/// Identifies the library that holds `address`.
+fn library_base(address: NonNull<c_void>) -> Option<NonNull<c_void>> {
+    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: `dladdr` takes any address, and fills `info` when it returns non-zero.
+    unsafe {
+        let found = libc::dladdr(address.as_ptr(), info.as_mut_ptr()) != 0;
+        found.then(|| info.assume_init().dli_fbase)
+    }
+    .and_then(NonNull::new)
 }
 
 fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
@@ -68,18 +99,19 @@ fn global_symbol(name: &CStr) -> Option<NonNull<c_void>> {
 /// Finds `name` anywhere in the process, also in a library opened with `RTLD_LOCAL`, as Python
 /// opens its modules. Slow: keep the result.
 pub fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    global_symbol(name).or_else(|| definitions(name).next())
+    global_symbol(name).or_else(|| foreign_symbol(name))
 }
 
-/// What `name` means to each loaded library, in the order of loading. A library that has an
-/// answer stays loaded.
-pub fn definitions(name: &CStr) -> impl Iterator<Item = NonNull<c_void>> {
-    loaded_libraries().into_iter().filter_map(move |path| {
-        // SAFETY: both strings are NUL-terminated, and RTLD_NOLOAD runs no initialiser.
+/// Finds `name` in the first loaded library that does not depend on cogemm: the routine that a
+/// drop-in hides. That library then stays loaded. Slow: keep the result.
+pub fn foreign_symbol(name: &CStr) -> Option<NonNull<c_void>> {
+    loaded_libraries().into_iter().find_map(|path| {
+        // SAFETY: the strings are NUL-terminated, and RTLD_NOLOAD runs no initialiser.
         unsafe {
             let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             let library = NonNull::new(library)?.as_ptr();
-            let found = NonNull::new(libc::dlsym(library, name.as_ptr()));
+            let found = NonNull::new(libc::dlsym(library, name.as_ptr()))
+                .filter(|_| libc::dlsym(library, c"cogemm_finalize".as_ptr()).is_null());
             if found.is_none() {
                 libc::dlclose(library);
             }
