@@ -1,0 +1,110 @@
+/* The GEMM calls of cuBLAS: checked when they are issued, computed by the host's BLAS when their turn comes. */
+#include "stand_in.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLAS_NOT_INITIALIZED = 1, BLAS_ALLOC_FAILED = 3, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
+
+typedef struct Handle {
+    struct Handle *next;
+    Device *device;
+    Stream *stream;
+} Handle;
+
+static Handle *handles;
+
+typedef void Gemm(const char *, const char *, const int *, const int *, const int *, const void *, const void *,
+                  const int *, const void *, const int *, const void *, void *, const int *, size_t, size_t);
+extern Gemm sgemm_, dgemm_, cgemm_, zgemm_;
+
+static size_t element_size(char type) { return type == 's' ? 4 : type == 'z' ? 16 : 8; }
+
+static Handle **link_to(const Handle *handle) {
+    Handle **link = &handles;
+    while (*link && *link != handle) link = &(*link)->next;
+    if (*link && handle->device == stand_in_current()) return link;
+    stand_in_violation(0, "%p is not a cuBLAS handle of the current context", (const void *)handle);
+    return NULL;
+}
+
+EXPORT int cublasCreate_v2(Handle **out) {
+    ENTER_OR(NEEDS_CONTEXT | ALLOCATES, entry == OUT_OF_MEMORY ? BLAS_ALLOC_FAILED : BLAS_NOT_INITIALIZED);
+    Handle *handle = malloc(sizeof *handle);
+    *handle = (Handle){.next = handles, .device = stand_in_current()};
+    *out = handles = handle;
+    counters.handles++, handle->device->objects++;
+    return OK;
+}
+
+EXPORT int cublasDestroy_v2(Handle *handle) {
+    ENTER_OR(NEEDS_CONTEXT | GIVES_BACK, BLAS_NOT_INITIALIZED);
+    Handle **link = link_to(handle);
+    if (!link) return BLAS_NOT_INITIALIZED;
+    stand_in_synchronize_device();
+    *link = handle->next;
+    counters.handles--, handle->device->objects--;
+    free(handle);
+    return OK;
+}
+
+EXPORT int cublasSetStream_v2(Handle *handle, Stream *stream) {
+    ENTER_OR(NEEDS_CONTEXT, BLAS_NOT_INITIALIZED);
+    if (!link_to(handle) || !stand_in_stream(stream)) return BLAS_INVALID_VALUE;
+    handle->stream = stream;
+    return OK;
+}
+
+static void run_gemm(const Work *work) {
+    char type = work->gemm.type;
+    Gemm *gemm = type == 's' ? sgemm_ : type == 'd' ? dgemm_ : type == 'c' ? cgemm_ : zgemm_;
+    const Region *r = work->regions;
+    int ld[3];
+    for (int i = 0; i < 3; i++) ld[i] = (int)(r[i].pitch / element_size(type));
+    gemm(&work->gemm.op_a, &work->gemm.op_b, &work->gemm.m, &work->gemm.n, &work->gemm.k, work->gemm.alpha, r[0].data,
+         &ld[0], r[1].data, &ld[1], work->gemm.beta, r[2].data, &ld[2], 1, 1);
+}
+
+static int operand(Region *out, size_t size, const void *start, int ld, int op, int rows, int columns) {
+    if (op < 0 || op > 2) return stand_in_violation(1, "operation %d", op);
+    int stored_rows = op ? columns : rows, stored_columns = op ? rows : columns;
+    if (rows < 0 || columns < 0 || ld < 1 || ld < stored_rows)
+        return stand_in_violation(1, "%d x %d with leading dimension %d", stored_rows, stored_columns, ld);
+    if ((uintptr_t)start % size) return stand_in_violation(1, "%p is not aligned to %zu bytes", start, size);
+    return stand_in_region(out, true, start, (size_t)ld * size, (size_t)stored_rows * size, (size_t)stored_columns);
+}
+
+static int enqueue_gemm(char type, Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha,
+                        const void *a, int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {
+    size_t size = element_size(type);
+    Stream *stream = link_to(handle) ? stand_in_stream(handle->stream) : NULL;
+    Work work = {.run = run_gemm};
+    if (!stream || operand(&work.regions[0], size, a, lda, op_a, m, k) ||
+        operand(&work.regions[1], size, b, ldb, op_b, k, n) || operand(&work.regions[2], size, c, ldc, 0, m, n))
+        return BLAS_INVALID_VALUE;
+    if ((uintptr_t)alpha % size || (uintptr_t)beta % size)
+        return stand_in_violation(BLAS_INVALID_VALUE, "alpha or beta is not aligned to %zu bytes", size);
+    work.gemm.type = type, work.gemm.op_a = "NTC"[op_a], work.gemm.op_b = "NTC"[op_b];
+    work.gemm.m = m, work.gemm.n = n, work.gemm.k = k;
+    memcpy(work.gemm.alpha, alpha, size);
+    memcpy(work.gemm.beta, beta, size);
+
+    double seconds = (type == 'c' || type == 'z' ? 8.0 : 2.0) * m * n * k / settings.flops;
+    counters.gemms++;
+    counters.compute_seconds += seconds;
+    counters.devices_used = (unsigned)counters.devices_used | 1u << handle->device->ordinal;
+    stand_in_enqueue(stream, work, COMPUTE_ENGINE, 5e-6 + seconds);
+    return OK;
+}
+
+#define GEMM(name, type)                                                                                               \
+    EXPORT int name(Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha, const void *a,         \
+                    int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {                             \
+        ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
+        return enqueue_gemm(type, handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);                   \
+    }
+
+GEMM(cublasSgemm_v2, 's')
+GEMM(cublasDgemm_v2, 'd')
+GEMM(cublasCgemm_v2, 'c')
+GEMM(cublasZgemm_v2, 'z')

@@ -1,0 +1,225 @@
+/* Streams, events and the simulated clock.
+ *
+ * Work runs only when the host has to be told that it is done. With `order=SEED` some also runs early: at random
+ * calls, a random stream races ahead as far as its waits allow. Both are orders that CUDA permits.
+ *
+ * Times are fixed when work is queued: it starts once the host has issued it, its stream has reached it and its
+ * engine is free. They do not depend on when the work really runs. */
+#include "stand_in.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct Event {
+    struct Event *next;
+    Device *device;
+    Mark mark; /* without a stream until it is recorded, which counts as complete */
+    bool refused;
+} Event;
+
+/* Simulated time between two looks at an unfinished event. */
+static const double POLL_SECONDS = 20e-6;
+
+/* Destroyed streams move to `retired`, since events and waits may still name them. */
+static Stream *streams, *retired;
+static Stream null_streams[MAX_DEVICES];
+static Event *events;
+
+static void run_until(Mark mark) {
+    Stream *stream = mark.stream;
+    while (stream && stream->done < mark.count) {
+        Work *work = stream->first;
+        run_until(work->after);
+        if (work->run && !settings.dry && !stream->device->faulted) work->run(work);
+        for (int i = 0; i < 3; i++)
+            if (work->regions[i].block) work->regions[i].block->pending--;
+        stream->first = work->next;
+        stream->done++;
+        free(work);
+    }
+}
+
+static Mark end_of(Stream *stream) { return (Mark){stream, stream->queued, stream->time}; }
+
+void run_some_work(void) {
+    if (!settings.order) return;
+    for (Stream *stream = streams; stream; stream = stream->next)
+        if (stream->first && next_random() % 16 == 0) run_until(end_of(stream));
+}
+
+static void append(Stream *stream, Work work) {
+    Work *copy = malloc(sizeof *copy);
+    *copy = work;
+    *(stream->first ? &stream->last->next : &stream->first) = copy;
+    stream->last = copy;
+    stream->queued++;
+}
+
+void stand_in_enqueue(Stream *stream, Work work, Engine engine, double seconds) {
+    for (int i = 0; i < 3; i++)
+        if (work.regions[i].block) work.regions[i].block->pending++;
+    double *engine_free = &stream->device->engine_free[engine];
+    stream->time = *engine_free = fmax(fmax(host_time, stream->time), *engine_free) + seconds;
+    work_was_queued = true;
+    append(stream, work);
+}
+
+static bool dropped(int waiter, Mark mark) {
+    bool drop = mark.stream && waiter == settings.drop_waiter && mark.stream->role == settings.drop_signaller;
+    counters.dropped_waits += drop;
+    return drop;
+}
+
+static void reach(Mark mark) {
+    host_time = fmax(host_time, mark.time);
+    run_until(mark);
+}
+
+void wait_on_host(Stream *stream) { reach(end_of(stream)); }
+
+void stand_in_synchronize_device(void) {
+    counters.device_syncs++;
+    wait_on_host(&null_streams[current->ordinal]);
+    for (Stream *stream = streams; stream; stream = stream->next)
+        if (stream->device == current) wait_on_host(stream);
+}
+
+void reset_clock(void) {
+    host_time = 0;
+    for (Stream *stream = streams; stream; stream = stream->next) stream->time = 0;
+    for (Event *event = events; event; event = event->next) event->mark.time = 0;
+    for (int i = 0; i < MAX_DEVICES; i++) {
+        null_streams[i].time = 0;
+        for (int engine = 0; engine < ENGINES; engine++) devices[i].engine_free[engine] = 0;
+    }
+}
+
+double latest_time(void) {
+    double time = host_time;
+    for (int i = 0; i < MAX_DEVICES; i++)
+        for (int engine = 0; engine < ENGINES; engine++) time = fmax(time, devices[i].engine_free[engine]);
+    return time;
+}
+
+Stream *stand_in_stream(Stream *handle) {
+    if (!handle) {
+        counters.null_stream_uses++;
+        Stream *stream = &null_streams[current->ordinal];
+        stream->device = current;
+        stream->role = ROLE_NULL_STREAM;
+        return stream;
+    }
+    Stream *stream = streams;
+    while (stream && stream != handle) stream = stream->next;
+    if (stream && stream->device == current) return stream;
+    stand_in_violation(INVALID_HANDLE, "%p is not a stream of the current context", (void *)handle);
+    return NULL;
+}
+
+static Event **link_to(const Event *event) {
+    Event **link = &events;
+    while (*link && *link != event) link = &(*link)->next;
+    if (*link && event->device == current) return link;
+    stand_in_violation(INVALID_HANDLE, "%p is not an event of the current context", (const void *)event);
+    return NULL;
+}
+
+EXPORT int cuStreamCreate(Stream **handle, unsigned flags) {
+    enum { NON_BLOCKING = 1 };
+    ENTER(NEEDS_CONTEXT | ALLOCATES);
+    if (flags != NON_BLOCKING) return stand_in_violation(INVALID_VALUE, "a blocking stream would wait for the null stream");
+    Stream *stream = malloc(sizeof *stream);
+    *stream = (Stream){.next = streams, .device = current, .role = ++streams_created};
+    *handle = streams = stream;
+    counters.streams++, current->objects++;
+    return OK;
+}
+
+EXPORT int cuStreamDestroy_v2(Stream *stream) {
+    ENTER(NEEDS_CONTEXT | GIVES_BACK);
+    if (!stream) return stand_in_violation(INVALID_HANDLE, "the null stream");
+    if (!stand_in_stream(stream)) return INVALID_HANDLE;
+    Stream **link = &streams;
+    while (*link != stream) link = &(*link)->next;
+    *link = stream->next;
+    stream->next = retired;
+    retired = stream;
+    counters.streams--, current->objects--, streams_created--;
+    return OK;
+}
+
+EXPORT int cuStreamSynchronize(Stream *handle) {
+    ENTER(NEEDS_CONTEXT | GIVES_BACK);
+    Stream *stream = stand_in_stream(handle);
+    if (!stream) return INVALID_HANDLE;
+    wait_on_host(stream);
+    return current->faulted ? ILLEGAL_ADDRESS : OK;
+}
+
+EXPORT int cuCtxSynchronize(void) {
+    ENTER(NEEDS_CONTEXT);
+    stand_in_synchronize_device();
+    return OK;
+}
+
+EXPORT int cuStreamWaitEvent(Stream *handle, Event *event, unsigned flags) {
+    ENTER(NEEDS_CONTEXT);
+    Stream *stream = stand_in_stream(handle);
+    if (!stream || !link_to(event)) return INVALID_HANDLE;
+    if (flags) return stand_in_violation(INVALID_VALUE, "flags %u are not modelled", flags);
+    if (dropped(stream->role, event->mark)) return OK;
+    stream->time = fmax(stream->time, event->mark.time);
+    append(stream, (Work){.after = event->mark});
+    return OK;
+}
+
+EXPORT int cuEventCreate(Event **handle, unsigned flags) {
+    (void)flags;
+    ENTER(NEEDS_CONTEXT | ALLOCATES);
+    Event *event = malloc(sizeof *event);
+    *event = (Event){.next = events, .device = current};
+    *handle = events = event;
+    counters.events++, current->objects++;
+    return OK;
+}
+
+EXPORT int cuEventDestroy_v2(Event *event) {
+    ENTER(NEEDS_CONTEXT | GIVES_BACK);
+    Event **link = link_to(event);
+    if (!link) return INVALID_HANDLE;
+    *link = event->next;
+    free(event);
+    counters.events--, current->objects--;
+    return OK;
+}
+
+EXPORT int cuEventRecord(Event *event, Stream *handle) {
+    ENTER(NEEDS_CONTEXT);
+    Stream *stream = stand_in_stream(handle);
+    if (!stream || !link_to(event)) return INVALID_HANDLE;
+    event->mark = end_of(stream);
+    event->refused = false;
+    return OK;
+}
+
+EXPORT int cuEventSynchronize(Event *event) {
+    ENTER(NEEDS_CONTEXT);
+    if (!link_to(event)) return INVALID_HANDLE;
+    if (!dropped(ROLE_HOST, event->mark)) reach(event->mark);
+    return OK;
+}
+
+EXPORT int cuEventQuery(Event *event) {
+    ENTER(NEEDS_CONTEXT);
+    if (!link_to(event)) return INVALID_HANDLE;
+    if (!event->mark.stream || dropped(ROLE_HOST, event->mark)) return OK;
+    /* Unfinished work is refused at least once, however short it is, so that one look never suffices. */
+    bool first_look = !event->refused && event->mark.stream->done < event->mark.count && !settings.dry;
+    if (first_look || host_time < event->mark.time) {
+        event->refused = true;
+        host_time = fmax(host_time, fmin(host_time + POLL_SECONDS, event->mark.time));
+        return NOT_READY;
+    }
+    reach(event->mark);
+    return OK;
+}

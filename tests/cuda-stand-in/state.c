@@ -1,0 +1,247 @@
+/* Settings, counters, injected failures, devices and contexts. */
+#include "stand_in.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* An H100 on PCIe 5: 80 GiB, 60 TFLOP/s in f64, 50 GB/s each way. */
+static const Settings defaults = {
+    .devices = 1, .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .flops = 60e12, .link = 50e9};
+
+Settings settings;
+Counters counters;
+Device devices[MAX_DEVICES];
+__thread Device *current;
+__thread int streams_created;
+double host_time;
+bool initialized, work_was_queued;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool hidden;
+static const char *running = "start-up";
+static uint64_t random_state;
+static bool exiting;
+
+typedef struct {
+    const char *name;
+    double *value;
+} Field;
+
+#define SETTING(name) {#name, &settings.name}
+static const Field setting_fields[] = {
+    SETTING(devices),    SETTING(memory),      SETTING(max_pitch),      SETTING(reported_free),
+    SETTING(order),      SETTING(dry),         SETTING(tolerant),       SETTING(leaks_fail),
+    SETTING(fail_call),  SETTING(fault_call),  SETTING(fail_allocation), SETTING(drop_waiter),
+    SETTING(drop_signaller), SETTING(flops),   SETTING(link),           SETTING(staging),
+    {NULL, NULL}};
+
+#define COUNTER(name) {#name, &counters.name}
+static const Field counter_fields[] = {
+    COUNTER(calls),           COUNTER(allocations),       COUNTER(late_allocations),  COUNTER(violations),
+    COUNTER(injected),        COUNTER(dropped_waits),     COUNTER(gemms),             COUNTER(uploaded),
+    COUNTER(downloaded),      COUNTER(pageable_copies),   COUNTER(device_syncs),      COUNTER(null_stream_uses),
+    COUNTER(devices_used),    COUNTER(peak_device_bytes), COUNTER(peak_pinned_bytes), COUNTER(compute_seconds),
+    COUNTER(device_bytes),    COUNTER(pinned_bytes),      COUNTER(registered_bytes),  COUNTER(streams),
+    COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          {NULL, NULL}};
+
+static double *field(const Field *fields, const char *name, size_t length) {
+    for (; fields->name; fields++)
+        if (strlen(fields->name) == length && !strncmp(fields->name, name, length)) return fields->value;
+    fprintf(stderr, "CUDA stand-in: unknown name '%.*s'\n", (int)length, name);
+    abort();
+}
+
+/* Takes `name=value` words, such as "devices=2 memory=64M", over the defaults, and restarts counts and clock. */
+EXPORT void cuda_stand_in_configure(const char *text) {
+    pthread_mutex_lock(&lock);
+    settings = defaults;
+    while (*(text += strspn(text, " ,"))) {
+        size_t length = strcspn(text, "=");
+        double *value = field(setting_fields, text, length);
+        char *end;
+        *value = strtod(text + length + (text[length] == '='), &end);
+        const char *units = "KMG", *unit = *end ? strchr(units, *end) : NULL;
+        if (unit) *value *= 1 << (10 * (unit - units + 1));
+        text = end + (unit != NULL);
+    }
+    if (settings.devices > MAX_DEVICES) settings.devices = MAX_DEVICES;
+    memset(&counters, 0, offsetof(Counters, device_bytes));
+    for (int i = 0; i < MAX_DEVICES; i++) devices[i].ordinal = i, devices[i].faulted = false;
+    random_state = (uint64_t)settings.order;
+    work_was_queued = false;
+    reset_clock();
+    pthread_mutex_unlock(&lock);
+}
+
+/* A counter by name, or "seconds" for the simulated clock. */
+EXPORT double cuda_stand_in_count(const char *name) {
+    pthread_mutex_lock(&lock);
+    double value = strcmp(name, "seconds") ? *field(counter_fields, name, strlen(name)) : latest_time();
+    pthread_mutex_unlock(&lock);
+    return value;
+}
+
+/* Makes the calling thread see a machine without a GPU. */
+EXPORT void cuda_stand_in_hide_devices(void) { hidden = true; }
+
+__attribute__((constructor)) static void start(void) {
+    const char *text = getenv("CUDA_STAND_IN");
+    cuda_stand_in_configure(text ? text : "");
+}
+
+static void report_leaks(void) {
+    exiting = true;
+    const Counters *c = &counters;
+    if (c->device_bytes + c->pinned_bytes + c->registered_bytes + c->streams + c->events + c->handles + c->contexts == 0)
+        return;
+    fprintf(stderr,
+            "CUDA stand-in: left at exit: %.0f device, %.0f pinned and %.0f registered bytes, "
+            "%.0f streams, %.0f events, %.0f cuBLAS handles, %.0f context references\n",
+            c->device_bytes, c->pinned_bytes, c->registered_bytes, c->streams, c->events, c->handles, c->contexts);
+    if (settings.leaks_fail) _exit(70);
+}
+
+uint64_t next_random(void) { /* SplitMix64 */
+    uint64_t z = random_state += 0x9e3779b97f4a7c15u;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
+    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
+    return z ^ z >> 31;
+}
+
+int stand_in_violation(int code, const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "CUDA stand-in: %s: %s\n", running, text);
+    counters.violations++;
+    if (!settings.tolerant) abort();
+    return code;
+}
+
+int stand_in_enter(const char *name, int needs) {
+    pthread_mutex_lock(&lock);
+    running = name;
+    if (exiting) return stand_in_violation(NOT_INITIALIZED, "called while the process exits");
+    if ((needs & NEEDS_INIT) && !initialized) return NOT_INITIALIZED;
+    bool bound = (needs & NEEDS_CONTEXT) == NEEDS_CONTEXT;
+    if (bound && (!current || !current->references)) return stand_in_violation(INVALID_CONTEXT, "no live context is current");
+    host_time += 2e-6;
+    run_some_work();
+    if (needs & GIVES_BACK) return OK;
+
+    counters.calls++;
+    if (bound && settings.fault_call && counters.calls >= settings.fault_call && !counters.injected)
+        counters.injected++, current->faulted = true;
+    if (bound && current->faulted) return ILLEGAL_ADDRESS;
+    if (counters.calls == settings.fail_call) return counters.injected++, UNKNOWN;
+    if (needs & ALLOCATES) {
+        counters.late_allocations += work_was_queued;
+        if (++counters.allocations == settings.fail_allocation) return counters.injected++, OUT_OF_MEMORY;
+    }
+    return OK;
+}
+
+void stand_in_leave(const int *status) {
+    (void)status;
+    pthread_mutex_unlock(&lock);
+}
+
+Device *stand_in_current(void) { return current; }
+
+static bool exists(int ordinal) { return ordinal >= 0 && ordinal < settings.devices; }
+
+EXPORT int cuInit(unsigned flags) {
+    ENTER(NEEDS_NOTHING);
+    if (flags) return stand_in_violation(INVALID_VALUE, "flags must be 0");
+    if (hidden || !settings.devices) return NO_DEVICE;
+    /* Like the real driver, it shuts down before the exit handlers that were registered earlier. */
+    if (!initialized) atexit(report_leaks);
+    initialized = true;
+    return OK;
+}
+
+EXPORT int cuGetErrorString(int code, const char **text) {
+    *text = code == OUT_OF_MEMORY     ? "out of memory"
+            : code == NO_DEVICE       ? "no CUDA-capable device is detected"
+            : code == INVALID_DEVICE  ? "invalid device ordinal"
+            : code == ILLEGAL_ADDRESS ? "an illegal memory access was encountered"
+                                      : "unknown error";
+    return OK;
+}
+
+EXPORT int cuDeviceGetCount(int *count) {
+    ENTER(NEEDS_INIT);
+    *count = (int)settings.devices;
+    return OK;
+}
+
+EXPORT int cuDeviceGet(int *device, int ordinal) {
+    ENTER(NEEDS_INIT);
+    *device = ordinal;
+    return exists(ordinal) ? OK : INVALID_DEVICE;
+}
+
+EXPORT int cuDeviceGetName(char *name, int length, int device) {
+    ENTER(NEEDS_INIT);
+    snprintf(name, (size_t)length, "CUDA stand-in");
+    return exists(device) ? OK : INVALID_DEVICE;
+}
+
+EXPORT int cuDeviceGetUuid_v2(char *uuid, int device) {
+    ENTER(NEEDS_INIT);
+    memset(uuid, 0x40 + device, 16);
+    return exists(device) ? OK : INVALID_DEVICE;
+}
+
+EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { MAX_PITCH = 11 };
+    ENTER(NEEDS_INIT);
+    if (attribute != MAX_PITCH) return stand_in_violation(INVALID_VALUE, "attribute %d is not modelled", attribute);
+    *value = (int)settings.max_pitch;
+    return exists(device) ? OK : INVALID_DEVICE;
+}
+
+EXPORT int cuDevicePrimaryCtxRetain(Device **context, int device) {
+    ENTER(NEEDS_INIT | ALLOCATES);
+    if (!exists(device)) return INVALID_DEVICE;
+    *context = &devices[device];
+    devices[device].references++;
+    counters.contexts++;
+    return OK;
+}
+
+EXPORT int cuDevicePrimaryCtxRelease_v2(int ordinal) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    if (!exists(ordinal) || !devices[ordinal].references) return stand_in_violation(INVALID_CONTEXT, "it was not retained");
+    Device *device = &devices[ordinal];
+    counters.contexts--;
+    if (!--device->references && device->objects)
+        return stand_in_violation(OK, "the context ends with %d objects in it", device->objects);
+    return OK;
+}
+
+EXPORT int cuCtxGetCurrent(Device **context) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    *context = current;
+    return OK;
+}
+
+EXPORT int cuCtxSetCurrent(Device *context) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    if (context && (context < devices || context >= devices + MAX_DEVICES))
+        return stand_in_violation(INVALID_CONTEXT, "%p is not a context", (void *)context);
+    current = context;
+    return OK;
+}
+
+EXPORT int cuCtxGetDevice(int *device) {
+    ENTER(NEEDS_CONTEXT);
+    *device = current->ordinal;
+    return OK;
+}
