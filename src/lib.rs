@@ -1,1 +1,55 @@
-//! Distributed dense matrix multiplication.
+//! Multiplies dense matrices that are spread over MPI ranks, on CPUs and NVIDIA GPUs, moving as few
+//! bytes as the caller's layouts allow.
+//!
+//! A [`Layout`] says who owns what, a [`Matrix`] or a borrowed [`MatRef`] or [`MatMut`] holds a
+//! rank's share, and a [`Context`] multiplies. Ranks are MPI processes or, as here, threads:
+//!
+//! ```
+//! use cogemm::{Context, Grid, Layout, Matrix, Options};
+//!
+//! let corners = Context::on_threads(4, Options::default(), |context| {
+//!     let layout = Layout::block_cyclic((100, 100), (8, 8), &Grid::new(2, 2))?;
+//!     let a = Matrix::from_fn(context, &layout, |i, j| (i + j) as f64)?;
+//!     let b = Matrix::from_fn(context, &layout, |_, _| 1.0)?;
+//!     let mut c = Matrix::zeros(context, &layout)?;
+//!     context.gemm(1.0, &a, &b, 0.0, &mut c)?;
+//!     Ok(context.gather(0, &c)?.map(|whole| whole[0]))
+//! })?;
+//! assert_eq!(corners[0], cogemm::Result::Ok(Some(4950.0)));
+//! # Ok::<(), cogemm::Error>(())
+//! ```
+//!
+//! A [`Planner`] shows how a product would be split, for any number of ranks and with no MPI.
+
+mod backend;
+mod config;
+mod context;
+mod error;
+mod index;
+mod layout;
+mod matrix;
+mod memory;
+mod observe;
+mod pack;
+mod pipeline;
+mod plan;
+mod scalar;
+mod schedule;
+mod stats;
+mod transport;
+mod view;
+
+pub use config::{Device, Kernel, Options, parse_size};
+pub use context::Context;
+pub use error::{Error, Result};
+pub use layout::{Cyclic, Grid, Layout, LocalBlock};
+pub use matrix::Matrix;
+/// The version of the `mpi` crate that [`Context::new`] takes its communicator from.
+#[cfg(feature = "mpi")]
+pub use mpi;
+pub use num_complex::{Complex32, Complex64};
+pub use plan::{Plan, Planner, Problem, Recipe, Traffic};
+pub use scalar::{Kind, Op, Scalar};
+pub use schedule::Census;
+pub use stats::Stats;
+pub use view::{MatMut, MatRef};

@@ -1,0 +1,67 @@
+//! How much of its node a rank may take when nothing is set.
+
+use std::fs::read_to_string;
+use std::path::Path;
+
+/// The matrices and the rest of the program get the remainder.
+const WORKSPACE_SHARE: usize = 4;
+
+/// A quarter of this rank's even share of the node's memory, or of its cgroup's limit.
+pub(crate) fn default_budget(node_ranks: usize) -> usize {
+    // SAFETY: `sysconf` only reads.
+    let [pages, page] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let physical = usize::try_from(pages.saturating_mul(page)).ok().filter(|_| pages > 0).unwrap_or(4 << 30);
+    let membership = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership).unwrap_or(usize::MAX);
+    physical.min(limit) / node_ranks / WORKSPACE_SHARE
+}
+
+/// The tightest limit on the process's memory cgroup or any above it, in version 1 or 2.
+fn cgroup_limit(root: &Path, membership: &str) -> Option<usize> {
+    let limits = membership.lines().filter_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (base, file) = match controllers {
+            "" => (root.to_owned(), "memory.max"),
+            _ if controllers.split(',').any(|name| name == "memory") => (root.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let groups = Path::new(group.trim_start_matches('/')).ancestors();
+        groups.filter_map(|group| read_to_string(base.join(group).join(file)).ok()?.trim().parse::<usize>().ok()).min()
+    });
+    limits.min()
+}
+
+/// The cores that are this rank's: those it is pinned to, but no more than an even share of the node.
+pub(crate) fn default_threads(node_ranks: usize) -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    // SAFETY: `sysconf` only reads.
+    let online = usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(allowed);
+    allowed.min(online / node_ranks).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_cgroup_limit_counts() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        };
+        write("job/memory.max", "3000\n");
+        write("job/step/memory.max", "max\n");
+        write("memory/slurm/memory.limit_in_bytes", "2000\n");
+        assert_eq!(cgroup_limit(root.path(), "0::/job/step\n"), Some(3000));
+        assert_eq!(cgroup_limit(root.path(), "5:cpu:/job\n4:memory:/slurm/task\n0::/job/step\n"), Some(2000));
+        assert_eq!(cgroup_limit(root.path(), "0::/\n"), None);
+    }
+
+    #[test]
+    fn ranks_of_a_node_share_its_memory() {
+        assert_eq!(default_budget(8), default_budget(1) / 8);
+        assert!(default_budget(1) < 1 << 46);
+    }
+}

@@ -1,0 +1,88 @@
+//! The model of the slowest rank's time. Its constants are fixed, so that all ranks choose alike.
+
+use super::buffers::{Buffers, Cut};
+use super::load::Load;
+use super::problem::{K, M, N, Operand};
+use super::strategy::Nest;
+use crate::scalar::Kind;
+
+/// f64 operations per second on one core.
+const CORE_FLOPS: f64 = 45e9;
+/// Bytes per second of a local copy.
+const COPY_RATE: f64 = 8e9;
+/// Bytes per second that a rank sends or receives.
+const WIRE_RATE: f64 = 2.5e9;
+/// Bytes per second of the first and last transfers, which nothing hides. Slow links weigh in here.
+const EXPOSED_RATE: f64 = 1e9;
+/// Seconds per byte of workspace, for page faults and cache misses.
+const WORKSPACE_COST: f64 = 0.1e-9;
+/// The depth of product after which a BLAS updates C in any case.
+const KERNEL_DEPTH: f64 = 320.0;
+/// Seconds for each message, each distinct peer, and each step of a schedule.
+pub(crate) const MESSAGE: f64 = 1e-6;
+pub(crate) const PEER: f64 = 2e-6;
+const STEP: f64 = 1e-6;
+
+/// Plans within this factor of the fastest are told apart by their bytes.
+pub(crate) const NEAR_TIE: f64 = 1.03;
+
+/// Seconds per element, or per multiply-add.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rates {
+    pub multiply: f64,
+    /// Feeding one element of a tile to the kernel.
+    pub feed: f64,
+    pub copy: f64,
+    pub wire: f64,
+    pub exposed: f64,
+    pub step: f64,
+}
+
+impl Rates {
+    pub fn cpu(kind: Kind, threads: usize) -> Rates {
+        let (bytes, threads) = (kind.bytes() as f64, threads as f64);
+        let precision = if kind.is_complex() { bytes / 16.0 } else { bytes / 8.0 };
+        Rates {
+            multiply: kind.flops() as f64 * precision / (CORE_FLOPS * threads),
+            feed: bytes / (COPY_RATE * threads),
+            copy: bytes / (COPY_RATE * threads.sqrt()),
+            wire: bytes / WIRE_RATE,
+            exposed: bytes / EXPOSED_RATE,
+            step: STEP * threads,
+        }
+    }
+
+    /// The time of a brick that is multiplied in one call.
+    pub fn brick(&self, [m, n, k]: [f64; 3]) -> f64 {
+        m * n * k * self.multiply + (m * k + k * n + 0.5 * m * n * (k / KERNEL_DEPTH).max(1.0)) * self.feed
+    }
+
+    /// No nest makes a load faster than this.
+    pub fn floor(&self, load: &Load) -> f64 {
+        self.brick(load.extent) + load.words([1.0; 3]) * self.wire + load.peers * PEER
+    }
+
+    /// The time of a load under a nest, and the elements that its busiest rank sends or receives.
+    pub fn time(&self, load: &Load, nest: &Nest, cuts: &[Cut; 3], buffers: &[Buffers; 3]) -> (f64, f64) {
+        let [m, n, k] = load.extent;
+        let blocks = cuts.map(|cut| cut.blocks as f64);
+        let passes = Operand::ALL.map(|operand| nest.passes(operand) as f64);
+        let fed = m * k * blocks[N] + k * n * blocks[M] + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
+        let words = load.words(passes);
+        let mut seconds = m * n * k * self.multiply + fed * self.feed + words * self.wire + load.peers * PEER;
+        seconds += blocks[M] * blocks[N] * blocks[K] * self.step;
+        for operand in Operand::ALL {
+            let (flow, buffers) = (&load.flows[operand], &buffers[operand]);
+            if buffers.bytes == 0 {
+                continue;
+            }
+            let tiles = blocks[flow.dims[0]] * blocks[flow.dims[1]];
+            let borrowed = buffers.whole && buffers.may_borrow && flow.follows;
+            let copied =
+                flow.served + if buffers.landing { 0.0 } else { flow.remote } + if borrowed { 0.0 } else { flow.local };
+            seconds += passes[operand] * (copied * self.copy + tiles * flow.messages(cuts) * MESSAGE);
+            seconds += flow.remote.max(flow.served) / tiles * self.exposed + buffers.total() as f64 * WORKSPACE_COST;
+        }
+        (seconds, words)
+    }
+}

@@ -1,0 +1,71 @@
+//! Moves bytes between ranks: MPI processes, or threads of one process.
+
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
+pub(crate) mod threads;
+
+use crate::error::{Error, Result};
+use crate::schedule::{Group, Message};
+
+/// One rank's end of a private communicator. Only the thread that made it calls it.
+pub(crate) trait Transport {
+    fn rank(&self) -> usize;
+
+    fn ranks(&self) -> usize;
+
+    /// This rank's number among the ranks of its node, and how many those are.
+    fn node(&self) -> (usize, usize);
+
+    /// Fails if messages can no longer be sent.
+    fn check_alive(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts a transfer of `message.bytes` bytes, which is less than 2³¹.
+    ///
+    /// # Safety
+    /// `data` stays valid and unchanged until the message's group has been waited for.
+    unsafe fn send(&mut self, message: Message, data: *const u8);
+
+    /// # Safety
+    /// `data` stays valid and unused until the message's group has been waited for.
+    unsafe fn receive(&mut self, message: Message, data: *mut u8);
+
+    /// Ends a group's transfers. False if a message came short, which is how a failed rank says so.
+    fn wait(&mut self, group: Group) -> bool;
+
+    /// Lets open transfers advance, without blocking.
+    fn poll(&mut self);
+
+    /// Collective: replaces each value by its maximum over the ranks.
+    fn max(&mut self, values: &mut [u64]) -> Result<()>;
+
+    /// Collective: replaces each value by its sum over the ranks.
+    fn sum(&mut self, values: &mut [f64]) -> Result<()>;
+}
+
+impl dyn Transport + '_ {
+    /// Collective: if any rank failed, all return the error of the lowest such rank.
+    pub fn agree(&mut self, outcome: Result<()>) -> Result<()> {
+        const LONGEST: usize = 1024;
+        let mine = (self.ranks() - self.rank()) as u64;
+        let mut first = [if outcome.is_err() { mine } else { 0 }];
+        self.max(&mut first)?;
+        if first == [0] {
+            return Ok(());
+        }
+        let mut text = [0; LONGEST];
+        if let (Err(error), true) = (outcome, first == [mine]) {
+            text.iter_mut().zip(error.encode().chars()).for_each(|(slot, letter)| *slot = letter.into());
+        }
+        self.max(&mut text)?;
+        Err(Error::decode(&text.iter().filter_map(|&letter| char::from_u32(letter as u32)).collect::<String>()))
+    }
+
+    /// Collective: the index of the first value that is not the same on all ranks.
+    pub fn first_difference(&mut self, values: &[u64]) -> Result<Option<usize>> {
+        let mut extremes: Vec<u64> = values.iter().flat_map(|&value| [value, !value]).collect();
+        self.max(&mut extremes)?;
+        Ok(extremes.chunks(2).position(|pair| pair[0] != !pair[1]))
+    }
+}

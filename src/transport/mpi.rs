@@ -1,0 +1,213 @@
+//! Ranks as MPI processes, on a private duplicate of the caller's communicator.
+//!
+//! Only basic datatypes are used, and MPI is neither started nor ended here.
+
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use mpi::ffi;
+
+use super::Transport;
+use crate::error::{Error, Result};
+use crate::schedule::{GROUPS, Group, Message};
+
+/// Calls of MPI's progress engine in one poll. Some transports move only one fragment a call.
+const POLL_ROUNDS: usize = 8;
+
+pub(crate) struct Mpi {
+    comm: ffi::MPI_Comm,
+    rank: usize,
+    ranks: usize,
+    node: (usize, usize),
+    /// Open requests, and the length that a receive must have.
+    groups: [Vec<(ffi::MPI_Request, Option<c_int>)>; GROUPS],
+    /// A call failed since the last wait. That shows only if the communicator's errors return.
+    failed: bool,
+    /// Whether handles are pointers or integers, they stay on their thread.
+    thread: PhantomData<*const ()>,
+}
+
+fn check(code: c_int, call: &str) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(Error::Mpi(format!("{call} failed with code {code}"))) }
+}
+
+pub(crate) fn check_running() -> Result<()> {
+    if !mpi::environment::is_initialized() {
+        return Err(Error::Mpi("MPI_Init has not been called".into()));
+    }
+    check_not_ended()
+}
+
+fn check_not_ended() -> Result<()> {
+    if mpi::environment::is_finalized() {
+        Err(Error::Mpi("MPI_Finalize has already been called".into()))
+    } else {
+        Ok(())
+    }
+}
+
+/// # Safety
+/// `comm` is a live communicator.
+unsafe fn rank_and_size(comm: ffi::MPI_Comm) -> (usize, usize) {
+    let (mut rank, mut size) = (0, 0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        ffi::MPI_Comm_rank(comm, &mut rank);
+        ffi::MPI_Comm_size(comm, &mut size);
+    }
+    (rank as usize, size as usize)
+}
+
+impl Mpi {
+    /// Collective over `parent`.
+    ///
+    /// # Safety
+    /// MPI is running, and `parent` is null or a live communicator.
+    pub unsafe fn duplicate(parent: ffi::MPI_Comm) -> Result<Mpi> {
+        // SAFETY: the caller's promise, and each handle is written before it is used.
+        unsafe {
+            if parent == ffi::RSMPI_COMM_NULL {
+                return Err(Error::argument("communicator", "it is MPI_COMM_NULL"));
+            }
+            let (mut comm, mut node, mut inter) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_COMM_NULL, 0);
+            check(ffi::MPI_Comm_test_inter(parent, &mut inter), "MPI_Comm_test_inter")?;
+            if inter != 0 {
+                return Err(Error::argument("communicator", "it is an intercommunicator; merge it first"));
+            }
+            // Unlike MPI_Comm_dup, a split does not run the copy callbacks of the caller's attributes.
+            check(ffi::MPI_Comm_split(parent, 0, 0, &mut comm), "MPI_Comm_split")?;
+            let (rank, ranks) = rank_and_size(comm);
+            let mut transport = Mpi {
+                comm,
+                rank,
+                ranks,
+                node: (0, 1),
+                groups: [const { Vec::new() }; GROUPS],
+                failed: false,
+                thread: PhantomData,
+            };
+            check(
+                ffi::MPI_Comm_split_type(comm, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL, &mut node),
+                "MPI_Comm_split_type",
+            )?;
+            transport.node = rank_and_size(node);
+            ffi::MPI_Comm_free(&mut node);
+            Ok(transport)
+        }
+    }
+
+    fn start(&mut self, group: Group, expected: Option<c_int>, call: impl FnOnce(*mut ffi::MPI_Request) -> c_int) {
+        // SAFETY: MPI's constants are never written.
+        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
+        self.failed |= call(&mut request) != 0;
+        self.groups[group].push((request, expected));
+    }
+
+    fn reduce<T: Copy>(&mut self, values: &mut [T], datatype: ffi::MPI_Datatype, op: ffi::MPI_Op) -> Result<()> {
+        values.chunks_mut(1 << 24).try_for_each(|chunk| {
+            let mine: smallvec::SmallVec<[T; 16]> = smallvec::SmallVec::from_slice(chunk);
+            // SAFETY: both buffers hold `chunk.len()` values of `datatype`.
+            let code = unsafe {
+                ffi::MPI_Allreduce(
+                    mine.as_ptr().cast(),
+                    chunk.as_mut_ptr().cast(),
+                    chunk.len() as c_int,
+                    datatype,
+                    op,
+                    self.comm,
+                )
+            };
+            check(code, "MPI_Allreduce")
+        })
+    }
+}
+
+impl Transport for Mpi {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn ranks(&self) -> usize {
+        self.ranks
+    }
+
+    fn node(&self) -> (usize, usize) {
+        self.node
+    }
+
+    fn check_alive(&self) -> Result<()> {
+        check_not_ended()
+    }
+
+    unsafe fn send(&mut self, Message { peer, tag, group, bytes, .. }: Message, data: *const u8) {
+        let comm = self.comm;
+        // SAFETY: the caller keeps the buffer until the request ends.
+        self.start(group, None, |request| unsafe {
+            ffi::MPI_Isend(data.cast(), bytes as c_int, ffi::RSMPI_UINT8_T, peer as c_int, tag.into(), comm, request)
+        });
+    }
+
+    unsafe fn receive(&mut self, Message { peer, tag, group, bytes, .. }: Message, data: *mut u8) {
+        let (comm, bytes) = (self.comm, bytes as c_int);
+        // SAFETY: the caller keeps the buffer until the request ends.
+        self.start(group, Some(bytes), |request| unsafe {
+            ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer as c_int, tag.into(), comm, request)
+        });
+    }
+
+    fn wait(&mut self, group: Group) -> bool {
+        let mut intact = !std::mem::take(&mut self.failed);
+        for (mut request, expected) in self.groups[group].drain(..) {
+            let (mut status, mut bytes) = (MaybeUninit::zeroed(), 0);
+            // SAFETY: the request is open or null, and the wait fills in the status.
+            unsafe {
+                intact &= ffi::MPI_Wait(&mut request, status.as_mut_ptr()) == 0;
+                if let Some(expected) = expected {
+                    ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes);
+                    intact &= bytes == expected;
+                }
+            }
+        }
+        intact
+    }
+
+    fn poll(&mut self) {
+        let mut rounds = POLL_ROUNDS;
+        for &(request, _) in self.groups.iter().flatten() {
+            let mut done = 0;
+            while rounds > 0 {
+                // SAFETY: the request is open or null; asking for its status leaves it so.
+                unsafe { ffi::MPI_Request_get_status(request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
+                if done != 0 {
+                    break;
+                }
+                rounds -= 1;
+            }
+        }
+    }
+
+    fn max(&mut self, values: &mut [u64]) -> Result<()> {
+        // Some MPI libraries compare unsigned numbers as signed ones, so shift them to that range.
+        let shift = |values: &mut [u64]| values.iter_mut().for_each(|value| *value ^= 1 << 63);
+        shift(values);
+        // SAFETY: MPI's constants are never written.
+        let outcome = unsafe { self.reduce(values, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX) };
+        shift(values);
+        outcome
+    }
+
+    fn sum(&mut self, values: &mut [f64]) -> Result<()> {
+        // SAFETY: MPI's constants are never written.
+        unsafe { self.reduce(values, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM) }
+    }
+}
+
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        if check_not_ended().is_ok() {
+            // SAFETY: the communicator is ours, MPI is running, and no call leaves a request open.
+            unsafe { ffi::MPI_Comm_free(&mut self.comm) };
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The engine as its Rust users see it.
+
+mod cases;
+mod products;
+
+use cogemm::{Context, Grid, Layout, Options};
+
+fn options(settings: &[(&str, &str)]) -> Options {
+    let mut options = Options::default();
+    settings.iter().for_each(|(name, value)| options.set(name, value).unwrap());
+    options
+}
+
+fn on_threads<R: Send>(ranks: usize, options: Options, body: impl Fn(&mut Context) -> R + Sync) -> Vec<R> {
+    Context::on_threads(ranks, options, body).unwrap()
+}
+
+fn square(size: usize, block: usize, ranks: usize) -> Layout {
+    Layout::block_cyclic((size, size), (block, block), &Grid::squarest(ranks)).unwrap()
+}
