@@ -33,6 +33,13 @@ pub fn or_abort<E: Display>(routine: &str, body: impl FnOnce() -> Result<(), E>)
     }
 }
 
+/// [`or_abort`] for a body that returns no error.
+pub fn infallible(routine: &str, body: impl FnOnce()) {
+    if let Err(panic) = catch_panic(body) {
+        abort(routine, &panic, 1);
+    }
+}
+
 /// Prints `message` and ends every rank of the job with the status `code`.
 #[cold]
 pub fn abort(routine: &str, message: &dyn Display, code: i32) -> ! {
@@ -61,10 +68,7 @@ pub fn report(routine: &str, message: &dyn Display) {
 
 #[cold]
 fn describe(payload: &(dyn Any + Send)) -> String {
-    let text = payload
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    let text = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str));
     format!("internal error: {}", text.unwrap_or("unknown panic"))
 }
 

@@ -15,21 +15,12 @@ struct Family {
     marker: &'static CStr,
 }
 
-const OPEN_MPI: Family = Family {
-    name: "Open MPI",
-    marker: c"ompi_mpi_comm_world",
-};
-const MPICH: Family = Family {
-    name: "MPICH",
-    marker: c"MPIR_Dup_fn",
-};
+const OPEN_MPI: Family = Family { name: "Open MPI", marker: c"ompi_mpi_comm_world" };
+const MPICH: Family = Family { name: "MPICH", marker: c"MPIR_Dup_fn" };
 
 /// The family of this build, and the other. Only MPICH's handles are integers.
-const FAMILIES: (Family, Family) = if size_of::<mpi::ffi::MPI_Comm>() == size_of::<c_int>() {
-    (MPICH, OPEN_MPI)
-} else {
-    (OPEN_MPI, MPICH)
-};
+const FAMILIES: (Family, Family) =
+    if size_of::<mpi::ffi::MPI_Comm>() == size_of::<c_int>() { (MPICH, OPEN_MPI) } else { (OPEN_MPI, MPICH) };
 
 /// Succeeds if MPI is running and is of the family that this library was built for.
 pub fn check_mpi() -> Result<(), String> {
@@ -69,9 +60,7 @@ fn describe_mismatch() -> String {
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn refuse_to_hide_the_programs_mpi() {
         let library = |name| global_symbol(name).and_then(library_base);
-        if global_symbol(FAMILIES.1.marker).is_some()
-            && library(c"PMPI_Init") == library(FAMILIES.0.marker)
-        {
+        if global_symbol(FAMILIES.1.marker).is_some() && library(c"PMPI_Init") == library(FAMILIES.0.marker) {
             crate::guard::report("loading", &describe_mismatch());
             // SAFETY: the program has not started, so there is nothing to flush.
             unsafe { libc::_exit(1) }

@@ -8,3 +8,5 @@ mod cosma;
 mod device;
 pub mod guard;
 pub mod host;
+pub mod registry;
+mod scalapack;

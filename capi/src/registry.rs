@@ -1,0 +1,195 @@
+//! The contexts behind the calls that take none: one for each communicator that was used.
+//!
+//! A context hangs on its communicator as an MPI attribute, so it dies with the BLACS grid and no
+//! reused handle can find a stale one. An attribute on `MPI_COMM_SELF` ends the rest when
+//! `MPI_Finalize` begins. Nothing runs at process exit.
+//!
+//! Creating a context is collective, so any two ranks create the contexts that they share in the
+//! same order. Ending them in that order cannot deadlock, however the grids overlap.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use cogemm::{Context, Grid, Options};
+use mpi::ffi;
+
+use crate::guard::{self, Fault};
+use crate::host;
+
+/// A context that is not in use may keep this much memory, or a quarter of a smaller budget. With
+/// more, a program that has several grids would hold a whole budget for each.
+const IDLE_BYTES: usize = 4 << 20;
+
+/// What is kept for one communicator.
+pub struct State {
+    /// The context on a private copy of the communicator.
+    pub context: Context,
+    /// The shape of the BLACS grid that owns the communicator, if one does.
+    pub grid: Option<Grid>,
+}
+
+/// Empty before the first call and after `cogemm_finalize`.
+#[derive(Default)]
+struct Slot(Mutex<Option<State>>);
+
+// SAFETY: the mutex lets one thread at a time use the state. MPI handles belong to the process,
+// and which threads may call MPI is a rule for the caller, as it is with ScaLAPACK.
+unsafe impl Send for Slot {}
+// SAFETY: as above.
+unsafe impl Sync for Slot {}
+
+/// The slots that hold a state, oldest first. Never locked during an MPI call.
+static FILLED: Mutex<Vec<Arc<Slot>>> = Mutex::new(Vec::new());
+/// Only ever compared.
+static LAST_USED: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+/// True from the first call until `MPI_Finalize` begins; spares each call the questions to MPI.
+static MPI_RUNNING: AtomicBool = AtomicBool::new(false);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// [`host::check_mpi`], at the cost of one load while the answer is known.
+#[inline]
+pub fn check_mpi() -> Result<(), Fault> {
+    if !MPI_RUNNING.load(Relaxed) {
+        host::check_mpi()?;
+    }
+    Ok(())
+}
+
+/// Runs `body` on the context of the communicator with the Fortran handle `comm`.
+/// The first call for a communicator is collective over it.
+pub fn with<R>(comm: i32, body: impl FnOnce(&mut Context) -> Result<R, Fault>) -> Result<R, Fault> {
+    with_state(comm, |state| body(&mut state.context))
+}
+
+/// [`with`], for callers that keep more than a context.
+#[inline]
+pub fn with_state<R>(comm: i32, body: impl FnOnce(&mut State) -> Result<R, Fault>) -> Result<R, Fault> {
+    check_mpi()?;
+    let slot = slot_of(comm)?;
+    if LAST_USED.load(Relaxed).cast_const() != Arc::as_ptr(&slot) {
+        switch_to(&slot);
+    }
+    let mut state = lock(&slot.0);
+    match &mut *state {
+        Some(state) => body(state),
+        empty => body(empty.insert(fill(&slot, comm)?)),
+    }
+}
+
+/// Gives the pooled memory of every context back to the system. Local.
+pub fn release() {
+    let slots = lock(&FILLED).clone();
+    for slot in slots {
+        if let Some(state) = &mut *lock(&slot.0) {
+            state.context.release();
+        }
+    }
+}
+
+/// Ends every context. Collective over each of their communicators.
+pub fn finalize() {
+    let slots = lock(&FILLED).clone();
+    slots.iter().for_each(empty);
+}
+
+#[cold]
+fn fill(slot: &Arc<Slot>, comm: i32) -> Result<State, Fault> {
+    // SAFETY: MPI is running, and `slot_of` has just used the handle.
+    let context = unsafe { Context::from_fortran_handle(comm, Options::from_env()) }?;
+    lock(&FILLED).push(Arc::clone(slot));
+    Ok(State { context, grid: None })
+}
+
+fn empty(slot: &Arc<Slot>) {
+    lock(&FILLED).retain(|other| !Arc::ptr_eq(other, slot));
+    let state = lock(&slot.0).take();
+    if let Some(Err(error)) = state.map(|state| state.context.finalize()) {
+        guard::report("finalize", &error);
+    }
+}
+
+#[cold]
+fn switch_to(slot: &Arc<Slot>) {
+    let last = LAST_USED.swap(Arc::as_ptr(slot).cast_mut(), Relaxed);
+    let last = lock(&FILLED).iter().find(|other| Arc::as_ptr(other) == last).cloned();
+    // A slot that another thread has locked is not idle.
+    if let Some(last) = last
+        && let Ok(mut state) = last.0.try_lock()
+        && let Some(State { context, .. }) = &mut *state
+        && holds_much(context)
+    {
+        context.release();
+    }
+}
+
+fn holds_much(context: &Context) -> bool {
+    let stats = context.stats();
+    let share = context.options().max_memory.map_or(IDLE_BYTES, |budget| budget / 4);
+    stats.bytes_held + stats.gpu_bytes_held > IDLE_BYTES.min(share)
+}
+
+#[inline]
+fn slot_of(comm: i32) -> Result<Arc<Slot>, Fault> {
+    static KEY: OnceLock<c_int> = OnceLock::new();
+    let key = *KEY.get_or_init(|| {
+        // SAFETY: MPI is running, and the callback ignores the attribute's value.
+        unsafe { ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, new_key(mpi_ends), ptr::null_mut()) };
+        MPI_RUNNING.store(true, Relaxed);
+        new_key(communicator_ends)
+    });
+    let (mut value, mut found) = (ptr::null::<Slot>(), 0);
+    // SAFETY: MPI is running and checks the handle. An attribute under `key` is a pointer from
+    // `Arc::into_raw`, whose count only `communicator_ends` gives up.
+    unsafe {
+        let comm = ffi::RSMPI_Comm_f2c(comm);
+        if comm == ffi::RSMPI_COMM_NULL || ffi::MPI_Comm_get_attr(comm, key, (&raw mut value).cast(), &mut found) != 0 {
+            return Err("the communicator is null or has been freed".into());
+        }
+        if found == 0 {
+            value = Arc::into_raw(Arc::default());
+            ffi::MPI_Comm_set_attr(comm, key, value.cast_mut().cast());
+        }
+        Arc::increment_strong_count(value);
+        Ok(Arc::from_raw(value))
+    }
+}
+
+type OnDelete = unsafe extern "C" fn(ffi::MPI_Comm, c_int, *mut c_void, *mut c_void) -> c_int;
+
+/// A key for attributes that a duplicate of the communicator does not inherit.
+fn new_key(on_delete: OnDelete) -> c_int {
+    unsafe extern "C" fn never_copy(
+        _: ffi::MPI_Comm,
+        _: c_int,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes the address of its flag.
+        unsafe { *copied = 0 };
+        0
+    }
+    let mut key = 0;
+    // SAFETY: MPI is running, and the library is never unloaded, so the callbacks stay valid.
+    unsafe { ffi::MPI_Comm_create_keyval(Some(never_copy), Some(on_delete), &mut key, ptr::null_mut()) };
+    key
+}
+
+unsafe extern "C" fn communicator_ends(_: ffi::MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
+    // SAFETY: `slot_of` stored this pointer, and MPI deletes an attribute once.
+    let slot = unsafe { Arc::from_raw(value.cast::<Slot>()) };
+    guard::infallible("MPI_Comm_free", || empty(&slot));
+    0
+}
+
+unsafe extern "C" fn mpi_ends(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    MPI_RUNNING.store(false, Relaxed);
+    guard::infallible("MPI_Finalize", finalize);
+    0
+}
