@@ -1,0 +1,48 @@
+"""check.py FAULTY_LIBRARY COMMAND...: tests the benchmark's checks, tables and picture. It judges no speed."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+FAULTY, RUN = sys.argv[1], sys.argv[2:]
+PLOT = Path(__file__).parent.parent / "plot.py"
+
+
+def race(fault: str, cases: list[str], *more: str) -> list[list[str]]:
+    """For each case, the cells of cogemm, ScaLAPACK and the faulty peer, with "time" for any time."""
+    command = [*RUN, "--peer", f"faulty={FAULTY}", "--set", "rounds=1 seconds=0 block=8", *more]
+    command += [f"--case={case}" for case in cases]
+    done = subprocess.run(command, env=os.environ | {"FAULT": fault}, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")]
+    assert rows[0] == ["case", "cogemm", "ScaLAPACK", "faulty"], done.stdout
+    return [["time" if cell[0].isdigit() else cell for cell in row[1:]] for row in rows[2:]]
+
+
+class Benchmark(unittest.TestCase):
+    def test_one_wrong_entry_is_found_in_every_kind_of_task(self) -> None:
+        cases = [f"kind={kind} m=40 grid=1x2" for kind in ("gemm", "lu", "inverse", "tran")]
+        self.assertEqual(race("off-by-one", cases), [["time", "time", "wrong"]] * 4)
+
+    def test_nan_is_wrong_and_a_missing_routine_is_left_out_and_both_are_drawn(self) -> None:
+        cases = [
+            "m=30 k=9 op=TN grid=2x1",
+            "m=20 type=z op=CT beta=1 fresh=1 grid=2x1",
+            "kind=gemr2d m=30 grid=1x2 cgrid=2x1",
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            found = race("nan", cases, "--results", f"{folder}/results.json")
+            subprocess.run([sys.executable, PLOT, f"{folder}/results.json", f"{folder}/results.svg"], check=True)
+            words = list(ElementTree.parse(f"{folder}/results.svg").getroot().itertext())
+        self.assertEqual(found, [["time", "time", "wrong"], ["time", "time", "–"], ["time", "time", "–"]])
+        self.assertLessEqual({*cases, "cogemm", "wrong"}, set(words))
+
+    def test_a_peer_that_crashes_does_not_cost_the_others_their_figures(self) -> None:
+        self.assertEqual(race("crash", ["m=40 grid=1x2"]), [["time", "time", "failed"]])
+
+
+unittest.main(argv=sys.argv[:1])
