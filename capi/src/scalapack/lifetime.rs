@@ -21,12 +21,18 @@ pub fn note_call() {
 
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_release() {
-    guard::infallible("cogemm_release", registry::release);
+    guard::infallible("cogemm_release", || {
+        crate::api::release_all();
+        registry::release()
+    });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_finalize() {
-    guard::infallible("cogemm_finalize", registry::finalize);
+    guard::infallible("cogemm_finalize", || {
+        crate::api::finalize_all();
+        registry::finalize()
+    });
 }
 
 #[unsafe(no_mangle)]

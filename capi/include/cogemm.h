@@ -1,0 +1,249 @@
+/* cogemm: products of dense matrices spread over MPI ranks. docs/c-and-fortran.md is the guide.
+ *
+ * - A function that returns int returns a status: COGEMM_SUCCESS, or a code whose cause cogemm_last_error gives.
+ * - A function marked "collective" is called by all ranks of the context, in the same order. The others are local.
+ * - Indices and ranks count from 0. Local arrays are column-major.
+ * - No pointer to the caller's memory is kept after a call returns.
+ * - Handles are checked: one that is null or was destroyed gives a status. Destroying one of those does nothing.
+ *
+ * Define COGEMM_NO_MPI to leave out mpi.h and cogemm_context_create, the one function that needs it. */
+#ifndef COGEMM_H
+#define COGEMM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if !defined(COGEMM_NO_MPI) && defined(__has_include)
+#if !__has_include(<mpi.h>)
+#define COGEMM_NO_MPI
+#endif
+#endif
+#ifndef COGEMM_NO_MPI
+#include <mpi.h>
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Version ---- */
+
+#define COGEMM_VERSION_MAJOR 0
+#define COGEMM_VERSION_MINOR 1
+#define COGEMM_VERSION_PATCH 0
+
+/* The version of the library that is loaded, such as "0.1.0". */
+const char *cogemm_version(void);
+
+/* ---- Statuses. Later versions may add more. ---- */
+
+enum {
+    COGEMM_SUCCESS = 0,
+    COGEMM_ERROR_ARGUMENT = 1,      /* a bad value, a null pointer or a dead handle */
+    COGEMM_ERROR_SETTING = 2,       /* a bad option or COGEMM_ variable */
+    COGEMM_ERROR_BUDGET = 3,        /* the memory limit or the lent workspace is too small */
+    COGEMM_ERROR_OUT_OF_MEMORY = 4, /* the system refused memory to a rank */
+    COGEMM_ERROR_MISMATCH = 5,      /* the ranks passed different values for a shared argument */
+    COGEMM_ERROR_PEER = 6,          /* another rank failed during the call, and has the cause */
+    COGEMM_ERROR_MPI = 7,           /* MPI is not running, is of another family, or refused a call */
+    COGEMM_ERROR_DEVICE = 8,        /* the GPU is missing, full or faulty */
+    COGEMM_ERROR_VERIFICATION = 9,  /* the product failed the check that the option "verify" asks for */
+    COGEMM_ERROR_INTERNAL = 10      /* a fault in cogemm itself */
+};
+
+/* A few fixed words for any status. */
+const char *cogemm_status_text(int status);
+
+/* The cause of this thread's latest failure, or "". Valid until the thread's next failure. */
+const char *cogemm_last_error(void);
+
+/* Returns if status is COGEMM_SUCCESS. Otherwise prints the cause and ends the job with MPI_Abort. */
+void cogemm_check(int status);
+
+/* ---- Options ---- */
+
+typedef struct cogemm_options cogemm_options;
+
+/* Options as the COGEMM_ variables of the environment set them. */
+int cogemm_options_create(cogemm_options **options);
+
+/* Sets one. The name is its variable's, without COGEMM_ and in any case, and so is the value: "max_memory", "512M". */
+int cogemm_options_set(cogemm_options *options, const char *name, const char *value);
+
+int cogemm_options_destroy(cogemm_options *options);
+
+/* ---- Contexts ---- */
+
+/* Owns a duplicate of a communicator, workspace, threads and plans. It serves all types, and one thread at a time. */
+typedef struct cogemm_context cogemm_context;
+
+/* Collective over comm. With null options the environment decides. On failure *context is null. */
+#ifndef COGEMM_NO_MPI
+int cogemm_context_create(MPI_Comm comm, const cogemm_options *options, cogemm_context **context);
+#endif
+
+/* The same from a Fortran handle: MPI_Comm_c2f(comm). */
+int cogemm_context_create_fortran(int comm, const cogemm_options *options, cogemm_context **context);
+
+/* Gives the context's pooled memory back to the system. The context stays usable. */
+int cogemm_context_release(cogemm_context *context);
+
+/* Collective. Ends the context. It may come after MPI_Finalize, or never. */
+int cogemm_context_destroy(cogemm_context *context);
+
+/* One rank's figures since the context was created. Later versions may add fields at the end. */
+typedef struct cogemm_stats {
+    int64_t calls;      /* products and redistributions */
+    int64_t bytes_held; /* workspace in the host's memory, now */
+    int64_t peak_bytes_held;
+    int64_t gpu_bytes_held;
+    int64_t peak_gpu_bytes_held;
+    int64_t bytes_sent;
+    int64_t bytes_received;
+    int64_t messages_sent;
+    double seconds_planning;
+    double seconds_computing;
+    double seconds_packing;
+    double seconds_waiting;
+} cogemm_stats;
+
+/* size is sizeof(cogemm_stats). */
+int cogemm_context_stats(const cogemm_context *context, cogemm_stats *stats, size_t size);
+
+/* cogemm_context_release on every context, and on the state that the p?gemm calls keep for their grids. */
+void cogemm_release(void);
+
+/* Collective over all of these: ends them. It may be repeated, come after MPI_Finalize, or be left out.
+ * Afterwards the p?gemm calls work as before, and so do layouts, options and new contexts. */
+void cogemm_finalize(void);
+
+/* ---- Layouts: which rank holds what. They need neither MPI nor a context. ---- */
+
+typedef struct cogemm_layout cogemm_layout;
+
+/* Blocks dealt over a grid, as in ScaLAPACK. Ranks 0, 1, ... fill the grid by rows (order 'R') or by columns ('C'). */
+int cogemm_layout_block_cyclic(int64_t rows, int64_t cols, int64_t block_rows, int64_t block_cols, int grid_rows,
+                               int grid_cols, char order, cogemm_layout **layout);
+
+enum { COGEMM_REPLICATED = -1 };
+
+/* The rows or the columns of a block-cyclic matrix. */
+typedef struct cogemm_axis {
+    int64_t length;
+    int64_t first_block; /* the size of the first block */
+    int64_t block;       /* the size of the others */
+    int processes;       /* the grid's rows or columns */
+    int source;          /* which of them has the first block; COGEMM_REPLICATED if each has everything */
+} cogemm_axis;
+
+/* Any layout of a ScaLAPACK descriptor. ranks lists the grid row after row; null means 0, 1, 2, ... */
+int cogemm_layout_cyclic(cogemm_axis rows, cogemm_axis cols, const int *ranks, cogemm_layout **layout);
+
+/* Custom blocks. Block (i, j) has the rows from row_cuts[i] up to row_cuts[i + 1], and columns likewise, and lives on
+ * the rank owners[i * col_blocks + j]. Cuts start at 0 and never decrease. Empty blocks are not stored. */
+int cogemm_layout_blocks(int64_t row_blocks, const int64_t *row_cuts, int64_t col_blocks, const int64_t *col_cuts,
+                         const int *owners, cogemm_layout **layout);
+
+/* The layouts of A (m x k), B (k x n) and C (m x n) in which their product moves the least data. */
+int cogemm_layout_native(int64_t m, int64_t n, int64_t k, int ranks, cogemm_layout **a, cogemm_layout **b,
+                         cogemm_layout **c);
+
+int cogemm_layout_destroy(cogemm_layout *layout);
+
+/* How many arrays a rank stores. With custom blocks these are its non-empty ones, row after row; else at most one. */
+int cogemm_local_count(const cogemm_layout *layout, int rank, int64_t *count);
+
+/* The shape of one of those arrays. Array 0 of a rank that stores nothing is 0 x 0. */
+int cogemm_local_shape(const cogemm_layout *layout, int rank, int64_t array, int64_t *rows, int64_t *cols);
+
+/* Writes the global index of each of that array's rows to rows, and of each of its columns to cols. */
+int cogemm_local_indices(const cogemm_layout *layout, int rank, int64_t array, int64_t *rows, int64_t *cols);
+
+/* ---- Views: a layout with this rank's memory ---- */
+
+/* A plain value that owns nothing. Making one cannot fail: its faults are reported by the call that is given it. */
+typedef struct cogemm_matrix {
+    int64_t opaque[20];
+} cogemm_matrix;
+
+/* Element types. A complex number is its real part followed by its imaginary part, as in C, C++ and Fortran. */
+enum { COGEMM_F32 = 1, COGEMM_F64 = 2, COGEMM_C32 = 3, COGEMM_C64 = 4 };
+
+/* This rank's one array, whose columns lie ld elements apart. A rank that stores nothing may pass anything. */
+cogemm_matrix cogemm_view(const cogemm_layout *layout, const void *data, int64_t ld);
+
+/* The same for an array of size elements of this type, so that a wrong type or a short array gives a status. */
+cogemm_matrix cogemm_view_checked(const cogemm_layout *layout, const void *data, int64_t ld, int type, int64_t size);
+
+typedef struct cogemm_array {
+    void *data;
+    int64_t ld;
+} cogemm_array;
+
+/* This rank's arrays, in the order of cogemm_local_count. The list is not copied: keep it while the view is used. */
+cogemm_matrix cogemm_view_arrays(const cogemm_layout *layout, const cogemm_array *arrays, int64_t count);
+
+/* The rows x cols submatrix that starts at the global position (row, col) of matrix, as it is stored. */
+cogemm_matrix cogemm_sub(cogemm_matrix matrix, int64_t row, int64_t col, int64_t rows, int64_t cols);
+
+/* Declares that the view's data are GPU memory, ordered by stream: a cudaStream_t, or null. See docs/gpu.md. */
+cogemm_matrix cogemm_on_device(cogemm_matrix matrix, void *stream);
+
+/* ---- Operations ----
+ *
+ * Layouts, submatrices, types, trans ('N', 'T' or 'C'), alpha and beta must be equal on all ranks; the option
+ * "check_arguments" finds one that is not. If any rank passes a bad argument, every rank gets COGEMM_ERROR_ARGUMENT
+ * and C is unchanged. The exception is a bad context, through which no other rank can be told. */
+
+/* Collective. C = alpha op(A) op(B) + beta C. With beta = 0, C need not be set; with alpha = 0, A and B are not read.
+ * C shares no element with A or B, though all three may be submatrices of one array. */
+int cogemm_sgemm(cogemm_context *context, char transa, char transb, float alpha, cogemm_matrix a, cogemm_matrix b,
+                 float beta, cogemm_matrix c);
+int cogemm_dgemm(cogemm_context *context, char transa, char transb, double alpha, cogemm_matrix a, cogemm_matrix b,
+                 double beta, cogemm_matrix c);
+/* alpha and beta point to complex numbers, as in CBLAS. */
+int cogemm_cgemm(cogemm_context *context, char transa, char transb, const void *alpha, cogemm_matrix a,
+                 cogemm_matrix b, const void *beta, cogemm_matrix c);
+int cogemm_zgemm(cogemm_context *context, char transa, char transb, const void *alpha, cogemm_matrix a,
+                 cogemm_matrix b, const void *beta, cogemm_matrix c);
+
+/* The workspace that such a product needs: the same on all ranks, and within the context's limit. The views' data are
+ * not looked at. */
+int cogemm_workspace_bytes(cogemm_context *context, int type, char transa, char transb, cogemm_matrix a,
+                           cogemm_matrix b, cogemm_matrix c, size_t *bytes);
+
+/* Collective. A product in the caller's workspace, of at least that size and any alignment, instead of the context's.
+ * alpha and beta point to numbers of the given type. */
+int cogemm_gemm_with_workspace(cogemm_context *context, int type, char transa, char transb, const void *alpha,
+                               cogemm_matrix a, cogemm_matrix b, const void *beta, cogemm_matrix c, void *workspace,
+                               size_t bytes);
+
+/* Collective. C = op(A), between any two layouts. */
+int cogemm_redistribute(cogemm_context *context, int type, char trans, cogemm_matrix a, cogemm_matrix c);
+
+/* ---- ScaLAPACK's p?gemm under names that override nothing ----
+ *
+ * The arguments, the BLACS grid and the handling of errors are ScaLAPACK's. Collective over the grid. */
+
+void cogemm_psgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
+                   const float *alpha, const float *a, const int *ia, const int *ja, const int *desca,
+                   const float *b, const int *ib, const int *jb, const int *descb,
+                   const float *beta, float *c, const int *ic, const int *jc, const int *descc);
+void cogemm_pdgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
+                   const double *alpha, const double *a, const int *ia, const int *ja, const int *desca,
+                   const double *b, const int *ib, const int *jb, const int *descb,
+                   const double *beta, double *c, const int *ic, const int *jc, const int *descc);
+void cogemm_pcgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
+                   const void *alpha, const void *a, const int *ia, const int *ja, const int *desca,
+                   const void *b, const int *ib, const int *jb, const int *descb,
+                   const void *beta, void *c, const int *ic, const int *jc, const int *descc);
+void cogemm_pzgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
+                   const void *alpha, const void *a, const int *ia, const int *ja, const int *desca,
+                   const void *b, const int *ib, const int *jb, const int *descb,
+                   const void *beta, void *c, const int *ic, const int *jc, const int *descc);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

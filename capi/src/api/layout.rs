@@ -1,0 +1,198 @@
+//! Layouts: making them, and asking what a rank stores.
+
+use std::ffi::{c_char, c_int};
+
+use cogemm::{Cyclic, Error, Grid, Layout, LocalBlock, Result};
+
+use super::args::{self, count, counts};
+use super::handles::{Handle, Table};
+use super::status::status_of;
+
+pub static LAYOUTS: Table<Layout> = Table::new("layout");
+
+/// `cogemm_axis`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Axis {
+    length: i64,
+    first_block: i64,
+    block: i64,
+    processes: c_int,
+    source: c_int,
+}
+
+impl Axis {
+    const REPLICATED: c_int = -1;
+
+    /// The axis, and the grid's extent along it.
+    fn decode(self, name: &str) -> Result<(Cyclic, usize)> {
+        let field = |field: &str, value: i64| count(&format!("{name}.{field}"), value);
+        let axis = Cyclic::new(field("length", self.length)?, field("block", self.block)?)
+            .first(field("first_block", self.first_block)?);
+        let axis = match self.source {
+            Self::REPLICATED => axis.replicated(),
+            source => axis.source(field("source", source.into())?),
+        };
+        Ok((axis, field("processes", self.processes.into())?))
+    }
+}
+
+/// Stores a handle for each layout that `make` gives in its named place, or null in all places.
+///
+/// # Safety
+/// Each place is null or writable.
+unsafe fn create<const N: usize>(
+    routine: &str,
+    places: [(&str, *mut Handle); N],
+    make: impl FnOnce() -> Result<[Layout; N]>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let store = |(name, place), handle| unsafe { args::write(name, place, handle) };
+    status_of(routine, || {
+        places.map(|place| store(place, Handle::NULL)).into_iter().collect::<Result<()>>()?;
+        places.into_iter().zip(make()?).try_for_each(|(place, layout)| store(place, LAYOUTS.add(layout)))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_block_cyclic(
+    rows: i64,
+    cols: i64,
+    block_rows: i64,
+    block_cols: i64,
+    grid_rows: c_int,
+    grid_cols: c_int,
+    order: c_char,
+    layout: *mut Handle,
+) -> c_int {
+    let make = || {
+        let shape = (count("rows", rows)?, count("cols", cols)?);
+        let block = (count("block_rows", block_rows)?, count("block_cols", block_cols)?);
+        let (grid_rows, grid_cols) = (count("grid_rows", grid_rows)?, count("grid_cols", grid_cols)?);
+        let grid = match args::character(order) {
+            'R' | 'r' => Grid::new(grid_rows, grid_cols),
+            'C' | 'c' => Grid::column_major(grid_rows, grid_cols),
+            other => return Err(Error::argument("order", format!("{other:?} is not 'R' or 'C'"))),
+        };
+        Ok([Layout::block_cyclic(shape, block, &grid)?])
+    };
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_block_cyclic", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_cyclic(rows: Axis, cols: Axis, ranks: *const c_int, layout: *mut Handle) -> c_int {
+    let make = || {
+        let ((rows, grid_rows), (cols, grid_cols)) = (rows.decode("rows")?, cols.decode("cols")?);
+        let grid = if ranks.is_null() {
+            Grid::new(grid_rows, grid_cols)
+        } else {
+            // SAFETY: the list has a rank for each place of the grid.
+            let ranks = unsafe { counts("ranks", ranks, grid_rows.saturating_mul(grid_cols)) }?;
+            Grid::with_ranks(grid_rows, grid_cols, &ranks)?
+        };
+        Ok([Layout::cyclic(rows, cols, &grid)?])
+    };
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_cyclic", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_blocks(
+    row_blocks: i64,
+    row_cuts: *const i64,
+    col_blocks: i64,
+    col_cuts: *const i64,
+    owners: *const c_int,
+    layout: *mut Handle,
+) -> c_int {
+    let make = || {
+        let (height, width) = (count("row_blocks", row_blocks)?, count("col_blocks", col_blocks)?);
+        // SAFETY: the lists have the lengths that the numbers of blocks imply.
+        unsafe {
+            let (rows, cols) = (counts("row_cuts", row_cuts, height + 1)?, counts("col_cuts", col_cuts, width + 1)?);
+            Ok([Layout::blocks(&rows, &cols, &counts("owners", owners, height.saturating_mul(width))?)?])
+        }
+    };
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_blocks", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_native(
+    m: i64,
+    n: i64,
+    k: i64,
+    ranks: c_int,
+    a: *mut Handle,
+    b: *mut Handle,
+    c: *mut Handle,
+) -> c_int {
+    let make = || Layout::native(count("m", m)?, count("n", n)?, count("k", k)?, count("ranks", ranks)?);
+    // SAFETY: each of the three is null or writable.
+    unsafe { create("cogemm_layout_native", [("a", a), ("b", b), ("c", c)], make) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cogemm_layout_destroy(layout: Handle) -> c_int {
+    status_of("cogemm_layout_destroy", || {
+        LAYOUTS.remove(layout);
+        Ok(())
+    })
+}
+
+fn local_blocks(layout: Handle, rank: c_int) -> Result<Vec<LocalBlock>> {
+    Ok(LAYOUTS.get("layout", layout)?.local_blocks(count("rank", rank)?))
+}
+
+/// `None` for array 0 of a rank that stores nothing, which spares block-cyclic callers a special case.
+fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBlock>> {
+    let (blocks, index) = (local_blocks(layout, rank)?, count("array", array)?);
+    if index >= blocks.len().max(1) {
+        return Err(Error::argument("array", format!("rank {rank} stores only {} arrays", blocks.len())));
+    }
+    Ok(blocks.into_iter().nth(index))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_local_count(layout: Handle, rank: c_int, count: *mut i64) -> c_int {
+    status_of("cogemm_local_count", || {
+        let blocks = local_blocks(layout, rank)?;
+        // SAFETY: `count` is null or writable.
+        unsafe { args::write("count", count, blocks.len() as i64) }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_local_shape(
+    layout: Handle,
+    rank: c_int,
+    array: i64,
+    rows: *mut i64,
+    cols: *mut i64,
+) -> c_int {
+    status_of("cogemm_local_shape", || {
+        let shape = local_block(layout, rank, array)?.map_or((0, 0), |block| block.shape());
+        // SAFETY: both are null or writable.
+        unsafe { args::write("rows", rows, shape.0 as i64).and(args::write("cols", cols, shape.1 as i64)) }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_local_indices(
+    layout: Handle,
+    rank: c_int,
+    array: i64,
+    rows: *mut i64,
+    cols: *mut i64,
+) -> c_int {
+    status_of("cogemm_local_indices", || {
+        let Some(block) = local_block(layout, rank, array)? else { return Ok(()) };
+        let (rows, cols) = (args::pointer("rows", rows)?, args::pointer("cols", cols)?);
+        // SAFETY: the lists have room for the block's shape.
+        let store = |list: std::ptr::NonNull<i64>, (local, global)| unsafe { list.add(local).write(global as i64) };
+        block.rows().enumerate().for_each(|pair: (usize, usize)| store(rows, pair));
+        block.cols().enumerate().for_each(|pair| store(cols, pair));
+        Ok(())
+    })
+}

@@ -1,0 +1,260 @@
+//! Products, their workspace, and redistribution.
+//!
+//! A rank that cannot decode its arguments does not know the plan, so it could not take its part
+//! in it. Each collective call therefore decodes, lets the ranks agree that all could, and only then starts.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+
+use cogemm::{Context, Error, MatMut, MatRef, Problem, Result, Scalar};
+use num_complex::{Complex32, Complex64};
+
+use super::args::{self, with_type};
+use super::context::with_context;
+use super::handles::Handle;
+use super::status::status_of;
+use super::view::Matrix;
+use crate::host;
+
+fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
+    status_of(routine, || {
+        host::check_mpi().map_err(Error::Mpi)?;
+        with_context(context, body)
+    })
+}
+
+/// Collective: `decoded` if all ranks have theirs, else the error of the lowest rank that has not.
+fn agree<T>(context: &mut Context, decoded: Result<T>) -> Result<T> {
+    let outcome = decoded.as_ref().map(drop).map_err(|error| match error {
+        Error::Argument { name, problem, .. } => {
+            Error::argument(name, format!("on rank {}, {problem}", context.rank()))
+        }
+        other => other.clone(),
+    });
+    context.agree(outcome).and(decoded)
+}
+
+/// What decides a product's plan, apart from its type.
+struct Product {
+    trans: [c_char; 2],
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+}
+
+impl Product {
+    fn problem(&self, element_type: c_int) -> Result<Problem> {
+        let a = (&self.a.operand("a")?.layout()?, args::op("transa", self.trans[0])?);
+        let b = (&self.b.operand("b")?.layout()?, args::op("transb", self.trans[1])?);
+        Problem::new(args::kind(element_type)?, a, b, &self.c.operand("c")?.layout()?)
+    }
+
+    /// # Safety
+    /// The three matrices describe this rank's memory truly for `'v`.
+    unsafe fn views<'v, T: Scalar>(
+        &self,
+        rank: usize,
+        alpha: T,
+    ) -> Result<(MatRef<'v, T>, MatRef<'v, T>, MatMut<'v, T>)> {
+        let (op_a, op_b) = (args::op("transa", self.trans[0])?, args::op("transb", self.trans[1])?);
+        let read = alpha != T::default();
+        // SAFETY: the caller's promise.
+        let (a, b, c) = unsafe {
+            (
+                self.a.operand("a")?.input(rank, op_a, read)?,
+                self.b.operand("b")?.input(rank, op_b, read)?,
+                self.c.operand("c")?.output(rank)?,
+            )
+        };
+        Problem::new(T::KIND, (a.layout(), op_a), (b.layout(), op_b), c.layout())?;
+        Ok((a, b, c))
+    }
+
+    /// # Safety
+    /// The arguments keep the header's contract for `cogemm_gemm_with_workspace`.
+    unsafe fn run<T: Scalar>(
+        &self,
+        context: &mut Context,
+        [alpha, beta]: [*const T; 2],
+        lent: Option<(*mut c_void, usize)>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let decode = |rank| unsafe {
+            let (alpha, beta) = (args::read("alpha", alpha)?, args::read("beta", beta)?);
+            let workspace = lent.map(|(start, bytes)| workspace(start, bytes)).transpose()?;
+            Ok((alpha, beta, self.views(rank, alpha)?, workspace))
+        };
+        let (alpha, beta, (a, b, c), workspace) = agree(context, decode(context.rank()))?;
+        match workspace {
+            Some(workspace) => context.gemm_with_workspace(alpha, a, b, beta, c, workspace),
+            None => context.gemm(alpha, a, b, beta, c),
+        }
+    }
+}
+
+/// # Safety
+/// `start` is null, or `bytes` from it are writable and otherwise unused for `'w`.
+unsafe fn workspace<'w>(start: *mut c_void, bytes: usize) -> Result<&'w mut [MaybeUninit<u8>]> {
+    if bytes == 0 {
+        return Ok(&mut []);
+    }
+    if isize::try_from(bytes).is_err() {
+        return Err(Error::argument("bytes", format!("{bytes} cannot fit in memory")));
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts_mut(args::pointer("workspace", start)?.as_ptr().cast(), bytes) })
+}
+
+/// # Safety
+/// As for [`Product::run`].
+unsafe fn gemm<T: Scalar>(routine: &str, context: Handle, product: Product, alpha: *const T, beta: *const T) -> c_int {
+    // SAFETY: the caller's promise.
+    collective(routine, context, |context| unsafe { product.run(context, [alpha, beta], None) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_sgemm(
+    context: Handle,
+    transa: c_char,
+    transb: c_char,
+    alpha: f32,
+    a: Matrix,
+    b: Matrix,
+    beta: f32,
+    c: Matrix,
+) -> c_int {
+    let trans = [transa, transb];
+    // SAFETY: the header's contract.
+    unsafe { gemm("cogemm_sgemm", context, Product { trans, a, b, c }, &alpha, &beta) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_dgemm(
+    context: Handle,
+    transa: c_char,
+    transb: c_char,
+    alpha: f64,
+    a: Matrix,
+    b: Matrix,
+    beta: f64,
+    c: Matrix,
+) -> c_int {
+    let trans = [transa, transb];
+    // SAFETY: the header's contract.
+    unsafe { gemm("cogemm_dgemm", context, Product { trans, a, b, c }, &alpha, &beta) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_cgemm(
+    context: Handle,
+    transa: c_char,
+    transb: c_char,
+    alpha: *const Complex32,
+    a: Matrix,
+    b: Matrix,
+    beta: *const Complex32,
+    c: Matrix,
+) -> c_int {
+    let trans = [transa, transb];
+    // SAFETY: the header's contract.
+    unsafe { gemm("cogemm_cgemm", context, Product { trans, a, b, c }, alpha, beta) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_zgemm(
+    context: Handle,
+    transa: c_char,
+    transb: c_char,
+    alpha: *const Complex64,
+    a: Matrix,
+    b: Matrix,
+    beta: *const Complex64,
+    c: Matrix,
+) -> c_int {
+    let trans = [transa, transb];
+    // SAFETY: the header's contract.
+    unsafe { gemm("cogemm_zgemm", context, Product { trans, a, b, c }, alpha, beta) }
+}
+
+/// Tells all ranks that this one's `element_type` is none of the four.
+fn refuse_type(context: &mut Context, element_type: c_int) -> Result<()> {
+    agree(context, args::kind(element_type)).map(drop)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_gemm_with_workspace(
+    context: Handle,
+    element_type: c_int,
+    transa: c_char,
+    transb: c_char,
+    alpha: *const c_void,
+    a: Matrix,
+    b: Matrix,
+    beta: *const c_void,
+    c: Matrix,
+    workspace: *mut c_void,
+    bytes: usize,
+) -> c_int {
+    let trans = [transa, transb];
+    let (product, lent) = (Product { trans, a, b, c }, Some((workspace, bytes)));
+    collective("cogemm_gemm_with_workspace", context, |context| {
+        with_type!(element_type, T => {
+            // SAFETY: the header's contract.
+            unsafe { product.run::<T>(context, [alpha.cast(), beta.cast()], lent) }
+        }, refuse_type(context, element_type))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_workspace_bytes(
+    context: Handle,
+    element_type: c_int,
+    transa: c_char,
+    transb: c_char,
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+    bytes: *mut usize,
+) -> c_int {
+    let trans = [transa, transb];
+    status_of("cogemm_workspace_bytes", || {
+        let problem = Product { trans, a, b, c }.problem(element_type)?;
+        let needed = with_context(context, |context| context.workspace_bytes(&problem))?;
+        // SAFETY: `bytes` is null or writable.
+        unsafe { args::write("bytes", bytes, needed) }
+    })
+}
+
+/// # Safety
+/// Both matrices describe this rank's memory truly.
+unsafe fn redistribute<T: Scalar>(context: &mut Context, trans: c_char, a: &Matrix, c: &Matrix) -> Result<()> {
+    let decode = |rank| {
+        let op = args::op("trans", trans)?;
+        // SAFETY: the caller's promise.
+        let (a, c) = unsafe { (a.operand("a")?.input::<T>(rank, op, true)?, c.operand("c")?.output(rank)?) };
+        match (a.shape(), c.shape()) {
+            (from, to) if from == to => Ok((a, c)),
+            ((m, n), (rows, cols)) => {
+                Err(Error::argument("c", format!("it is {rows} x {cols}, but op(A) is {m} x {n}")))
+            }
+        }
+    };
+    let (a, c) = agree(context, decode(context.rank()))?;
+    context.redistribute(a, c)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_redistribute(
+    context: Handle,
+    element_type: c_int,
+    trans: c_char,
+    a: Matrix,
+    c: Matrix,
+) -> c_int {
+    collective("cogemm_redistribute", context, |context| {
+        with_type!(element_type, T => {
+            // SAFETY: the header's contract.
+            unsafe { redistribute::<T>(context, trans, &a, &c) }
+        }, refuse_type(context, element_type))
+    })
+}

@@ -1,0 +1,26 @@
+/* libcogemm_cosma: COSMA's C names, each handing its call to libcogemm. */
+#include <cogemm.h>
+#include <cogemm_cosma.h>
+
+void cogemm_internal_multiply_using_layout(int type, MPI_Comm comm, const char *transa, const char *transb,
+                                           const void *alpha, const struct layout *a, const struct layout *b,
+                                           const void *beta, const struct layout *c);
+
+#define PGEMM(name, target, real)                                                                                     \
+    void name(COGEMM_COSMA_PGEMM_PARAMETERS(real)) {                                                                  \
+        target(transa, transb, m, n, k, alpha, a, ia, ja, desca, b, ib, jb, descb, beta, c, ic, jc, descc);           \
+    }
+
+#define ROUTINES(lower, upper, real, type)                                                                            \
+    PGEMM(cosma_p##lower##gemm, cogemm_p##lower##gemm, real)                                                          \
+    PGEMM(cosma_p##lower##gemm_, cogemm_p##lower##gemm, real)                                                         \
+    PGEMM(COSMA_P##upper##GEMM, cogemm_p##lower##gemm, real)                                                          \
+    PGEMM(COSMA_P##upper##GEMM_, cogemm_p##lower##gemm, real)                                                         \
+    void lower##multiply_using_layout(COGEMM_COSMA_LAYOUT_PARAMETERS(real)) {                                         \
+        cogemm_internal_multiply_using_layout(type, comm, transa, transb, alpha, a, b, beta, c);                      \
+    }
+
+ROUTINES(s, S, float, COGEMM_F32)
+ROUTINES(d, D, double, COGEMM_F64)
+ROUTINES(c, C, float, COGEMM_C32)
+ROUTINES(z, Z, double, COGEMM_C64)

@@ -1,0 +1,110 @@
+"""in_step.py PROTOTYPES: the header, the Rust code, the export lists, the Fortran module and the guide agree.
+
+PROTOTYPES is what `gfortran -fc-prototypes` prints for the module. Types are compared as they are passed: all
+pointers are alike, and so are all 64-bit integers.
+"""
+
+import re
+import sys
+import textwrap
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+Signatures = dict[str, list[str]]
+
+# Exported for libcogemm's own companions, and for Fortran programs that do without the module.
+UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)|\w+_")
+STRUCTS = {"Matrix": "cogemm_matrix", "Axis": "cogemm_axis", "Array": "cogemm_array", "Stats": "cogemm_stats"}
+ALIKE = STRUCTS | {
+    **dict.fromkeys(("int64_t", "long", "size_t", "i64", "usize"), "64 bits"),
+    **dict.fromkeys(("c_char", "signed char"), "char"),
+    **{"c_int": "int", "f32": "float", "f64": "double", "": "void", "Handle": "pointer"},
+}
+
+
+def read(pattern: str) -> str:
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(ROOT.glob(pattern)))
+
+
+def passed_as(words: str) -> str:
+    name = words.replace("const ", "").strip()
+    return "pointer" if "*" in name else ALIKE.get(name, name)
+
+
+def c_item(declaration: str) -> tuple[str, str]:
+    """The name and type of a parameter or field."""
+    match = re.fullmatch(r"\s*(.*?)(\w+)(\[\d+\])?\s*", declaration, re.S)
+    assert match, declaration
+    return match[2], passed_as(match[1]) + (match[3] or "")
+
+
+def c_functions(source: str) -> Signatures:
+    found = re.findall(r"^([\w *]+?)\b(cogemm_\w+) ?\(([^)]*)\);", source, re.M)
+    return {
+        name: [passed_as(result), *(c_item(item)[1] for item in items.split(",") if item not in ("", "void"))]
+        for result, name, items in found
+    }
+
+
+def c_structs(source: str) -> dict[str, list[tuple[str, str]]]:
+    found = re.findall(r"struct (cogemm_\w+) \{(.*?)\}", source, re.S)
+    return {name: [c_item(field) for field in body.split(";")[:-1]] for name, body in found}
+
+
+def rust_items(items: str) -> list[tuple[str, str]]:
+    return [(name, passed_as(kind)) for name, kind in re.findall(r"(\w+): ([^,]+)", items)]
+
+
+HEADER = re.sub(r"/\*.*?\*/", "", read("capi/include/cogemm.h"), flags=re.S)
+RUST = read("capi/src/api/*.rs")
+FORTRAN = Path(sys.argv[1]).read_text(encoding="utf-8")
+DECLARED = c_functions(HEADER)
+
+
+class InStep(unittest.TestCase):
+    maxDiff = None
+
+    def test_the_header_declares_exactly_what_is_exported(self) -> None:
+        exported = re.sub("#.*", "", read("capi/exports/cogemm*.txt")).split()
+        self.assertEqual(set(DECLARED), {name for name in exported if not UNDECLARED.fullmatch(name)})
+
+    def test_rust_functions_have_the_headers_signatures(self) -> None:
+        found = re.findall(r'extern "C" fn (cogemm_\w+)\(([^)]*)\)(?: -> ([^{]+))? \{', read("capi/src/**/*.rs"))
+        rust = {name: [passed_as(result), *(kind for _, kind in rust_items(items))] for name, items, result in found}
+        # A macro defines p?gemm; the C tests call them through the header.
+        wanted = {name: kinds for name, kinds in DECLARED.items() if not re.fullmatch("cogemm_p.gemm", name)}
+        self.assertEqual({name: rust.get(name) for name in wanted}, wanted)
+
+    def test_rust_structs_have_the_headers_fields(self) -> None:
+        found = re.findall(r"#\[repr\(C\)\]\s*(?:pub )?struct (\w+) \{(.*?)\}", RUST, re.S)
+        rust = {STRUCTS[name]: rust_items(body) for name, body in found if name in STRUCTS}
+        words = re.search(r"size_of::<Matrix>\(\) == (\d+) \* size_of::<i64>", RUST)
+        assert words
+        self.assertEqual(rust | {"cogemm_matrix": [("opaque", f"64 bits[{words[1]}]")]}, c_structs(HEADER))
+
+    def test_fortran_binds_every_function_and_struct_as_the_header_has_it(self) -> None:
+        bound = {name: kinds for name, kinds in c_functions(FORTRAN).items() if not UNDECLARED.fullmatch(name)}
+        self.assertEqual(bound | {"cogemm_context_create": DECLARED["cogemm_context_create"]}, DECLARED)
+        self.assertEqual(c_structs(FORTRAN), c_structs(HEADER))
+
+    def test_constants_are_equal_in_all_three_languages(self) -> None:
+        header, fortran = (
+            dict(re.findall(r"(COGEMM_\w+) = (-?\d+)", text)) for text in (HEADER, read("fortran/cogemm.F90"))
+        )
+        self.assertEqual(fortran, header)
+        codes = re.findall(r"Error::(\w+).* => (\d+),", RUST)
+        self.assertEqual(len(codes), sum(name.startswith("COGEMM_ERROR") for name in header) - 1)
+        for variant, code in codes:
+            name = re.sub(r"(?<=.)([A-Z])", r"_\1", variant.removesuffix("Failed")).upper()
+            self.assertEqual(header[f"COGEMM_ERROR_{name}"], code, variant)
+
+    def test_the_guides_code_is_taken_from_examples_that_are_run(self) -> None:
+        examples = read("examples/*.c") + read("fortran/*.f90")
+        blocks = re.findall(r"```(?:c|fortran)\n(.*?)```", read("docs/c-and-fortran.md"), re.S)
+        self.assertTrue(blocks)
+        for block in blocks:
+            self.assertTrue(any(textwrap.indent(block, " " * depth) in examples for depth in (0, 2, 4)), block)
+
+
+unittest.main(argv=sys.argv[:1])

@@ -1,0 +1,190 @@
+! The Fortran module under `use mpi`, on two ranks, against matmul. With an argument it fails without `stat`.
+program module_test
+  use, intrinsic :: iso_c_binding
+  use mpi
+  use cogemm
+  implicit none
+  integer, parameter :: n = 10, sp = c_float, dp = c_double
+  type(cogemm_context) :: context
+  type(cogemm_layout) :: layout
+  integer, allocatable :: rows(:), cols(:)
+  complex(dp) :: whole(n, n)
+  real(dp) :: square(n, n)
+  integer :: rank, stat, row, col
+
+  call MPI_Init(stat)
+  call MPI_Comm_rank(MPI_COMM_WORLD, rank, stat)
+  whole = reshape([((cmplx(mod(row*col + row, 7) - 3, mod(row + 3*col, 5) - 2, dp), row=1, n), col=1, n)], [n, n])
+  square = matmul(real(whole), real(whole))
+  call cogemm_context_create(context, MPI_COMM_WORLD)
+  call cogemm_layout_block_cyclic(layout, [n, n], [3, 2], [2, 1], order='Column')
+  call cogemm_local_indices(layout, rank, rows, cols)
+  if (command_argument_count() > 0) call cogemm_layout_block_cyclic(layout, [n, -7], [3, 2], [2, 1])
+
+  call the_generic_product_serves_all_four_types()
+  call sections_and_submatrices_count_from_one()
+  call custom_blocks_and_mapped_grids_redistribute()
+  call a_lent_workspace_is_used()
+  call faults_set_stat_on_every_rank()
+  call the_prefixed_pgemm_runs_on_a_blacs_grid()
+  call cogemm_finalize()
+  call cogemm_context_release(context, stat)
+  call refused('destroyed')
+  call cogemm_context_destroy(context)
+  call cogemm_layout_destroy(layout)
+  call MPI_Finalize(stat)
+  call cogemm_finalize()
+
+contains
+
+  subroutine check(condition, what)
+    logical, intent(in) :: condition
+    character(*), intent(in) :: what
+    if (condition) return
+    print *, 'failed: ', what, '; the last error was: ', cogemm_last_error()
+    error stop
+  end subroutine
+
+  subroutine refused(words)
+    character(*), intent(in) :: words
+    call check(stat == COGEMM_ERROR_ARGUMENT, words)
+    call check(index(cogemm_last_error(), words) > 0, words)
+  end subroutine
+
+  subroutine the_generic_product_serves_all_four_types()
+    real(sp), target :: as(size(rows), n), cs(size(rows), n)
+    real(dp), target :: ad(size(rows), n), cd(size(rows), n)
+    complex(sp), target :: ac(size(rows), n), cc(size(rows), n)
+    complex(dp), target :: az(size(rows), n), cz(size(rows), n)
+    complex(dp) :: wanted(n, n)
+    az = whole(rows, cols); ac = cmplx(az, kind=sp); ad = real(az); as = real(az, sp)
+    cz = 1; cc = 1; cd = 1; cs = 1
+    call cogemm_gemm(context, 'N', 'N', 2.0_sp, cogemm_view(layout, as), cogemm_view(layout, as), &
+        3.0_sp, cogemm_view(layout, cs))
+    call cogemm_gemm(context, 'n', 'No', 2.0_dp, cogemm_view(layout, ad), cogemm_view(layout, ad), &
+        3.0_dp, cogemm_view(layout, cd))
+    call cogemm_gemm(context, 'C', 'T', (0.0_sp, 2.0_sp), cogemm_view(layout, ac), cogemm_view(layout, ac), &
+                     (3.0_sp, 1.0_sp), cogemm_view(layout, cc))
+    call cogemm_gemm(context, 'Conjugate', 'Transpose', (0.0_dp, 2.0_dp), cogemm_view(layout, az), &
+        cogemm_view(layout, az), &
+                     (3.0_dp, 1.0_dp), cogemm_view(layout, cz), stat=stat)
+    wanted = (0, 2)*matmul(conjg(transpose(whole)), transpose(whole)) + (3, 1)
+    call check(all(abs(cs - 2*square(rows, :) - 3) <= 0) .and. all(abs(cd - 2*square(rows, &
+        :) - 3) <= 0), 'real products')
+    call check(all(abs(cc - wanted(rows, :)) <= 0) .and. all(abs(cz - wanted(rows, :)) <= 0), 'complex products')
+    call check(cogemm_status_text(stat) == 'success', 'stat')
+  end subroutine
+
+  subroutine sections_and_submatrices_count_from_one()
+    real(dp), target :: a(0:size(rows) - 1, -4:n - 5), padded(n + 5, 2*n)
+    real(dp) :: wanted(n, n)
+    a = real(whole(rows, cols))
+    padded = -1
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, cogemm_sub(cogemm_view(layout, a), 2, 1, 8, 4), &
+                     cogemm_sub(cogemm_view(layout, a), 7, 3, 4, 5), 0.0_dp, &
+                     cogemm_sub(cogemm_view(layout, padded(3:2 + size(rows), ::2)), 3, 6, 8, 5))
+    wanted = -1
+    wanted(3:10, 6:10) = matmul(real(whole(2:9, 1:4)), real(whole(7:10, 3:7)))
+    call check(all(abs(padded(3:2 + size(rows), ::2) - wanted(rows, :)) <= 0), 'a section')
+    padded(3:2 + size(rows), ::2) = -1
+    call check(all(abs(padded + 1) <= 0), 'the rest of the array')
+  end subroutine
+
+  subroutine custom_blocks_and_mapped_grids_redistribute()
+    type(cogemm_layout) :: blocks, mapped, native(3)
+    type(cogemm_array), target :: arrays(4)
+    real(dp), target :: storage(n, n, 4), a(size(rows), n)
+    real(dp), allocatable, target :: c(:, :)
+    integer, allocatable :: i(:), j(:)
+    integer :: count, array
+    call cogemm_layout_blocks(blocks, [0, 4, n], [0, 1, 7, n], reshape([0, 0, 1, 0, 1, 0], [2, 3]))
+    call cogemm_local_count(blocks, rank, count)
+    call check(count == merge(4, 2, rank == 0), 'the number of arrays')
+    call cogemm_local_indices(blocks, 1, i, j, array=2)
+    call check(all([i(1), size(i), j(1), size(j)] == [1, 4, 8, 3]), 'owners(i, j)')
+    arrays = [(cogemm_array(c_loc(storage(1, 1, array)), n), array=1, 4)]
+    a = real(whole(rows, cols))
+    call cogemm_redistribute(context, COGEMM_F64, 'N', cogemm_view(layout, c_loc(a), size(a, 1)), &
+                             cogemm_view(blocks, arrays(:count)))
+
+    call cogemm_layout_cyclic(mapped, cogemm_axis(n, 1, 1, 2, 0), cogemm_axis(n, 5, 1, 2, 0), &
+        reshape([3, 1, 0, 2], [2, 2]))
+    call cogemm_local_indices(mapped, 1, i, j)
+    call check(i(1) == 2 .and. j(1) == 1, 'ranks(i, j)')
+
+    call cogemm_layout_native(native(1), native(2), native(3), n, n, n, 2)
+    call cogemm_local_indices(native(3), rank, i, j)
+    allocate (c(size(i), size(j)))
+    call cogemm_redistribute(context, COGEMM_F64, 'T', cogemm_view(blocks, arrays(:count)), cogemm_view(native(3), c))
+    call check(all(abs(c - transpose(real(whole(j, i)))) <= 0), 'redistribution')
+  end subroutine
+
+  subroutine a_lent_workspace_is_used()
+    real(dp), target :: a(size(rows), n), c(size(rows), n)
+    integer(c_int8_t), allocatable :: workspace(:)
+    integer(c_size_t) :: bytes
+    type(cogemm_matrix) :: va, vc
+    type(cogemm_stats) :: stats
+    va = cogemm_view(layout, a)
+    vc = cogemm_view(layout, c)
+    a = real(whole(rows, cols))
+    call cogemm_context_release(context)
+    call cogemm_workspace_bytes(context, COGEMM_F64, 'N', 'N', va, va, vc, bytes)
+    allocate (workspace(bytes))
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, va, va, 0.0_dp, vc, workspace)
+    call cogemm_context_stats(context, stats)
+    call check(all(abs(c - square(rows, :)) <= 0) .and. stats%bytes_held == 0 .and. &
+        stats%peak_bytes_held > 0, 'workspace')
+  end subroutine
+
+  subroutine faults_set_stat_on_every_rank()
+    real(dp), target :: a(size(rows), n), c(2*n, n)
+    real(dp), pointer :: nowhere(:, :)
+    type(cogemm_matrix) :: va, never_set
+    type(cogemm_options) :: options
+    type(cogemm_context) :: starved
+    type(cogemm_layout) :: bad
+    a = 1; c = 5
+    nullify (nowhere)
+    va = cogemm_view(layout, a)
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, va, va, 0.0_dp, cogemm_view(layout, c(:, :n - rank)), stat=stat)
+    call refused('too small')
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, va, va, 0.0_dp, cogemm_view(layout, c(::1 + rank, :)), stat=stat)
+    call refused('contiguous columns')
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, va, va, 0.0_dp, cogemm_view(layout, nowhere), stat=stat)
+    call refused('argument c')
+    call cogemm_gemm(context, 'N', 'N', 1.0_sp, va, va, 0.0_sp, cogemm_view(layout, c), stat=stat)
+    call refused('f64, but the call is for f32')
+    call cogemm_gemm(context, '', 'N', 1.0_dp, va, va, 0.0_dp, cogemm_view(layout, c), stat=stat)
+    call refused('transa')
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, va, never_set, 0.0_dp, cogemm_view(layout, c), stat=stat)
+    call refused('argument b')
+    call cogemm_layout_blocks(bad, [0, n], [0, 5, n], reshape([0, 1], [2, 1]), stat)
+    call refused('owners: its shape')
+
+    call cogemm_options_create(options)
+    call cogemm_options_set(options, 'MAX_MEMORY   ', '1B   ')
+    call cogemm_context_create(starved, MPI_COMM_WORLD, options)
+    call cogemm_options_destroy(options)
+    call cogemm_gemm(starved, 'N', 'N', 1.0_dp, va, va, 0.0_dp, cogemm_view(layout, c), stat=stat)
+    call check(stat == COGEMM_ERROR_BUDGET, 'options')
+    call check(all(abs(c - 5) <= 0), 'C after faults')
+    call check(verify(cogemm_version(), '0123456789.') == 0, 'version')
+  end subroutine
+
+  subroutine the_prefixed_pgemm_runs_on_a_blacs_grid()
+    external :: blacs_get, blacs_gridinit, blacs_gridexit
+    real(dp) :: a(size(rows), n), c(size(rows), n), flat(size(rows)*n)
+    integer :: grid, desc(9)
+    call blacs_get(-1, 0, grid)
+    call blacs_gridinit(grid, 'C', 2, 1)
+    desc = [1, grid, n, n, 3, 2, 0, 0, size(rows)]
+    a = real(whole(rows, cols))
+    call cogemm_pgemm('N', 'N', n, n, n, 1.0_dp, a, 1, 1, desc, a, 1, 1, desc, 0.0_dp, c, 1, 1, desc)
+    call cogemm_pdgemm('No transpose', 'N', n, n, n, 1.0_dp, a(1, 1), 1, 1, desc, a, 1, 1, desc, &
+        0.0_dp, flat, 1, 1, desc)
+    call check(all(abs(c - square(rows, :)) <= 0) .and. all(abs(reshape(flat, shape(c)) - c) <= 0), 'pdgemm')
+    call blacs_gridexit(grid)
+  end subroutine
+
+end program
