@@ -1,0 +1,21 @@
+#!/bin/bash
+# The crate as cargo users get it. Both builds reuse the dependencies that the tests have compiled.
+# shellcheck source=capi/tests/dropin/common.bash
+. "$(dirname "$0")/common.bash"
+CARGO_TARGET_DIR=$(cd "$root" && realpath -m "${CARGO_TARGET_DIR:-target}")
+export CARGO_TARGET_DIR
+cargo=$root/scripts/cargo-mpi
+
+promise 'cargo package makes a crate that builds'
+succeeds "$cargo" package --package cogemm --locked --allow-dirty
+
+promise 'cargo install --git gives a command that checks a product, with and without mpirun'
+mkdir clone
+cp -r "$root"/{Cargo.toml,Cargo.lock,README.md,src,capi} clone
+for folder in tests benches examples docs; do [ ! -d "$root/$folder" ] || cp -r "$root/$folder" clone; done
+git -C clone init -q
+git -C clone add .
+git -C clone -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm test
+succeeds "$cargo" install --git "file://$scratch/clone" --locked --debug --root "$scratch/prefix" cogemm
+succeeds prefix/bin/cogemm bench -m 200 -n 150 -k 100
+succeeds launch 2 prefix/bin/cogemm bench -m 200 -n 150 -k 100

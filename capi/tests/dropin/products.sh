@@ -1,0 +1,48 @@
+#!/bin/bash
+# The drop-ins against ScaLAPACK's own routines, and on faulty calls.
+# shellcheck source=capi/tests/dropin/common.bash
+. "$(dirname "$0")/common.bash"
+
+for ranks in 1 2 3 4 6 7; do
+    promise "results and error codes are ScaLAPACK's on $ranks ranks"
+    succeeds launch "$ranks" "$programs/compare" "$ranks" $((ranks > 2 ? 400 : 2000))
+    prints '^[1-9][0-9]+ calls on rank 0 agree'
+done
+
+promise 'a small budget changes no result'
+succeeds launch 4 COGEMM_MAX_MEMORY=256K "$programs/compare" 8 400
+
+promise 'a Fortran program that is linked with the drop-in gets its product from cogemm'
+succeeds launch 4 COGEMM_LOG=1 "$programs/pdgemm"
+prints ': 0 wrong entries'
+prints "$logged_product"
+
+promise 'a product below the threshold goes to ScaLAPACK, and one at the threshold does not'
+succeeds launch 2 COGEMM_LOG=1 COGEMM_SCALAPACK_BELOW=201 "$programs/pdgemm"
+never_prints "$logged_product"
+succeeds launch 2 COGEMM_LOG=1 COGEMM_SCALAPACK_BELOW=200 "$programs/pdgemm"
+prints "$logged_product"
+
+promise 'ranks with different thresholds do not hang'
+# shellcheck disable=SC2016 # The rank's own shell expands these.
+succeeds launch 2 sh -c 'COGEMM_SCALAPACK_BELOW=$((${OMPI_COMM_WORLD_RANK:-$PMI_RANK} * 500)) exec "$0"' "$programs/pdgemm"
+
+promise 'a bad setting ends the job with one message'
+refuses launch 3 COGEMM_MAX_MEMORY=100 "$programs/pdgemm"
+[ "$(grep -c COGEMM_MAX_MEMORY output)" = 1 ] || fail 'not exactly one message'
+
+while read -r fault message; do
+    promise "the fault $fault ends the job and is named"
+    refuses launch 2 "$programs/misuse" "$fault"
+    prints "$message"
+done <<'FAULTS'
+before-init PDGEMM: called before MPI_Init
+after-finalize PDGEMM: called after MPI_Finalize
+dead-grid CTXT of DESCA is 0, .*code -1002
+short-lld LLD of DESCA is 3, but must be at least 8 .code -1011
+null-alpha ALPHA is a null pointer
+null-array PDGEMM: .*null
+copy-half-a-grid DESCB names a 1 x 2 grid on 1 ranks
+copy-other-blocks the ranks that hold A disagree
+copy-too-much PDGEMR2D: IA is 1, but the submatrix is larger than the matrix
+FAULTS

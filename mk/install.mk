@@ -1,0 +1,46 @@
+# make install, and the tests of the drop-in libraries and of the installed tree.
+
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+.PHONY: install test-drop-in test-install test-mpich test-packaging
+
+# Under sudo there is often no cargo; what `make` has just built is then installed as it is.
+install: $(if $(and $(wildcard $(LIB)/libcogemm.a),$(shell command -v $(CARGO) >/dev/null || echo none)),,all)
+	BUILD='$(BUILD)' VERSION=$(VERSION) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' BINDIR='$(BINDIR)' \
+		LIBDIR='$(LIBDIR)' INCLUDEDIR='$(INCLUDEDIR)' scripts/install
+
+DROP_IN_TESTS := $(TESTS)/dropin
+DROP_IN_PROGRAMS := $(addprefix $(DROP_IN_TESTS)/,compare lifetime misuse pdgemm)
+LINK_FIRST = $(USE_BUILD) -Wl,--push-state,--no-as-needed -lcogemm_pxgemm -lcogemm_redist -Wl,--pop-state \
+	-lcogemm $(SCALAPACK_LIBS)
+RUN_SUITE = BUILD='$(abspath $(BUILD))' SCALAPACK_LIBS='$(SCALAPACK_LIBS)' capi/tests/dropin
+
+$(DROP_IN_TESTS)/%: capi/tests/dropin/%.c $(wildcard capi/tests/dropin/support.*) $(OBJ)/mpi.txt | shared test-tools
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 $(STRICT) -O1 -g -rdynamic $(filter %.c,$^) -o $@ $(LINK_FIRST) -ldl -lm
+
+$(DROP_IN_TESTS)/pdgemm: fortran/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
+	@mkdir -p $(@D)
+	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(LINK_FIRST)
+
+test: test-drop-in test-install test-mpich test-packaging
+
+test-drop-in: $(DROP_IN_PROGRAMS) | shared test-tools
+	$(RUN_SUITE)/products.sh
+	$(RUN_SUITE)/lifetime.sh
+	$(RUN_SUITE)/netlib.sh
+
+test-install: all | test-tools
+	$(RUN_SUITE)/install.sh
+
+# Only the crates that depend on the MPI are compiled again, and without optimisation.
+MPICH_MPICC ?= mpicc.mpich
+test-mpich: $(DROP_IN_TESTS)/lifetime | shared test-tools
+	env -u MPICXX -u MPIFC -u MPIEXEC MAKEFLAGS= $(MAKE) MPICC=$(MPICH_MPICC) PROFILE=dev BUILD=$(BUILD)/mpich \
+		$(addprefix $(BUILD)/mpich/tests/dropin/,compare lifetime pdgemm)
+	MPICH_MPICC=$(MPICH_MPICC) $(RUN_SUITE)/mpich.sh
+
+test-packaging: | test-tools
+	$(RUN_SUITE)/crate.sh
