@@ -23,7 +23,7 @@ $(DROP_IN_TESTS)/%: capi/tests/dropin/%.c $(wildcard capi/tests/dropin/support.*
 
 $(DROP_IN_TESTS)/pdgemm: fortran/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
 	@mkdir -p $(@D)
-	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(LINK_FIRST)
+	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(filter-out -I%,$(LINK_FIRST))
 
 test: test-drop-in test-install test-mpich test-packaging
 

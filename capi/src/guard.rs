@@ -25,12 +25,21 @@ pub fn catch_panic<R>(body: impl FnOnce() -> R) -> Result<R, String> {
 
 /// Runs the body of a routine that has no status to return. An error or a panic ends the job.
 #[inline]
-pub fn or_abort<E: Display>(routine: &str, body: impl FnOnce() -> Result<(), E>) {
+pub fn or_abort<E: Into<Fault>>(routine: &str, body: impl FnOnce() -> Result<(), E>) {
     match catch_panic(body) {
         Ok(Ok(())) => {}
-        Ok(Err(error)) => abort(routine, &error, 1),
+        Ok(Err(error)) => fail(routine, &error.into()),
         Err(panic) => abort(routine, &panic, 1),
     }
+}
+
+#[cold]
+fn fail(routine: &str, fault: &Fault) -> ! {
+    // The rank that knows the cause must get its turn to speak.
+    if let Some(cogemm::Error::PeerFailed) = fault.downcast_ref() {
+        std::thread::sleep(3 * PATIENCE);
+    }
+    abort(routine, fault, 1)
 }
 
 /// [`or_abort`] for a body that returns no error.

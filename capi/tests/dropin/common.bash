@@ -7,6 +7,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset "${!COGEMM_@}"
+# A spinning rank would starve its peer on a machine that has other work.
+export OMPI_MCA_mpi_yield_when_idle=1
 
 launch() { "$root/scripts/launch" "$@"; }
 
