@@ -28,8 +28,17 @@ pub(crate) struct RankList {
 
 impl RankList {
     pub fn new(ranks: Vec<usize>) -> RankList {
-        let mut by_rank: Vec<usize> = (0..ranks.len()).collect();
-        by_rank.sort_by_key(|&place| ranks[place]);
+        // Most lists have each of the first ranks once, and then need no sorting.
+        let mut by_rank = vec![usize::MAX; ranks.len()];
+        ranks
+            .iter()
+            .enumerate()
+            .filter(|&(_, &rank)| rank < ranks.len())
+            .for_each(|(place, &rank)| by_rank[rank] = place);
+        if by_rank.contains(&usize::MAX) {
+            by_rank = (0..ranks.len()).collect();
+            by_rank.sort_by_key(|&place| ranks[place]);
+        }
         RankList { ranks, by_rank }
     }
 
@@ -38,6 +47,11 @@ impl RankList {
     }
 
     pub fn places(&self, rank: usize) -> &[usize] {
+        let rank_at = |index: usize| self.by_rank.get(index).map(|&place| self.ranks[place]);
+        if rank_at(rank) == Some(rank) && rank_at(rank + 1) != Some(rank) && rank_at(rank.wrapping_sub(1)) != Some(rank)
+        {
+            return &self.by_rank[rank..=rank];
+        }
         let start = self.by_rank.partition_point(|&place| self.ranks[place] < rank);
         let len = self.by_rank[start..].partition_point(|&place| self.ranks[place] == rank);
         &self.by_rank[start..start + len]

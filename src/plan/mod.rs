@@ -90,7 +90,7 @@ impl Planner {
     pub fn plan(&self, problem: &Problem) -> Result<Plan> {
         self.check()?;
         problem.check_fits(self.ranks)?;
-        search::search(self, problem)
+        search::search(self, problem, search::SEARCH_LIMIT)
     }
 
     /// The plan for a product of `[m, n, k]` in the layouts of [`Layout::native`](crate::Layout::native).
@@ -99,7 +99,8 @@ impl Planner {
         let best = native::grid(sizes, self.ranks)?;
         let recipe = self.recipe.unwrap_or(Recipe(Forced::Grid(best)));
         let [a, b, c] = native::layouts(sizes, recipe.grid())?;
-        self.force(recipe).plan(&Problem::new(kind, (&a, Op::Plain), (&b, Op::Plain), &c)?)
+        // Native layouts fit every order of the axes, so there is nothing to search for but the blocks.
+        search::search(&self.force(recipe), &Problem::new(kind, (&a, Op::Plain), (&b, Op::Plain), &c)?, 0.0)
     }
 
     fn check(&self) -> Result<()> {

@@ -18,11 +18,12 @@ use crate::error::{Error, Result};
 const SMALL: f64 = 400e-6;
 /// The share of a product's time that the search may take, and its limit in seconds.
 const SEARCH_SHARE: f64 = 0.01;
-const SEARCH_LIMIT: f64 = 3e-3;
+pub(super) const SEARCH_LIMIT: f64 = 2.5e-3;
 /// How many grids are tried, besides those that keep an operand still.
 const GRIDS: usize = 8;
 
-pub(super) fn search(planner: &Planner, problem: &Problem) -> Result<Plan> {
+/// With a `limit` of zero, the first shape that fits is taken.
+pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result<Plan> {
     let lineups = Lineups::new(problem, planner.ranks);
     let rates = planner.rates(problem.kind);
     let mut still: SmallVec<[(f64, Shape); 3]> = SmallVec::new();
@@ -58,7 +59,7 @@ pub(super) fn search(planner: &Planner, problem: &Problem) -> Result<Plan> {
 
     let expected =
         grids.iter().map(|grid| grid.0).chain(still.iter().map(|shape| shape.0)).fold(f64::INFINITY, f64::min);
-    let mut allowance = (expected * SEARCH_SHARE).min(SEARCH_LIMIT);
+    let mut allowance = (expected * SEARCH_SHARE).min(limit);
     let overlaps = Overlaps::new(problem);
     let mut tried: Vec<Shape> = Vec::new();
     let mut found: Vec<(Choice, Division, [bool; 3])> = Vec::new();
@@ -78,14 +79,12 @@ pub(super) fn search(planner: &Planner, problem: &Problem) -> Result<Plan> {
         if rates.floor(&load) > fastest * NEAR_TIE {
             continue;
         }
-        allowance -=
-            3e-6 * (load.extent.iter().map(|extent| (extent / 128.0).max(2.0).log2()).product::<f64>()).min(50.0);
-        match nest::choose(planner, &division, &load) {
-            Ok(choice) => {
-                fastest = fastest.min(choice.seconds);
-                found.push((choice, division, load.flows.map(|flow| flow.staged)));
-            }
-            Err(needed) => least = least.min(needed),
+        let tally = nest::choose(planner, &division, &load);
+        allowance -= 80e-9 * tally.tried as f64;
+        least = least.min(tally.least);
+        if let Some(choice) = tally.best {
+            fastest = fastest.min(choice.seconds);
+            found.push((choice, division, load.flows.map(|flow| flow.staged)));
         }
     }
     found.retain(|(choice, ..)| choice.seconds <= fastest * NEAR_TIE);
