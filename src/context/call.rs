@@ -7,6 +7,7 @@ use num_complex::Complex64;
 
 use super::Context;
 use super::cache::Key;
+use super::device::is_resident;
 use crate::backend::{Backend, Memory};
 use crate::error::{Error, Result};
 use crate::memory::RESERVE;
@@ -14,7 +15,6 @@ use crate::pipeline::{Call, Pipeline};
 use crate::plan::{ALIGN, Planner};
 use crate::schedule::Schedule;
 use crate::stats::Phase;
-use crate::view::Location;
 
 /// Memory that the caller lends for one call.
 pub(crate) type Lent<'a> = Option<&'a mut [MaybeUninit<u8>]>;
@@ -33,7 +33,13 @@ impl Context {
         }
         vanishes.then(|| {
             self.check_views(call, 2)?;
-            if c.location == Location::Host { scale_view(&mut self.cpu, call) } else { self.scale_on_device(call) }
+            if !is_resident(c) {
+                return scale_view(&mut self.cpu, call);
+            }
+            self.accelerator.reserve_for_resident(call, 2, None)?;
+            self.accelerator.drive(&mut self.cpu, &mut self.meter, Some(&[c]), Ok(()), |backend, _, ready| {
+                ready.and_then(|()| scale_view(backend, call))
+            })
         })
     }
 
@@ -58,6 +64,7 @@ impl Context {
     /// Host workspace: the caller's if it is lent, else the pool's.
     pub(super) fn reserve(&mut self, needed: usize, lent: Lent) -> Result<*mut u8> {
         let Some(lent) = lent.filter(|_| needed > 0) else {
+            self.accelerator.keep_pinned_below(self.planner.budget.saturating_sub(needed.max(self.pool.held())));
             return self.pool.take(needed).ok_or(Error::OutOfMemory {
                 rank: self.rank(),
                 needed,
@@ -71,31 +78,45 @@ impl Context {
         }
     }
 
-    /// Reserves memory, makes sure that all ranks have it, and runs the schedule on the CPU.
+    /// Reserves memory, makes sure that all ranks have it, and runs a schedule that was made for the CPU.
+    /// A rank whose operands lie in GPU memory does its share there.
     pub(super) fn run(&mut self, schedule: &Schedule, call: &Call, lent: Lent) -> Result<()> {
         let needed = schedule.workspace_bytes();
         let workspace = self.reserve(needed, lent);
-        let ready = self
-            .check_views(call, 0)
-            .and_then(|()| check_on_host(call))
-            .and(workspace.as_ref().map(drop).map_err(Error::clone));
+        let on_gpu = call.views.into_iter().any(is_resident);
+        let mut ready = self.check_views(call, 0).and(workspace.as_ref().map(drop).map_err(Error::clone));
+        if on_gpu && ready.is_ok() {
+            ready = self.accelerator.reserve_for_resident(call, 0, schedule.plan().map(AsRef::as_ref));
+        }
         if needed > RESERVE || self.options.check_arguments {
             self.meter.enter(Some(Phase::Waiting));
             self.transport.agree(ready.clone()).inspect_err(|_| self.meter.enter(None))?;
         }
         // A small call has no agreement. A rank with a fault still runs it, in the reserve, so that the others do not hang.
         let workspace = workspace.or_else(|_| self.reserve(needed, None))?;
-        self.note_peak();
-        let message_limit = self.message_limit();
-        let pipeline = Pipeline {
-            transport: &mut *self.transport,
-            backend: &mut self.cpu,
-            meter: &mut self.meter,
-            workspace,
-            message_limit,
-        };
         // SAFETY: the workspace has the size needed, and `ready` tells whether the views passed their check.
-        unsafe { pipeline.run(schedule, call, ready) }
+        unsafe { self.execute(schedule, call, workspace, on_gpu, ready) }
+    }
+
+    /// Runs a schedule: on this rank's GPU if `on_gpu` is set and it has one.
+    ///
+    /// # Safety
+    /// As for [`Pipeline::run`]. For the GPU, its memory has been reserved too.
+    pub(super) unsafe fn execute(
+        &mut self,
+        schedule: &Schedule,
+        call: &Call,
+        workspace: *mut u8,
+        on_gpu: bool,
+        ready: Result<()>,
+    ) -> Result<()> {
+        self.note_peak();
+        let (message_limit, transport) = (self.message_limit(), &mut *self.transport);
+        let views = on_gpu.then_some(&call.views[..]);
+        self.accelerator.drive(&mut self.cpu, &mut self.meter, views, ready, |backend, meter, ready| {
+            // SAFETY: the caller's promise.
+            unsafe { Pipeline { transport, backend, meter, workspace, message_limit }.run(schedule, call, ready) }
+        })
     }
 
     pub(super) fn message_limit(&self) -> usize {
@@ -110,18 +131,11 @@ impl Context {
 }
 
 /// Multiplies C by beta. Its view has been checked.
-pub(super) fn scale_view(backend: &mut dyn Backend, call: &Call) -> Result<()> {
+fn scale_view(backend: &mut dyn Backend, call: &Call) -> Result<()> {
     let c = call.views[2];
     let scaled = c.layout.cells(c.rank).iter().zip(&c.arrays).try_for_each(|(&cell, &array)| {
         // SAFETY: the view's maker answers for the memory.
         unsafe { backend.scale(call.kind, array, Memory::Caller(c.location), c.layout.cell_shape(cell), call.beta) }
     });
     scaled.and(backend.finish())
-}
-
-fn check_on_host(call: &Call) -> Result<()> {
-    match call.views.iter().position(|view| view.location != Location::Host) {
-        Some(x) => Err(Error::argument(["a", "b", "c"][x], "it lies in GPU memory, but this call runs on the CPU")),
-        None => Ok(()),
-    }
 }

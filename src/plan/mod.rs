@@ -28,9 +28,9 @@ use placement::Placement;
 pub use problem::Problem;
 pub(crate) use problem::{DIMS, Dim, K, Operand};
 pub(crate) use split::Split;
-pub(crate) use strategy::MAX_DEPTH;
+pub(crate) use strategy::{MAX_DEPTH, Nest};
 pub use strategy::Recipe;
-use strategy::{Forced, Nest, Strategy};
+use strategy::{Forced, Strategy};
 pub use traffic::Traffic;
 
 use crate::error::{Error, Result};

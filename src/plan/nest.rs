@@ -83,7 +83,11 @@ impl Search<'_> {
         let (buffers, tally) = (self.buffers(cuts, &nest), &mut self.tally);
         (tally.least, tally.tried) = (tally.least.min(total(&buffers)), tally.tried + 1);
         if total(&buffers) <= self.planner.budget {
-            let (seconds, words) = self.rates.time(self.load, &nest, cuts, &buffers);
+            let (mut seconds, words) = self.rates.time(self.load, &nest, cuts, &buffers);
+            if let Some(device) = self.planner.device {
+                seconds +=
+                    offload::idle_seconds(self.division.problem.kind, device, cuts.map(|cut| cut.longest), &nest);
+            }
             if tally.best.is_none_or(|best| seconds < best.seconds) {
                 tally.best = Some(Choice { nest, seconds, words });
             }

@@ -1,1 +1,217 @@
-//! The CUDA back end.
+//! The CUDA back end: one rank's hold on one GPU.
+//!
+//! A call first reserves all that it needs, and then runs in a [`Session`], which allocates nothing
+//! and waits only for its own streams. Dropping the [`Gpu`] gives everything back.
+
+mod cache;
+mod cublas;
+mod driver;
+mod link;
+mod memory;
+mod queue;
+mod resident;
+mod session;
+mod stream;
+
+use std::sync::Arc;
+
+use driver::{Bound, Device};
+pub(crate) use driver::{Fault, Outcome};
+use memory::{Buffer, Residence, residence};
+use queue::{Queue, Tiling};
+pub(crate) use session::Session;
+
+use super::cpu::Cpu;
+use crate::error::{Error, Result};
+use crate::plan::{Operand, Plan, offload};
+use crate::scalar::Kind;
+use crate::view::{Location, View};
+
+/// A ring that cannot be had is halved, down to this size.
+const LEAST_RING: usize = 64 << 10;
+
+/// Whether the driver shows a device, usable or not.
+pub(crate) fn sees_a_device() -> bool {
+    driver::start().is_ok()
+}
+
+/// Checks that the libraries are there, and the device if one is named. Returns the number of devices.
+pub(crate) fn probe(ordinal: Option<usize>) -> Outcome<usize> {
+    let count = driver::start()?;
+    cublas::load()?;
+    match ordinal {
+        Some(ordinal) if ordinal >= count => {
+            Err(Fault::new(format!("there is no GPU {ordinal}: the process sees {count}")))
+        }
+        _ => Ok(count),
+    }
+}
+
+pub(crate) struct Gpu {
+    queue: Queue,
+    arena: Option<Buffer>,
+    workspace: Option<Buffer>,
+    device: Arc<Device>,
+    name: String,
+    /// The devices that the process sees.
+    pub visible: usize,
+}
+
+impl Gpu {
+    /// Takes the device named, or else the caller's current one, or else this rank's turn on its node.
+    pub fn open(ordinal: Option<usize>, rank_on_node: usize) -> Outcome<Gpu> {
+        let visible = probe(ordinal)?;
+        let device = Device::open(ordinal.or(driver::current_device()?).unwrap_or(rank_on_node % visible))?;
+        let (name, queue) = (device.name()?, device.bind().and_then(|_bound| Queue::new(&device))?);
+        Ok(Gpu { queue, arena: None, workspace: None, device, name, visible })
+    }
+
+    /// Whether the caller has made another device current.
+    pub fn is_left_behind(&self) -> bool {
+        driver::current_device().is_ok_and(|current| current.is_some_and(|ordinal| ordinal != self.device.ordinal()))
+    }
+
+    /// Not zero, and equal for all ranks on this device.
+    pub fn identity(&self) -> u64 {
+        let uuid = self.device.uuid();
+        ((uuid >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(uuid as u64).max(1)
+    }
+
+    pub fn describe(&self) -> String {
+        format!("GPU {} ({})", self.device.ordinal(), self.name)
+    }
+
+    /// The device's free and total bytes.
+    pub fn memory(&self) -> Outcome<(usize, usize)> {
+        self.device.memory()
+    }
+
+    pub fn device_bytes(&self) -> usize {
+        self.arena.as_ref().map_or(0, Buffer::len)
+    }
+
+    pub fn pinned_bytes(&self) -> usize {
+        self.queue.link.pinned_bytes() + self.workspace.as_ref().map_or(0, Buffer::len)
+    }
+
+    pub fn free_pinned(&mut self) {
+        self.workspace = None;
+        self.queue.link.free_ring();
+    }
+
+    /// Pinned memory for the schedule's buffers, so that what MPI receives is uploaded from where it is.
+    pub fn reserve_workspace(&mut self, bytes: usize) -> Outcome<*mut u8> {
+        grow(&mut self.workspace, bytes, |bytes| Buffer::pinned(&self.device, bytes))
+    }
+
+    /// A ring through which tiles of `tile` bytes pass in a few pieces, but of at most `most` bytes.
+    pub fn reserve_ring(&mut self, tile: usize, most: usize) -> Outcome {
+        // Rounded up, so that slowly growing calls do not each pin memory anew.
+        let mut bytes = tile.min(most).max(LEAST_RING).next_power_of_two().saturating_mul(2).min(most);
+        loop {
+            match self.queue.link.reserve(&self.device, bytes) {
+                Err(fault) if fault.out_of_memory && bytes >= 2 * LEAST_RING => bytes /= 2,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Device memory for a plan that was made for `budget`. If that much is refused, no tile is kept for later steps.
+    pub fn reserve_for_plan(&mut self, plan: &Plan, views: [&View; 3], budget: usize) -> Outcome {
+        let (block, nest) = (plan.block(), plan.strategy.nest);
+        let mut bytes = offload::slot_bytes(plan.problem.kind, block);
+        for operand in
+            Operand::ALL.into_iter().filter(|&x| views[x].location != Location::Host && plan.buffers[x].bytes == 0)
+        {
+            bytes[operand] = 0;
+        }
+        let tiling =
+            |budget: usize| Tiling { block, bytes, slots: offload::slots(bytes, &nest, budget), nest: Some(nest) };
+        match self.reserve_tiles(tiling(budget)) {
+            Err(fault) if fault.out_of_memory => self.reserve_tiles(tiling(0)),
+            outcome => outcome,
+        }
+    }
+
+    /// Device memory for products of up to `block`, in any order; they are cut into parts that fit `budget`.
+    pub fn reserve_for_parts(&mut self, kind: Kind, block: [usize; 3], budget: usize) -> Outcome {
+        let mut side = 4 * offload::EFFICIENT;
+        loop {
+            let block = block.map(|size| size.clamp(1, side));
+            let tiling =
+                Tiling { block, bytes: offload::slot_bytes(kind, block), slots: offload::PIPELINE_SLOTS, nest: None };
+            let outcome = match tiling.arena_bytes() {
+                needed if needed <= budget => self.reserve_tiles(tiling),
+                needed => Err(Fault {
+                    message: format!("tiles need {needed} bytes of GPU memory, but {budget} are available"),
+                    out_of_memory: true,
+                }),
+            };
+            match outcome {
+                Err(fault) if fault.out_of_memory && side > 8 => side /= 2,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn reserve_tiles(&mut self, tiling: Tiling) -> Outcome {
+        let arena = grow(&mut self.arena, tiling.arena_bytes(), |bytes| Buffer::on_device(&self.device, bytes))?;
+        self.queue.begin(arena, tiling);
+        Ok(())
+    }
+
+    /// Refuses a view that claims to be on this device and is not. It has passed [`View::check`].
+    pub fn check_view(&self, name: &str, view: &View, kind: Kind) -> Result<()> {
+        if view.location == Location::Host {
+            return Ok(());
+        }
+        let _bound = self.device.bind()?;
+        for (&cell, array) in view.layout.cells(view.rank).iter().zip(&view.arrays) {
+            let last = array.at(view.layout.cell_shape(cell).map(|len| len.saturating_sub(1)), kind.bytes());
+            let here = Residence::Device(self.device.ordinal());
+            let problem = match [residence(array.ptr, 1)?, residence(last.ptr, 1)?] {
+                [Residence::Device(other), _] if other != self.device.ordinal() => {
+                    format!("it lies on GPU {other}, but the rank uses {}", self.describe())
+                }
+                [first, _] if first != here => "it is marked as GPU memory, but is host memory".into(),
+                [_, last] if last != here => "its last element lies outside GPU memory".into(),
+                _ if !(array.ptr as usize).is_multiple_of(kind.bytes()) => {
+                    format!("cuBLAS needs it aligned to {} bytes", kind.bytes())
+                }
+                _ => continue,
+            };
+            return Err(Error::argument(name, format!("on rank {}, {problem}", view.rank)));
+        }
+        Ok(())
+    }
+
+    /// Starts a call for which the ring, and the tiles if it multiplies, have been reserved.
+    pub fn begin(&mut self, views: &[&View]) -> Outcome<Bound> {
+        let bound = self.device.bind()?;
+        for view in views.iter().filter(|view| !view.arrays.is_empty()) {
+            if let Location::Device(stream) = view.location {
+                // SAFETY: whoever marked the view answers for its stream.
+                unsafe { self.queue.follow(stream)? };
+            }
+        }
+        Ok(bound)
+    }
+
+    /// The back end of the call that has begun.
+    pub fn session<'a>(&'a mut self, cpu: &'a mut Cpu, bound: Bound) -> Session<'a> {
+        Session::new(&mut self.queue, cpu, bound)
+    }
+}
+
+/// Makes `buffer` hold at least `bytes`. The old memory goes first, so the two are never held together.
+fn grow(
+    buffer: &mut Option<Buffer>,
+    bytes: usize,
+    allocate: impl FnOnce(usize) -> Outcome<Buffer>,
+) -> Outcome<*mut u8> {
+    if buffer.as_ref().map_or(0, Buffer::len) < bytes {
+        *buffer = None;
+        *buffer = Some(allocate(bytes)?);
+    }
+    Ok(buffer.as_ref().map_or(std::ptr::dangling_mut(), Buffer::ptr))
+}

@@ -1,0 +1,291 @@
+//! Moves tiles between host and device, on an upload and a download stream.
+//!
+//! Pinned memory is copied directly. Other memory passes through a ring of pinned chunks for each
+//! direction, and a chunk is reused only after its event has passed. Downloads advance whenever
+//! the host would otherwise wait, and every wait keeps MPI moving.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use num_complex::Complex64;
+
+use super::driver::{Device, Outcome};
+use super::memory::{Buffer, Residence, residence};
+use super::stream::{Direction, Event, Patch, Stream};
+use crate::index::Span;
+use crate::pack::{Move, Numbering};
+use crate::scalar::Kind;
+
+/// Chunks in each direction.
+const CHUNKS: usize = 4;
+
+/// C tiles on the device: one is computed while the other is downloaded.
+pub(super) const C_SLOTS: usize = 2;
+
+/// The services of the host that a transfer needs.
+pub(super) struct Host<'a> {
+    /// Lets MPI progress.
+    pub poll: &'a mut dyn FnMut(),
+    /// Runs a move between host arrays. The link vouches for its addresses.
+    pub run: &'a mut dyn FnMut(&Move),
+}
+
+impl Host<'_> {
+    /// `to = from + beta * to`.
+    fn add(&mut self, kind: Kind, from: Patch, beta: Complex64, to: Patch) {
+        let [rows, cols] = from.shape.map(|len| [Span::run(0, 0, len)]);
+        let (from, to) = ((from.array, Numbering::Tile), (to.array, Numbering::Tile));
+        (self.run)(&Move {
+            kind,
+            spans: [&rows, &cols],
+            from,
+            to,
+            transpose: false,
+            conjugate: false,
+            alpha: Complex64::ONE,
+            beta,
+        });
+        (self.poll)();
+    }
+
+    fn idle(&mut self) {
+        (self.poll)();
+        std::thread::yield_now();
+    }
+}
+
+/// Part `index` of `shape` cut into parts of at most `capacity` elements, as origin and shape.
+fn piece([rows, cols]: [usize; 2], capacity: usize, index: usize) -> Option<([usize; 2], [usize; 2])> {
+    let height = rows.min(capacity);
+    let (width, per_column) = (capacity / height, rows.div_ceil(height));
+    let (row, col) = (index % per_column * height, (index / per_column).checked_mul(width)?);
+    (col < cols).then(|| ([row, col], [height.min(rows - row), width.min(cols - col)]))
+}
+
+impl Patch {
+    /// The origins and shapes of parts of at most `bytes`.
+    pub fn pieces(self, bytes: usize) -> impl Iterator<Item = ([usize; 2], [usize; 2])> {
+        (0..).map_while(move |index| piece(self.shape, bytes / self.element, index))
+    }
+}
+
+/// A finished C tile on its way to the host: `host = device + beta * host`.
+#[derive(Clone, Copy)]
+pub(super) struct Download {
+    pub kind: Kind,
+    pub step: usize,
+    pub slot: usize,
+    pub device: Patch,
+    pub host: Patch,
+    pub beta: Complex64,
+}
+
+struct Waiting {
+    download: Download,
+    direct: bool,
+    next_piece: usize,
+}
+
+struct Flying {
+    download: Download,
+    chunk: usize,
+    /// The chunk's content and its place on the host, unless it goes there directly.
+    staged: Option<(Patch, Patch)>,
+}
+
+pub(super) struct Link {
+    pub up: Stream,
+    pub down: Stream,
+    /// The upload chunks, then the download chunks.
+    ring: Option<Buffer>,
+    chunk_passed: Vec<Event>,
+    /// For each C slot: its tile is complete; its tile has left the device.
+    filled: Vec<Event>,
+    emptied: Vec<Event>,
+    next_up: usize,
+    next_down: usize,
+    waiting: VecDeque<Waiting>,
+    flying: VecDeque<Flying>,
+}
+
+impl Link {
+    pub fn new(device: &Arc<Device>) -> Outcome<Self> {
+        let events = |count: usize| (0..count).map(|_| Event::new(device)).collect::<Outcome<Vec<_>>>();
+        Ok(Self {
+            up: Stream::new(device)?,
+            down: Stream::new(device)?,
+            ring: None,
+            chunk_passed: events(2 * CHUNKS)?,
+            filled: events(C_SLOTS)?,
+            emptied: events(C_SLOTS)?,
+            next_up: 0,
+            next_down: 0,
+            waiting: VecDeque::with_capacity(C_SLOTS),
+            flying: VecDeque::with_capacity(CHUNKS),
+        })
+    }
+
+    pub fn pinned_bytes(&self) -> usize {
+        self.ring.as_ref().map_or(0, Buffer::len)
+    }
+
+    /// Grows the ring to about `bytes` in all. Nothing may be in flight.
+    pub fn reserve(&mut self, device: &Arc<Device>, bytes: usize) -> Outcome {
+        let bytes = (bytes / (2 * CHUNKS * 256)).max(1) * (2 * CHUNKS * 256);
+        if self.pinned_bytes() < bytes {
+            self.ring = None;
+            self.ring = Some(Buffer::pinned(device, bytes)?);
+        }
+        Ok(())
+    }
+
+    /// Nothing may be in flight.
+    pub fn free_ring(&mut self) {
+        self.ring = None;
+    }
+
+    pub fn chunk_bytes(&self) -> usize {
+        self.pinned_bytes() / (2 * CHUNKS)
+    }
+
+    fn chunk(&self, index: usize) -> *mut u8 {
+        self.ring
+            .as_ref()
+            .expect("the ring is reserved before a call starts")
+            .ptr()
+            .wrapping_add(index * self.chunk_bytes())
+    }
+
+    /// Waits on the host until `event` has passed.
+    pub fn wait(&mut self, event: &Event, host: &mut Host) -> Outcome {
+        self.advance_until(host, |_| event.passed())
+    }
+
+    fn advance_until(&mut self, host: &mut Host, done: impl Fn(&Self) -> Outcome<bool>) -> Outcome {
+        while !done(self)? {
+            if !self.land_piece(host)? {
+                host.idle();
+            }
+        }
+        Ok(())
+    }
+
+    /// The next upload chunk, once its last content has left it.
+    pub fn take_chunk(&mut self, host: &mut Host) -> Outcome<(usize, *mut u8)> {
+        let index = self.next_up;
+        self.next_up = (index + 1) % CHUNKS;
+        self.advance_until(host, |link| link.chunk_passed[index].passed())?;
+        Ok((index, self.chunk(index)))
+    }
+
+    /// Queues an upload. Returns whether the device reads `from` itself, and so may do so later.
+    ///
+    /// # Safety
+    /// `from` is readable host memory, and `to` is device memory that nothing else uses meanwhile.
+    pub unsafe fn upload(&mut self, kind: Kind, from: Patch, to: Patch, host: &mut Host) -> Outcome<bool> {
+        if residence(from.array.ptr, from.span())? == Residence::Pinned {
+            // SAFETY: the caller's promise.
+            return unsafe { self.up.copy(Direction::Up, from, to) }.map(|()| true);
+        }
+        for (origin, shape) in from.pieces(self.chunk_bytes()) {
+            let (index, chunk) = self.take_chunk(host)?;
+            let staged = Patch::dense(chunk, shape, from.element);
+            host.add(kind, from.part(origin, shape), Complex64::ZERO, staged);
+            // SAFETY: the chunk stays untouched until its event has passed.
+            unsafe { self.up.copy(Direction::Up, staged, to.part(origin, shape))? };
+            self.chunk_passed[index].record(&self.up)?;
+        }
+        Ok(false)
+    }
+
+    /// Makes later work in `compute` wait until the last tile in a C slot has been downloaded.
+    pub fn claim_slot(&mut self, slot: usize, compute: &Stream, host: &mut Host) -> Outcome {
+        self.advance_until(host, |link| Ok(link.waiting.iter().all(|waiting| waiting.download.slot != slot)))?;
+        compute.wait(&self.emptied[slot])
+    }
+
+    /// Starts to download a tile that the work now in `compute` completes.
+    ///
+    /// # Safety
+    /// Its host patch is writable, and otherwise unused, until it has been collected.
+    pub unsafe fn download(&mut self, download: Download, compute: &Stream) -> Outcome {
+        let Download { host, beta, slot, .. } = download;
+        self.filled[slot].record(compute)?;
+        let direct = beta == Complex64::ZERO && residence(host.array.ptr, host.span())? == Residence::Pinned;
+        self.waiting.push_back(Waiting { download, direct, next_piece: 0 });
+        self.launch_pieces()
+    }
+
+    fn launch_pieces(&mut self) -> Outcome {
+        while self.flying.len() < CHUNKS {
+            let Some(&Waiting { download, direct, next_piece }) = self.waiting.front() else { break };
+            let Download { device, host, slot, .. } = download;
+            let capacity = if direct { usize::MAX } else { self.chunk_bytes() / host.element };
+            let (origin, shape) =
+                piece(host.shape, capacity, next_piece).expect("a tile waits only while it has pieces");
+            if next_piece == 0 {
+                self.down.wait(&self.filled[slot])?;
+            }
+            let chunk = CHUNKS + self.next_down;
+            self.next_down = (self.next_down + 1) % CHUNKS;
+            let target = if direct { host } else { Patch::dense(self.chunk(chunk), shape, host.element) };
+            // SAFETY: the promise made to `download`; and the chunk is free, as fewer than `CHUNKS` are flying.
+            unsafe { self.down.copy(Direction::Down, target, device.part(origin, shape))? };
+            self.chunk_passed[chunk].record(&self.down)?;
+            self.flying.push_back(Flying {
+                download,
+                chunk,
+                staged: (!direct).then(|| (target, host.part(origin, shape))),
+            });
+            if piece(host.shape, capacity, next_piece + 1).is_some() {
+                self.waiting[0].next_piece += 1;
+            } else {
+                self.emptied[slot].record(&self.down)?;
+                self.waiting.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers the oldest flying piece if it has arrived, and says whether it had.
+    fn land_piece(&mut self, host: &mut Host) -> Outcome<bool> {
+        let Some(&Flying { download, chunk, staged }) = self.flying.front() else { return Ok(false) };
+        if !self.chunk_passed[chunk].passed()? {
+            return Ok(false);
+        }
+        if let Some((from, to)) = staged {
+            host.add(download.kind, from, download.beta, to);
+        }
+        self.flying.pop_front();
+        self.launch_pieces().map(|()| true)
+    }
+
+    /// Waits until the tiles that steps up to `step` finished are on the host.
+    pub fn collect(&mut self, step: usize, host: &mut Host) -> Outcome {
+        // Pieces fly in order, and none waits unless another flies.
+        self.advance_until(host, |link| Ok(link.flying.front().is_none_or(|flying| flying.download.step > step)))
+    }
+
+    /// Forgets the downloads of a call that failed.
+    pub fn abandon(&mut self) {
+        self.waiting.clear();
+        self.flying.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::piece;
+
+    #[test]
+    fn pieces_cover_each_element_once_and_fit_a_chunk() {
+        for (rows, cols, capacity) in (1..9).flat_map(|r| (1..6).flat_map(move |c| (1..45).map(move |n| (r, c, n)))) {
+            let mut visits = vec![0; rows * cols];
+            for ([row, col], [height, width]) in (0..).map_while(|index| piece([rows, cols], capacity, index)) {
+                assert!((1..=capacity).contains(&(height * width)));
+                (0..height * width).for_each(|i| visits[(col + i / height) * rows + row + i % height] += 1);
+            }
+            assert!(visits.iter().all(|&count| count == 1), "{rows} x {cols} in pieces of {capacity}");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The [`Backend`] of one call on a GPU.
+
+use num_complex::Complex64;
+
+use super::driver::{Bound, Outcome};
+use super::link::Host;
+use super::queue::{Queue, is_resident};
+use super::stream::Patch;
+use crate::backend::cpu::Cpu;
+use crate::backend::{Backend, Job, Memory, Poll};
+use crate::error::Result;
+use crate::pack::Move;
+use crate::scalar::Kind;
+use crate::view::Array;
+
+/// Keeps the device's context current, and leaves nothing in flight when it is dropped.
+pub(crate) struct Session<'a> {
+    queue: &'a mut Queue,
+    cpu: &'a mut Cpu,
+    failed: bool,
+    finished: bool,
+    /// Counts the parts that products were cut into.
+    parts: usize,
+    _bound: Bound,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(queue: &'a mut Queue, cpu: &'a mut Cpu, bound: Bound) -> Self {
+        Session { queue, cpu, failed: false, finished: false, parts: 0, _bound: bound }
+    }
+
+    fn attempt(&mut self, poll: Poll, work: impl FnOnce(&mut Queue, &mut Host) -> Outcome) -> Result<()> {
+        // SAFETY: the queue passes only moves between valid host arrays. A copy on the CPU cannot fail.
+        let mut run = |job: &Move| _ = unsafe { self.cpu.copy(job, [Memory::Workspace; 2]) };
+        let outcome = work(self.queue, &mut Host { poll, run: &mut run });
+        if outcome.is_err() {
+            // The schedule goes on receiving into the workspace, so the device must let go of it now.
+            self.failed = true;
+            let _ = self.queue.drain();
+        }
+        Ok(outcome?)
+    }
+
+    /// Runs a product of a plan that was made for the CPU, and so expects any size to work and each step to be complete on return.
+    unsafe fn multiply_now(&mut self, job: &Job, poll: Poll) -> Result<()> {
+        const M: usize = 0;
+        const N: usize = 1;
+        const K: usize = 2;
+        let (sizes, block) = (job.gemm.sizes, self.queue.tiling.block);
+        let cuts = |dim: usize| {
+            (0..sizes[dim]).step_by(block[dim]).map(move |start| start..sizes[dim].min(start + block[dim]))
+        };
+        for (rows, cols) in cuts(M).flat_map(|rows| cuts(N).map(move |cols| (rows.clone(), cols))) {
+            for terms in cuts(K) {
+                self.parts += 1;
+                let (first, last) = (terms.start == 0, terms.end == sizes[K]);
+                let gemm = job.gemm.part(M, rows.clone()).part(N, cols.clone()).part(K, terms);
+                let part = Job { gemm, blocks: [self.parts; 3], first, last, ..*job };
+                // SAFETY: parts of a valid product are valid.
+                self.attempt(poll, |queue, host| unsafe { queue.multiply(&part, host) })?;
+            }
+        }
+        self.release_inputs(job.step, poll)?;
+        self.collect(job.step, poll)
+    }
+}
+
+impl Backend for Session<'_> {
+    unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.queue.tiling.nest {
+                Some(_) => self.attempt(poll, |queue, host| queue.multiply(job, host)),
+                None => self.multiply_now(job, poll),
+            }
+        }
+    }
+
+    fn release_inputs(&mut self, step: usize, poll: Poll) -> Result<()> {
+        self.attempt(poll, |queue, host| queue.release_inputs(step, host))
+    }
+
+    fn collect(&mut self, step: usize, poll: Poll) -> Result<()> {
+        self.attempt(poll, |queue, host| queue.link.collect(step, host))
+    }
+
+    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match memory.map(is_resident) {
+                [false, false] => self.cpu.copy(job, memory),
+                on_device => self.attempt(&mut || {}, |queue, host| queue.move_resident(job, on_device, host)),
+            }
+        }
+    }
+
+    unsafe fn scale(
+        &mut self,
+        kind: Kind,
+        array: Array,
+        memory: Memory,
+        shape: [usize; 2],
+        factor: Complex64,
+    ) -> Result<()> {
+        let target = Patch { array, shape, element: kind.bytes() };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match is_resident(memory) && !shape.contains(&0) {
+                true => self.attempt(&mut || {}, |queue, host| queue.scale_resident(kind, target, factor, host)),
+                false => self.cpu.scale(kind, array, memory, shape, factor),
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let collected = if self.failed { Ok(()) } else { self.collect(usize::MAX, &mut || {}) };
+        self.finished = true;
+        collected.and(self.queue.drain().map_err(Into::into))
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if !self.finished {
+            let _ = self.queue.drain();
+        }
+    }
+}

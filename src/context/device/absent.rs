@@ -1,0 +1,55 @@
+//! What stands in for the GPU state in a build without the `cuda` feature.
+
+use crate::backend::Backend;
+use crate::backend::cpu::Cpu;
+use crate::config::{Device, Options};
+use crate::context::{Context, Lent};
+use crate::error::{Error, Result};
+use crate::pipeline::Call;
+use crate::plan::{Plan, Problem};
+use crate::stats::Meter;
+use crate::transport::Transport;
+
+const REASON: &str = "this build lacks the cuda feature";
+
+pub(crate) struct Accelerator;
+
+impl Accelerator {
+    pub fn new(transport: &mut dyn Transport, options: &Options, _node: (usize, usize)) -> Result<Accelerator> {
+        let wanted = matches!(options.device, Device::Cuda(_));
+        transport.agree(if wanted { Err(Error::Device(REASON.into())) } else { Ok(()) }).map(|()| Accelerator)
+    }
+
+    pub fn describe(&self) -> Result<String, String> {
+        Err(REASON.into())
+    }
+
+    pub fn held(&self) -> (usize, usize) {
+        (0, 0)
+    }
+
+    pub fn release(&mut self) {}
+
+    pub fn keep_pinned_below(&mut self, _bytes: usize) {}
+
+    pub fn reserve_for_resident(&mut self, _: &Call, _first: usize, _: Option<&Plan>) -> Result<()> {
+        Err(Error::Device(REASON.into()))
+    }
+
+    pub fn drive(
+        &mut self,
+        cpu: &mut Cpu,
+        meter: &mut Meter,
+        _on_gpu: Option<&[&crate::view::View]>,
+        ready: Result<()>,
+        body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        body(cpu, meter, ready)
+    }
+}
+
+impl Context {
+    pub(in crate::context) fn offload(&mut self, _: &Problem, _: &Call, _: &mut Lent) -> Option<Result<()>> {
+        None
+    }
+}

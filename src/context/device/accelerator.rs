@@ -1,0 +1,223 @@
+//! One rank's GPU state: which device it takes, how much of it, and the back end of a call.
+
+use std::sync::Once;
+
+use super::is_resident;
+use crate::backend::Backend;
+use crate::backend::cpu::Cpu;
+use crate::backend::cuda::{self, Gpu, Outcome};
+use crate::config::{Device, Options};
+use crate::error::{Bytes, Error, Result, say};
+use crate::pipeline::Call;
+use crate::plan::Plan;
+use crate::stats::Meter;
+use crate::transport::Transport;
+use crate::view::View;
+
+/// The pinned ring takes at most this much, and at most an eighth of the host budget.
+const LARGEST_RING: usize = 128 << 20;
+/// Left free on the device, for the kernels and workspace that cuBLAS loads on demand.
+const HEADROOM: usize = 256 << 20;
+
+/// Which products are offloaded. It is the same on all ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Policy {
+    Never,
+    IfItPays,
+    Always,
+}
+
+pub(crate) struct Accelerator {
+    pub(super) policy: Policy,
+    /// This rank's own setting.
+    pub(super) choice: Device,
+    limit: Option<usize>,
+    /// This rank's number on its node, and how many ranks that has.
+    node: (usize, usize),
+    pub(super) gpu: Option<Gpu>,
+    /// Why `auto` found no GPU, so that it is not sought again in every call.
+    missing: Option<Error>,
+    /// The ranks on this rank's device, once they have been counted.
+    pub(super) sharers: Option<usize>,
+    pub(super) largest_ring: usize,
+}
+
+impl Accelerator {
+    /// Collective. Only a rank that is told to use CUDA starts it here.
+    pub fn new(transport: &mut dyn Transport, options: &Options, node: (usize, usize)) -> Result<Accelerator> {
+        let choice = options.device;
+        let mut wishes = [matches!(choice, Device::Cuda(_)), choice == Device::Auto].map(u64::from);
+        transport.max(&mut wishes)?;
+        let policy = match wishes {
+            [0, 0] => Policy::Never,
+            [0, _] => Policy::IfItPays,
+            _ => Policy::Always,
+        };
+        if policy == Policy::Always {
+            let found = if let Device::Cuda(ordinal) = choice { cuda::probe(ordinal).map(drop) } else { Ok(()) };
+            let rank = transport.rank();
+            transport.agree(found.map_err(|fault| unusable(rank, &fault.message)))?;
+        }
+        let largest_ring = options.max_memory.map_or(LARGEST_RING, |budget| LARGEST_RING.min(budget / 8));
+        let limit = options.gpu_max_memory;
+        Ok(Accelerator { policy, choice, limit, node, gpu: None, missing: None, sharers: None, largest_ring })
+    }
+
+    /// The bytes of pinned host memory and of GPU memory that are held.
+    pub fn held(&self) -> (usize, usize) {
+        self.gpu.as_ref().map_or((0, 0), |gpu| (gpu.pinned_bytes(), gpu.device_bytes()))
+    }
+
+    pub fn release(&mut self) {
+        (self.gpu, self.missing, self.sharers) = (None, None, None);
+    }
+
+    /// Makes room in the host budget for a call that does not use the pinned workspace.
+    pub fn keep_pinned_below(&mut self, bytes: usize) {
+        if let Some(gpu) = self.gpu.as_mut().filter(|gpu| gpu.pinned_bytes() > bytes) {
+            gpu.free_pinned();
+        }
+    }
+
+    fn open(&self) -> Outcome<Gpu> {
+        match self.choice {
+            Device::Cpu => Err(cuda::Fault::new("COGEMM_DEVICE is cpu")),
+            Device::Auto => Gpu::open(None, self.node.0),
+            Device::Cuda(ordinal) => Gpu::open(ordinal, self.node.0),
+        }
+    }
+
+    pub fn describe(&self) -> Result<String, String> {
+        let describe = |gpu: &Gpu| -> Outcome<String> {
+            let (free, total) = gpu.memory()?;
+            let (free, total) = (Bytes(free as u64), Bytes(total as u64));
+            Ok(format!("{}, one of {} visible, with {free} of {total} free", gpu.describe(), gpu.visible))
+        };
+        self.gpu.as_ref().map_or_else(|| describe(&self.open()?), describe).map_err(|fault| fault.message)
+    }
+
+    /// This rank's GPU, opened if need be. Device operands take the rank to the caller's current device.
+    pub(super) fn acquire(&mut self, has_resident: bool) -> Result<&mut Gpu> {
+        let named = matches!(self.choice, Device::Cuda(Some(_)));
+        if has_resident && !named && self.gpu.as_ref().is_none_or(Gpu::is_left_behind) {
+            self.release();
+        }
+        if self.gpu.is_none() && self.missing.is_none() {
+            match self.open() {
+                Ok(gpu) => self.gpu = Some(gpu),
+                Err(fault) if matches!(self.choice, Device::Cuda(_)) => return Err(fault.into()),
+                Err(fault) => {
+                    if self.choice == Device::Auto && !has_resident && cuda::sees_a_device() {
+                        warn_once(&fault.message);
+                    }
+                    self.missing = Some(fault.into());
+                }
+            }
+        }
+        self.gpu.as_mut().ok_or_else(|| self.missing.clone().expect("a GPU that is not there has a reason"))
+    }
+
+    /// Collective: counts the ranks on each rank's device.
+    pub(super) fn count_sharers(&mut self, transport: &mut dyn Transport) -> Result<()> {
+        let mut devices = vec![0; transport.ranks()];
+        devices[transport.rank()] = self.gpu.as_ref().map_or(0, Gpu::identity);
+        transport.max(&mut devices)?;
+        self.sharers = self.gpu.as_ref().map(|gpu| {
+            let seen = devices.iter().filter(|&&device| device == gpu.identity()).count();
+            // The node's ranks outside this context cannot be asked. They are taken to behave alike.
+            let scaled = (seen * self.node.1).div_ceil(transport.node().1);
+            seen.max(scaled.min(self.node.1.div_ceil(gpu.visible)))
+        });
+        Ok(())
+    }
+
+    fn sharers_of(&self, gpu: &Gpu) -> usize {
+        self.sharers.unwrap_or(self.node.1.div_ceil(gpu.visible)).max(1)
+    }
+
+    /// The device memory that this rank may hold now; no limit if it has no GPU.
+    pub(super) fn budget(&self) -> Result<usize> {
+        let Some(gpu) = &self.gpu else { return Ok(usize::MAX) };
+        let ((free, total), sharers) = (gpu.memory()?, self.sharers_of(gpu));
+        let ceiling = self.limit.unwrap_or(total / 2 / sharers);
+        let available = gpu.device_bytes() + (free - HEADROOM.min(free / 4)) / sharers;
+        // Three significant bits, so that small changes in free memory do not change the plan.
+        let coarse = available.max(4).ilog2() - 2;
+        Ok(if available >= ceiling { ceiling } else { available >> coarse << coarse })
+    }
+
+    /// Adds to the planner's complaint what the user needs to know about this rank's device.
+    pub(super) fn explain_shortage(&self, rank: usize, complaint: &str) -> Result<Error> {
+        let Some(gpu) = &self.gpu else { return Ok(Error::Device(complaint.into())) };
+        let (name, (free, _), sharers) = (gpu.describe(), gpu.memory()?, self.sharers_of(gpu));
+        let limit = self.limit.map_or(String::new(), |limit| format!(", and COGEMM_GPU_MAX_MEMORY is {limit}"));
+        Ok(Error::Device(format!(
+            "{complaint} to rank {rank}: {name} has {free} bytes free and is used by {sharers} rank(s){limit}"
+        )))
+    }
+
+    /// Checks the operands from `first` on that lie in GPU memory.
+    pub(super) fn check_resident(gpu: &Gpu, call: &Call, first: usize) -> Result<()> {
+        (first..3).try_for_each(|x| gpu.check_view(["a", "b", "c"][x], call.views[x], call.kind))
+    }
+
+    /// Prepares a call that the ranks do not offload together, but of which this rank has operands, from
+    /// `first` on, in GPU memory. This is local, so the other ranks need not know where its operands are.
+    pub fn reserve_for_resident(&mut self, call: &Call, first: usize, plan: Option<&Plan>) -> Result<()> {
+        let cannot = |error| match error {
+            Error::Device(reason) => Error::Device(format!("an operand lies in GPU memory, but {reason}")),
+            other => other,
+        };
+        let most = self.largest_ring;
+        let gpu = self.acquire(true).map_err(cannot)?;
+        Self::check_resident(gpu, call, first)?;
+        gpu.reserve_ring(largest_array(call, first), most)?;
+        let budget = self.budget()?;
+        match plan.zip(self.gpu.as_mut()) {
+            Some((plan, gpu)) => Ok(gpu.reserve_for_parts(call.kind, plan.block(), budget)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `body` on the GPU if `on_gpu` gives the views that it uses, and else on the CPU.
+    /// `body` runs even if the GPU fails at once, because the other ranks wait for its messages.
+    pub fn drive(
+        &mut self,
+        cpu: &mut Cpu,
+        meter: &mut Meter,
+        on_gpu: Option<&[&View]>,
+        ready: Result<()>,
+        body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let Some((gpu, views)) = self.gpu.as_mut().zip(on_gpu).filter(|_| ready.is_ok()) else {
+            return body(cpu, meter, ready);
+        };
+        let outcome = match gpu.begin(views) {
+            Ok(bound) => body(&mut gpu.session(cpu, bound), meter, ready),
+            Err(fault) => body(cpu, meter, Err(fault.into())),
+        };
+        if matches!(outcome, Err(Error::Device(_))) {
+            // Whatever state the fault left, the next call starts afresh.
+            self.release();
+        }
+        outcome
+    }
+}
+
+/// The bytes of this rank's largest local block in GPU memory.
+pub(super) fn largest_array(call: &Call, first: usize) -> usize {
+    let views = call.views[first..].iter().filter(|view| is_resident(view));
+    let shapes =
+        views.flat_map(|view| view.layout.cells(view.rank).into_iter().map(|cell| view.layout.cell_shape(cell)));
+    shapes.map(|[rows, cols]| rows * cols * call.kind.bytes()).max().unwrap_or(0)
+}
+
+/// A GPU that is there but goes unused should not be a secret.
+pub(super) fn warn_once(reason: &str) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| say(format_args!("warning: multiplying on the CPU, because {reason}")));
+}
+
+pub(super) fn unusable(rank: usize, reason: &str) -> Error {
+    Error::Device(format!("COGEMM_DEVICE asks for CUDA, but on rank {rank}: {reason}"))
+}
