@@ -104,7 +104,9 @@ pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: [usize; 3], nest: &
         .map(|(tiles, uploaded)| tiles * ((uploaded + area) * link - area * depth * multiply).max(0.0))
         .sum();
     let first_upload_and_last_download = ((size[M] + size[N]) * size[K] + area) * link;
-    stalls + first_upload_and_last_download + count[M] * count[N] * depth * IDLE_ELEMENTS * multiply
+    // Each product also passes over its C tile, which half hides behind the arithmetic.
+    let per_tile = depth * IDLE_ELEMENTS * multiply + 0.5 * count[K] * area * kind.bytes() as f64 / MEMORY_RATE;
+    stalls + first_upload_and_last_download + count[M] * count[N] * per_tile
 }
 
 /// Whether a product of `[m, n, k]` repays the trip to the GPUs of ranks with `threads` threads each.

@@ -1,0 +1,60 @@
+//! Whichever CUDA call fails, all ranks end alike, nothing leaks, and the next call works.
+
+use cogemm::{Context, Error};
+
+use crate::case::{Case, Verdict, options};
+use crate::stand_in::StandIn;
+
+/// Injects `failure` at each `step`th point in turn. Returns what became of C in each run that reported an error.
+fn sweep(failure: &str, step: usize) -> Vec<Vec<Verdict>> {
+    let (stand_in, case) = (StandIn::new(""), Case::new([24, 20, 22]));
+    let mut failed = Vec::new();
+    for point in (1..).step_by(step) {
+        stand_in.configure(&format!("{failure}={point} order={}", point % 3));
+        let results = Context::on_threads(2, options("gpu_max_memory=8K"), |context| {
+            let (outcome, verdict) = case.run(context);
+            let injected = stand_in.count("injected");
+            context.agree(Ok(())).unwrap();
+            if context.rank() == 0 {
+                stand_in.configure("");
+            }
+            context.agree(Ok(())).unwrap();
+            case.check(context);
+            (outcome, verdict, injected)
+        });
+        stand_in.assert_nothing_held();
+        let Ok(results) = results else {
+            assert!(matches!(results, Err(Error::Device(_))));
+            continue;
+        };
+        assert_eq!(results[0].0, results[1].0, "{failure}={point}");
+        let verdicts = vec![results[0].1, results[1].1];
+        match &results[0].0 {
+            Ok(()) => assert_eq!(verdicts, [Verdict::Right; 2], "{failure}={point}"),
+            Err(Error::Device(_)) => failed.push(verdicts),
+            Err(other) => panic!("{failure}={point} gave {other}"),
+        }
+        if results.iter().all(|result| result.2 == 0) {
+            break;
+        }
+    }
+    failed
+}
+
+#[test]
+fn a_refused_allocation_is_worked_around_or_leaves_c_unchanged() {
+    let failed = sweep("fail_allocation", 1);
+    assert!(failed.len() > 10 && failed.iter().all(|verdicts| verdicts == &[Verdict::Unchanged; 2]), "{failed:?}");
+}
+
+#[test]
+fn a_failed_call_ends_the_product_on_all_ranks() {
+    let failed = sweep("fail_call", 3);
+    assert!(failed.iter().any(|verdicts| verdicts.contains(&Verdict::Wrong)), "no failure came in mid-product");
+}
+
+#[test]
+fn a_fault_that_kills_the_device_ends_the_product_on_all_ranks() {
+    let failed = sweep("fault_call", 7);
+    assert!(failed.iter().any(|verdicts| verdicts.contains(&Verdict::Wrong)), "no fault came in mid-product");
+}

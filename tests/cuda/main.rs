@@ -1,0 +1,13 @@
+//! The real CUDA back end, run against the stand-in in `tests/cuda-stand-in`.
+#![cfg(feature = "cuda")]
+
+mod case;
+mod devices;
+mod failures;
+mod memory;
+mod ordering;
+mod products;
+mod resident;
+mod stand_in;
+mod strictness;
+mod timing;

@@ -1,0 +1,111 @@
+//! Budgets hold, and every byte comes back.
+
+use cogemm::Error;
+
+use crate::case::{Case, Verdict, multiply_zeros, on_ranks, plan};
+use crate::stand_in::{Application, StandIn};
+
+#[test]
+fn release_gives_everything_back_and_the_context_works_again() {
+    let stand_in = StandIn::new("");
+    on_ranks(2, "", |context| {
+        for _ in 0..3 {
+            Case::new([40, 50, 60]).check(context);
+            assert!(context.stats().gpu_bytes_held > 0 && stand_in.count("pinned_bytes") > 0);
+            context.agree(Ok(())).unwrap();
+            context.release();
+            context.release();
+            context.agree(Ok(())).unwrap();
+            stand_in.assert_nothing_held();
+            assert_eq!((context.stats().gpu_bytes_held, context.stats().bytes_held), (0, 0));
+            context.agree(Ok(())).unwrap();
+        }
+        // What this leaves is for `finalize`.
+        Case::new([40, 50, 60]).check(context);
+    });
+}
+
+#[test]
+fn a_call_allocates_before_it_starts_and_a_repeated_one_not_at_all() {
+    let stand_in = StandIn::new("");
+    on_ranks(2, "gpu_max_memory=30K", |context| {
+        Case::new([60, 60, 60]).check(context);
+        assert_eq!(stand_in.count("late_allocations"), 0);
+        context.agree(Ok(())).unwrap();
+        Case::new([60, 60, 60]).check(context);
+        for name in ["late_allocations", "device_syncs", "null_stream_uses", "pageable_copies"] {
+            assert_eq!(stand_in.count(name), 0, "{name}");
+        }
+        context.agree(Ok(())).unwrap();
+    });
+}
+
+#[test]
+fn both_budgets_hold_and_the_statistics_are_true() {
+    let stand_in = StandIn::new("dry=1");
+    let peaks = on_ranks(2, "gpu_max_memory=1M max_memory=2M", |context| {
+        [300, 900, 100].into_iter().for_each(|size| multiply_zeros(context, [size; 3]).unwrap());
+        let stats = context.stats();
+        assert!(stats.peak_gpu_bytes_held <= 1 << 20 && stats.peak_bytes_held <= 2 << 20, "{stats:?}");
+        context.agree(Ok(())).unwrap();
+        let held = [stand_in.count("device_bytes"), stand_in.count("pinned_bytes")];
+        context.agree(Ok(())).unwrap();
+        ([stats.gpu_bytes_held, stats.bytes_held], held)
+    });
+    assert_eq!([0, 1].map(|x| peaks[0].0[x] + peaks[1].0[x]), peaks[0].1);
+    assert!(stand_in.count("peak_device_bytes") <= 2 << 20 && stand_in.count("peak_pinned_bytes") <= 4 << 20);
+}
+
+#[test]
+fn the_default_budget_counts_the_ranks_on_a_small_device() {
+    for ranks in [1, 2, 5] {
+        let stand_in = StandIn::new("memory=160K order=2");
+        // The matrices are larger than the device.
+        on_ranks(ranks, "", |context| Case::new([110, 100, 120]).check(context));
+        assert!((1..=80 << 10).contains(&stand_in.count("peak_device_bytes")));
+    }
+}
+
+#[test]
+fn a_device_that_is_fuller_than_it_says_gets_smaller_tiles() {
+    let stand_in = StandIn::new("memory=40K reported_free=1G");
+    on_ranks(2, "", |context| (0..2).for_each(|_| Case::new([110, 100, 120]).check(context)));
+    assert!(stand_in.count("gemms") > 8);
+}
+
+#[test]
+fn when_nothing_fits_all_ranks_get_one_error_and_c_is_unchanged() {
+    let _stand_in = StandIn::new("memory=1M");
+    let results = on_ranks(3, "", |context| {
+        let mut application = Application::on(0);
+        if context.rank() == 0 {
+            application.allocate::<u8>((1 << 20) - 3000);
+        }
+        context.agree(Ok(())).unwrap();
+        let result = Case::new([40, 40, 40]).run(context);
+        drop(application);
+        // Once there is room again, so is the product.
+        context.agree(Ok(())).unwrap();
+        Case::new([40, 40, 40]).check(context);
+        result
+    });
+    assert!(results.iter().all(|result| *result == (results[0].0.clone(), Verdict::Unchanged)), "{results:?}");
+    let Err(Error::Device(text)) = &results[0].0 else { panic!("{results:?}") };
+    assert!(["need 6144 bytes", "3000 bytes free", "3 rank(s)"].iter().all(|part| text.contains(part)), "{text}");
+}
+
+#[test]
+fn tiles_that_fit_are_uploaded_once() {
+    let (stand_in, matrix) = (StandIn::new(""), 64 * 64 * 8);
+    for outer in ['m', 'n'] {
+        let uploaded = ["1G", "40K", "20K"].map(|budget| {
+            stand_in.configure("");
+            on_ranks(1, &format!("gpu_max_memory={budget} {}", plan("1x1x1", [4, 4, 4], outer)), |context| {
+                Case::new([64; 3]).check(context)
+            });
+            assert_eq!(stand_in.count("downloaded"), matrix, "C stays on the device across k");
+            stand_in.count("uploaded")
+        });
+        assert!(uploaded[0] == 2 * matrix && uploaded[0] < uploaded[1] && uploaded[1] < uploaded[2], "{uploaded:?}");
+    }
+}

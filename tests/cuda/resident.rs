@@ -1,0 +1,129 @@
+//! Operands that already live on the device. The host faults if it touches them.
+
+use cogemm::{Complex64, Error, Grid, Layout, MatMut, MatRef, Matrix, Op};
+
+use crate::case::{Case, Place, Verdict, on_ranks};
+use crate::stand_in::{Application, StandIn};
+
+const ON_DEVICE: [Place; 3] = [Place::Device; 3];
+
+#[test]
+fn any_mix_of_host_and_device_operands_is_right() {
+    let stand_in = StandIn::new("");
+    // Under `auto` these products are not offloaded together, and each rank sees to its own operands.
+    let settings =
+        ["", "gpu_max_memory=16K max_memory=64K", "device=auto", "device=auto gpu_max_memory=16K max_memory=64K"];
+    for (seed, (ranks, settings)) in
+        [1, 2, 6].into_iter().flat_map(|ranks| settings.map(|settings| (ranks, settings))).enumerate()
+    {
+        stand_in.configure(&format!("order={}", seed % 3 * seed));
+        on_ranks(ranks, settings, |context| {
+            let (mut shared, mut own) =
+                (fastrand::Rng::with_seed(seed as u64), fastrand::Rng::with_seed(context.rank() as u64));
+            for _ in 0..12 {
+                let places =
+                    Case::random(&mut own, 1, &[Place::Pageable, Place::Pinned, Place::Device, Place::Device]).places;
+                Case { places, ..Case::random(&mut shared, 50, &ON_DEVICE) }.check(context);
+            }
+        });
+    }
+}
+
+#[test]
+fn one_rank_multiplies_in_place() {
+    let stand_in = StandIn::new("");
+    on_ranks(1, "", |context| {
+        Case { places: ON_DEVICE, ..Case::new([30; 3]) }.check(context);
+        assert_eq!(context.stats().gpu_bytes_held, 0);
+    });
+    // Only the test's own three uploads and one download.
+    assert_eq!(["uploaded", "downloaded"].map(|name| stand_in.count(name)), [3 * 34 * 34 * 8, 34 * 34 * 8]);
+}
+
+#[test]
+fn without_a_product_c_is_scaled_on_the_device() {
+    let _stand_in = StandIn::new("");
+    on_ranks(2, "max_memory=32K", |context| {
+        for (alpha, k, beta) in [(0.0, 9, 0.0), (0.0, 9, 3.0), (1.0, 0, 0.0), (1.0, 0, -1.0)] {
+            Case { alpha, beta, places: ON_DEVICE, ..Case::new([150, 20, k]) }.check(context);
+        }
+    });
+}
+
+#[test]
+fn device_matrices_can_be_transposed_and_added() {
+    let _stand_in = StandIn::new("order=3");
+    let element = |i: usize, j: usize| Complex64::new(i as f64, j as f64);
+    for settings in ["", "max_memory=32K"] {
+        on_ranks(4, settings, |context| {
+            let (mut application, rank) = (Application::on(0), context.rank());
+            let from = Layout::block_cyclic((45, 70), (3, 4), &Grid::new(2, 2)).unwrap();
+            let to = Layout::block_cyclic((70, 45), (7, 2), &Grid::new(4, 1)).unwrap();
+            let [a, mut c] = [&from, &to].map(|layout| Matrix::from_fn(context, layout, element).unwrap());
+            let (a_data, c_data, stream) =
+                (application.upload(a.local()), application.upload(c.local()), application.stream.cast());
+            let ld = |layout: &Layout| layout.local_blocks(rank)[0].shape().0;
+            // SAFETY: both were just uploaded.
+            let (a, target) = unsafe {
+                (
+                    MatRef::from_raw_parts(&from, rank, a_data, ld(&from)).on_device(stream),
+                    MatMut::from_raw_parts(&to, rank, c_data, ld(&to)).on_device(stream),
+                )
+            };
+            context.add(2.0.into(), a.op(Op::ConjTranspose), 3.0.into(), target).unwrap();
+            application.download(c_data, c.local_mut());
+            assert!(c.entries().all(|(i, j, value)| value == 2.0 * element(j, i).conj() + 3.0 * element(i, j)));
+        });
+    }
+}
+
+#[test]
+fn device_operands_take_the_rank_to_the_callers_device() {
+    let stand_in = StandIn::new("devices=2");
+    on_ranks(2, "", |context| {
+        for device in [1, 0] {
+            let result =
+                Case { places: ON_DEVICE, ..Case::new([20; 3]) }.run_in(context, Some(&mut Application::on(device)));
+            assert_eq!(result, (Ok(()), Verdict::Right));
+        }
+    });
+    assert_eq!(stand_in.count("devices_used"), 0b11);
+}
+
+#[test]
+fn operands_that_the_rank_cannot_reach_are_refused() {
+    let _stand_in = StandIn::new("devices=2");
+    for (settings, cause) in [("device=cuda:1", "lies on GPU 0"), ("device=cpu", "COGEMM_DEVICE is cpu")] {
+        for (outcome, verdict) in
+            on_ranks(2, settings, |context| Case { places: ON_DEVICE, ..Case::new([20; 3]) }.run(context))
+        {
+            assert!(outcome.as_ref().is_err_and(|error| error.to_string().contains(cause)), "{outcome:?}");
+            assert_eq!(verdict, Verdict::Unchanged);
+        }
+    }
+}
+
+#[test]
+fn a_bad_device_pointer_is_named() {
+    let _stand_in = StandIn::new("");
+    on_ranks(1, "", |context| {
+        let (mut application, layout) = (Application::on(0), Layout::on_rank((4, 4), 0));
+        let (host, mut c) =
+            (Matrix::<Complex64>::zeros(context, &layout).unwrap(), Matrix::zeros(context, &layout).unwrap());
+        let device = application.allocate::<Complex64>(17);
+        let pointers = [
+            (host.local().as_ptr(), "is host memory"),
+            (device.wrapping_add(2), "outside"),
+            (device.wrapping_byte_add(8), "aligned"),
+        ];
+        for (pointer, cause) in pointers {
+            // SAFETY: the call refuses the pointer before it is used.
+            let a = unsafe { MatRef::from_raw_parts(&layout, 0, pointer, 4).on_device(application.stream.cast()) };
+            let error = context.gemm(Complex64::ONE, a, &host, Complex64::ZERO, &mut c).unwrap_err();
+            assert!(
+                matches!(&error, Error::Argument { name, problem, .. } if name == "a" && problem.contains(cause)),
+                "{error}"
+            );
+        }
+    });
+}
