@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::schedule::Group;
+
 /// One rank's figures since its context was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -47,10 +49,31 @@ pub(crate) enum Phase {
     Waiting,
 }
 
-/// A stretch of time in one phase.
+/// One of a GPU's queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Upload,
+    Compute,
+    Download,
+}
+
+impl Stream {
+    pub const ALL: [Stream; 3] = [Stream::Upload, Stream::Compute, Stream::Download];
+}
+
+/// What a stretch of the timeline was spent on. Only phases exclude each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Host(Phase),
+    /// A group of messages, from the start of its first to the end of the wait for it.
+    Messages(Group),
+    Gpu(Stream),
+}
+
+/// A stretch of the timeline.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event {
-    pub phase: Phase,
+    pub activity: Activity,
     pub start: Instant,
     pub end: Instant,
 }
@@ -62,6 +85,8 @@ pub(crate) struct Meter {
     /// Every stretch, if a timeline is wanted.
     pub events: Option<Vec<Event>>,
     current: Option<(Phase, Instant)>,
+    /// When the first open message of each group was started. Kept only for a timeline.
+    open: Vec<(Group, Instant)>,
 }
 
 impl Meter {
@@ -78,9 +103,34 @@ impl Meter {
                 Phase::Packing => &mut self.stats.packing,
                 Phase::Waiting => &mut self.stats.waiting,
             } += end - start;
-            if let Some(events) = &mut self.events {
-                events.push(Event { phase, start, end });
-            }
+            self.note(Activity::Host(phase), start, end);
+        }
+    }
+
+    /// Whether a timeline is wanted.
+    pub fn is_tracing(&self) -> bool {
+        self.events.is_some()
+    }
+
+    /// Adds a stretch to the timeline, if there is one.
+    pub fn note(&mut self, activity: Activity, start: Instant, end: Instant) {
+        if let Some(events) = &mut self.events {
+            events.push(Event { activity, start, end });
+        }
+    }
+
+    /// A message of `group` is being started.
+    pub fn posted(&mut self, group: Group) {
+        if self.is_tracing() && self.open.iter().all(|open| open.0 != group) {
+            self.open.push((group, Instant::now()));
+        }
+    }
+
+    /// The messages of `group` have been waited for.
+    pub fn landed(&mut self, group: Group) {
+        if let Some(index) = self.open.iter().position(|open| open.0 == group) {
+            let (_, start) = self.open.swap_remove(index);
+            self.note(Activity::Messages(group), start, Instant::now());
         }
     }
 }

@@ -1,0 +1,156 @@
+//! `cogemm bench`: checks and times one product.
+
+use std::process::ExitCode;
+
+use cogemm::{Options, Plan};
+use serde_json::{Value, json};
+
+use crate::output::{self, bytes, count, row, seconds};
+use crate::product::{self, Product, Spread};
+use crate::team::Team;
+use crate::trial::{Case, Effort, Outcome, Timing, Trial};
+use crate::{Fault, scalapack};
+
+const EXAMPLES: &str = "\
+Examples:
+  mpirun -n 4 cogemm bench -m 4000
+  mpirun -n 8 cogemm bench -m 500 -n 500 -k 200000 --op TN --type c64 --block 32
+  cogemm bench -m 1000 --ranks 6 --layout native --json
+
+The default layout is cyclic. COGEMM_ settings apply; options override them.";
+
+/// Check and time a product, under mpirun or on threads, beside ScaLAPACK
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Without mpirun: run this many ranks as threads [default: 1]
+    #[arg(long, short = 'P', value_parser = product::positive)]
+    ranks: Option<usize>,
+    /// Timed samples, after one call that is checked
+    #[arg(long, default_value_t = 3, value_name = "COUNT", value_parser = product::positive)]
+    repeat: usize,
+    /// The factor of op(A) op(B), a small integer
+    #[arg(long, default_value_t = 1, allow_negative_numbers = true)]
+    alpha: i8,
+    /// The factor of the old C: -1, 0 or 1
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true, value_parser = clap::value_parser!(i8).range(-1..=1))]
+    beta: i8,
+    #[command(flatten)]
+    rival: scalapack::Choice,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    product: Product,
+}
+
+struct Report {
+    plan: Plan,
+    spreads: [Spread; 3],
+    processes: bool,
+    kernel: String,
+    threads: usize,
+    outcome: Outcome,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+    let team = Team::start(args.ranks.unwrap_or(1))?;
+    let (ranks, processes) = (team.ranks(), team.is_mpi());
+    if let Some(asked) = args.ranks.filter(|&asked| asked != ranks) {
+        return Err(format!("--ranks is {asked}, but the launcher started {ranks}; leave --ranks out").into());
+    }
+    let spreads = args.product.spreads(Spread::CYCLIC, ranks);
+    let case = Case { problem: args.product.problem(spreads, ranks)?, alpha: args.alpha, beta: args.beta };
+    let scalapack = args.rival.load(&team)?;
+    let options = Options::from_env().map(|mut options| {
+        options.max_memory = args.product.max_memory.or(options.max_memory);
+        options.threads = args.product.threads.or(options.threads);
+        options.plan = args.product.plan.or(options.plan);
+        options
+    });
+    let effort = Effort { samples: args.repeat, sample_seconds: 0.01 };
+    let report = team.run(ranks, options, |context, comm| {
+        let plan = context.plan(&case.problem)?;
+        let bar = output::progress(context.rank(), args.repeat);
+        let outcome = Trial { case: &case, effort, scalapack: &scalapack, comm }.run(context, &|| bar.inc(1));
+        bar.finish_and_clear();
+        let threads = context.options().threads.unwrap_or(1);
+        Ok(Report { plan, spreads, processes, kernel: context.kernel(), threads, outcome: outcome? })
+    })?;
+    let Some(report) = report else { return Ok(ExitCode::SUCCESS) };
+    let library = scalapack.as_ref().map_or("", |library| &library.name);
+    output::print(if args.json { format!("{:#}", report.json(library)) } else { report.text(library) })?;
+    if report.outcome.ours.right { Ok(ExitCode::SUCCESS) } else { Err("the product is wrong".into()) }
+}
+
+impl Report {
+    fn gflops(&self, timing: &Timing) -> f64 {
+        self.plan.problem().flops() / timing.median() * 1e-9
+    }
+
+    fn text(&self, library: &str) -> String {
+        let Outcome { ours, theirs, bytes_received, workspace_bytes } = &self.outcome;
+        let line = |name: &str, timing: &Timing| {
+            let (speed, verdict) =
+                (format!("{:.1}", self.gflops(timing)), if timing.right { "exact" } else { "WRONG" });
+            row![name, speed, seconds(timing.median()), seconds(timing.samples[0]), seconds(timing.first), verdict]
+        };
+        let mut rows = vec![row!["", "GFLOP/s", "median", "best", "first call", "result"], line("cogemm", ours)];
+        rows.extend(theirs.iter().map(|timing| line("ScaLAPACK", timing)));
+        [
+            format!(
+                "product    {} on {} ({})",
+                product::title(self.plan.problem()),
+                count(self.plan.ranks(), "rank"),
+                if self.processes { "MPI" } else { "threads" }
+            ),
+            format!("layout     {}", product::describe(self.spreads)),
+            format!("kernel     {}, {} per rank", self.kernel, count(self.threads, "thread")),
+            format!("recipe     {}", self.plan.recipe()),
+            format!(
+                "per rank   {} received, {} of workspace",
+                bytes(*bytes_received as f64),
+                bytes(*workspace_bytes as f64)
+            ),
+            format!("\n{}\n", output::table(&rows)),
+            match theirs {
+                Ok(theirs) => format!("speedup    {:.2} over {library}", theirs.median() / ours.median()),
+                Err(why) => format!("ScaLAPACK did not run: {why}"),
+            },
+        ]
+        .join("\n")
+    }
+
+    fn json(&self, library: &str) -> Value {
+        let Outcome { ours, theirs, bytes_received, workspace_bytes } = &self.outcome;
+        let (problem, [m, n, k]) = (self.plan.problem(), self.plan.problem().sizes());
+        json!({
+            "version": 1,
+            "m": m, "n": n, "k": k,
+            "type": problem.kind().to_string(),
+            "op": product::op_letters(problem),
+            "layouts": self.spreads.map(|spread| spread.to_string()),
+            "ranks": self.plan.ranks(),
+            "transport": if self.processes { "mpi" } else { "threads" },
+            "kernel": self.kernel,
+            "threads": self.threads,
+            "grid": self.plan.grid(),
+            "recipe": self.plan.recipe().to_string(),
+            "bytes_received": bytes_received,
+            "workspace_bytes": workspace_bytes,
+            "correct": ours.right,
+            "gflops": self.gflops(ours),
+            "seconds": ours.median(),
+            "best_seconds": ours.samples[0],
+            "first_seconds": ours.first,
+            "scalapack": theirs.as_ref().ok().map(|theirs| json!({
+                "library": library,
+                "correct": theirs.right,
+                "gflops": self.gflops(theirs),
+                "seconds": theirs.median(),
+            })),
+            "scalapack_skipped": theirs.as_ref().err(),
+            "speedup": theirs.as_ref().ok().map(|theirs| theirs.median() / ours.median()),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! How figures, tables, errors and progress are shown.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{Fault, team};
+
+/// Prints a result. A reader that has left, as `head` does, is no error.
+pub fn print(text: impl Display) -> Result<(), Fault> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the result: {error}").into()),
+        _ => Ok(()),
+    }
+}
+
+/// Reports an error that all ranks have, from the first.
+pub fn complain(fault: &Fault) {
+    if team::is_first() {
+        let _ = std::io::stderr().write_all(format!("cogemm: error: {fault}\n").as_bytes());
+    } else {
+        // A launcher ends the job when any rank fails, perhaps before the first has spoken.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+    }
+}
+
+/// A bar on standard error. It is drawn only by rank 0, and only on a terminal.
+pub fn progress(rank: usize, steps: usize) -> ProgressBar {
+    let bar = if rank == 0 { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left");
+    bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+pub fn bytes(count: f64) -> String {
+    match (count.max(1.0).log2() / 10.0).min(5.0) as usize {
+        0 => format!("{count:.0} B"),
+        power => format!("{:.1} {}iB", count / 1024f64.powi(power as i32), ["K", "M", "G", "T", "P"][power - 1]),
+    }
+}
+
+pub fn seconds(time: f64) -> String {
+    match time {
+        ..1e-3 => format!("{:.1} us", time * 1e6),
+        ..1.0 => format!("{:.2} ms", time * 1e3),
+        _ => format!("{time:.2} s"),
+    }
+}
+
+/// `1 rank`, `2 ranks`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Lines up rows of cells: the first column to the left, the others to the right.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let cell = |(column, cell): (usize, &String)| match (column, width(column)) {
+            (0, width) => format!("{cell:<width$}"),
+            (_, width) => format!("   {cell:>width$}"),
+        };
+        row.iter().enumerate().map(cell).collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A row of a [`table`].
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(crate) use row;

@@ -1,0 +1,52 @@
+//! What a plan is held against: 2D SUMMA and the lower bound, both by formula.
+
+use cogemm::Plan;
+
+/// SUMMA holds one panel of A and one of B, of this width.
+const PANEL: f64 = 256.0;
+
+/// The busiest rank's figures. Sizes are in bytes.
+pub struct Cost {
+    pub received: f64,
+    /// Matrices and workspace.
+    pub memory: f64,
+    /// The elements of A, B and C that it touches, over the lower bound.
+    pub ratio: f64,
+}
+
+/// The elements of A, B and C that each rank holds if they are spread evenly.
+fn even_share(plan: &Plan) -> f64 {
+    let [m, n, k] = plan.problem().sizes().map(|size| size as f64);
+    (m * n + m * k + k * n) / plan.ranks() as f64
+}
+
+fn bound_bytes(plan: &Plan) -> f64 {
+    let [m, n, k] = plan.brick().map(|size| size as f64);
+    (m * n + m * k + k * n) * plan.problem().kind().bytes() as f64 / plan.ratio_to_bound()
+}
+
+/// A rank that holds an even share must be sent, or must send away, the rest of what it touches.
+pub fn bound(plan: &Plan) -> Cost {
+    let memory = even_share(plan) * plan.problem().kind().bytes() as f64;
+    Cost { received: (bound_bytes(plan) - memory).max(0.0), memory, ratio: 1.0 }
+}
+
+/// SUMMA with C in place, at its best: on the grid that moves least, of those that idle at most 5% of the
+/// ranks, and with the matrices already spread evenly over that grid.
+pub fn summa(plan: &Plan) -> ([usize; 2], Cost) {
+    let ([m, n, k], ranks) = (plan.problem().sizes().map(|size| size as f64), plan.ranks());
+    let element = plan.problem().kind().bytes() as f64;
+    let cost = |grid: [usize; 2]| {
+        let [rows, cols] = grid.map(|parts| parts as f64);
+        let (height, width) = (m / rows, n / cols);
+        Cost {
+            received: element * k * (height * (1.0 - 1.0 / cols) + width * (1.0 - 1.0 / rows)),
+            memory: element * ((m * n + m * k + k * n) / (rows * cols) + k.min(PANEL) * (height + width)),
+            ratio: element * (height * width + k * (height + width)) / bound_bytes(plan),
+        }
+    };
+    let grids = (1..=ranks.isqrt()).flat_map(|short| [[short, ranks / short], [ranks / short, short]]);
+    let full = grids.filter(|[rows, cols]| 20 * rows * cols >= 19 * ranks);
+    let best = full.min_by(|a, b| cost(*a).received.total_cmp(&cost(*b).received)).unwrap_or([1, ranks]);
+    (best, cost(best))
+}

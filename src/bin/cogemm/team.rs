@@ -1,0 +1,141 @@
+//! The ranks that a command runs on: the processes of an MPI launcher, or else threads.
+
+use cogemm::{Context, Cyclic, Grid, Layout, Matrix, Options};
+
+use crate::Fault;
+
+/// What launchers call a process's rank and the job's size.
+const LAUNCHERS: [(&str, &str); 5] = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    ("PALS_RANKID", "PMI_SIZE"),
+    ("ALPS_APP_PE", "PMI_SIZE"),
+];
+
+/// This process's rank, and the job's size if it is known; `None` without a launcher.
+fn launched() -> Option<(usize, Option<usize>)> {
+    let number = |name: &str| std::env::var(name).ok()?.parse::<usize>().ok();
+    let slurm = || Some((number("SLURM_PROCID")?, Some(number("SLURM_STEP_NUM_TASKS")?)));
+    LAUNCHERS.iter().find_map(|(rank, size)| Some((number(rank)?, number(size)))).or_else(slurm)
+}
+
+/// Whether this is the process that speaks for the job.
+pub fn is_first() -> bool {
+    launched().is_none_or(|(rank, _)| rank == 0)
+}
+
+/// The MPI family of this build. Only MPICH's handles are integers.
+#[cfg(feature = "mpi")]
+pub const FAMILY: Option<&str> = Some(if size_of::<cogemm::mpi::ffi::MPI_Comm>() == 4 { "MPICH" } else { "Open MPI" });
+#[cfg(not(feature = "mpi"))]
+pub const FAMILY: Option<&str> = None;
+
+pub enum Team {
+    Threads(usize),
+    #[cfg(feature = "mpi")]
+    Processes(cogemm::mpi::environment::Universe),
+}
+
+/// The Fortran handle of a context's ranks, if they are MPI processes.
+pub type Handle = Option<i32>;
+
+impl Team {
+    /// The launcher's processes, or without one `threads` threads.
+    pub fn start(threads: usize) -> Result<Team, Fault> {
+        launched().map_or(Ok(Team::Threads(threads)), |(_, size)| Team::join(size))
+    }
+
+    #[cfg(feature = "mpi")]
+    fn join(size: Option<usize>) -> Result<Team, Fault> {
+        let started = cogemm::mpi::initialize_with_threading(cogemm::mpi::Threading::Funneled);
+        let team = Team::Processes(started.ok_or("MPI does not start")?.0);
+        match size {
+            Some(size) if size > 1 && team.ranks() == 1 => Err(format!(
+                "the launcher started {size} processes, but each is alone: it does not belong to {}, which this \
+                 cogemm was built for; use that MPI's mpirun, or rebuild with make MPICC=/path/to/mpicc",
+                FAMILY.unwrap_or_default()
+            )
+            .into()),
+            _ => Ok(team),
+        }
+    }
+
+    #[cfg(not(feature = "mpi"))]
+    fn join(_: Option<usize>) -> Result<Team, Fault> {
+        Err("this cogemm was built without MPI; start it without a launcher".into())
+    }
+
+    pub fn ranks(&self) -> usize {
+        match self {
+            Team::Threads(ranks) => *ranks,
+            #[cfg(feature = "mpi")]
+            Team::Processes(universe) => cogemm::mpi::topology::Communicator::size(&universe.world()) as usize,
+        }
+    }
+
+    pub fn is_mpi(&self) -> bool {
+        !matches!(self, Team::Threads(_))
+    }
+
+    /// Collective: runs `body` on the first `ranks` ranks, and gives rank 0's result to the process that has that rank.
+    /// `body` fails on all its ranks or on none.
+    pub fn run<R: Send>(
+        &self,
+        ranks: usize,
+        options: cogemm::Result<Options>,
+        body: impl Fn(&mut Context, Handle) -> Result<R, Fault> + Sync,
+    ) -> Result<Option<R>, Fault> {
+        match self {
+            Team::Threads(_) => {
+                let results = Context::on_threads(ranks, options?, |context| body(context, None))?;
+                Ok(results.into_iter().collect::<Result<Vec<R>, Fault>>()?.into_iter().next())
+            }
+            #[cfg(feature = "mpi")]
+            Team::Processes(universe) => {
+                use cogemm::mpi::topology::{Color, Communicator};
+                use cogemm::mpi::traits::{AsRaw, CommunicatorCollectives};
+
+                let world = universe.world();
+                let color = if (world.rank() as usize) < ranks { Color::with_value(0) } else { Color::undefined() };
+                let outcome = world.split_by_color(color).map(|comm| {
+                    let mut context = Context::with_options(&comm, options)?;
+                    // SAFETY: the communicator is live.
+                    let result = body(&mut context, Some(unsafe { cogemm::mpi::ffi::RSMPI_Comm_c2f(comm.as_raw()) }))?;
+                    context.finalize()?;
+                    Ok::<R, Fault>(result)
+                });
+                // The ranks that sit out must learn of a failure, or they would wait in the next collective.
+                let (failed, mut any) = (i32::from(matches!(outcome, Some(Err(_)))), 0);
+                world.all_reduce_into(&failed, &mut any, cogemm::mpi::collective::SystemOperation::max());
+                match outcome.transpose()? {
+                    _ if any != 0 => Err(cogemm::Error::PeerFailed.into()),
+                    result => Ok(result.filter(|_| world.rank() == 0)),
+                }
+            }
+        }
+    }
+}
+
+/// Collective: gathers each rank's `values` on rank 0, in rank order.
+pub fn gather<const N: usize>(context: &mut Context, values: [u64; N]) -> cogemm::Result<Option<Vec<[u64; N]>>> {
+    let layout = Layout::block_cyclic((N, context.ranks()), (N, 1), &Grid::new(1, context.ranks()))?;
+    let mine = Matrix::from_fn(context, &layout, |i, _| f64::from_bits(values[i]))?;
+    let all = context.gather(0, &mine)?;
+    Ok(all.map(|all| all.chunks(N).map(|rank| std::array::from_fn(|i| rank[i].to_bits())).collect()))
+}
+
+/// Collective: folds the ranks' `values` one by one, and gives all the result.
+pub fn reduce<const N: usize>(
+    context: &mut Context,
+    values: [u64; N],
+    fold: fn(u64, u64) -> u64,
+) -> cogemm::Result<[u64; N]> {
+    let all = gather(context, values)?.unwrap_or_default();
+    let folded = |i: usize, _| f64::from_bits(all.iter().map(|rank| rank[i]).reduce(fold).unwrap_or(0));
+    let root = Matrix::from_fn(context, &Layout::on_rank((N, 1), 0), folded)?;
+    let everywhere = Layout::cyclic(Cyclic::new(N, N), Cyclic::new(1, 1).replicated(), &Grid::new(1, context.ranks()))?;
+    let mut copies = Matrix::zeros(context, &everywhere)?;
+    context.redistribute(&root, &mut copies)?;
+    Ok(std::array::from_fn(|i| copies.local()[i].to_bits()))
+}
