@@ -81,6 +81,14 @@ pub fn with_state<R>(comm: i32, body: impl FnOnce(&mut State) -> Result<R, Fault
     }
 }
 
+/// The setting in force on `comm`, or the environment's if it has no context yet. Local.
+pub fn checks_arguments(comm: i32) -> Result<bool, Fault> {
+    static ASKED: OnceLock<bool> = OnceLock::new();
+    let agreed = lock(&slot_of(comm)?.0).as_ref().map(|state| state.context.options().check_arguments);
+    Ok(agreed
+        .unwrap_or_else(|| *ASKED.get_or_init(|| Options::from_env().is_ok_and(|options| options.check_arguments))))
+}
+
 /// Gives the pooled memory of every context back to the system. Local.
 pub fn release() {
     let slots = lock(&FILLED).clone();
@@ -94,7 +102,11 @@ pub fn release() {
 /// Ends every context. Collective over each of their communicators.
 pub fn finalize() {
     let slots = lock(&FILLED).clone();
-    slots.iter().for_each(empty);
+    for context in slots.iter().filter_map(empty) {
+        if let Err(error) = context.finalize() {
+            guard::report("finalize", &error);
+        }
+    }
 }
 
 #[cold]
@@ -105,12 +117,9 @@ fn fill(slot: &Arc<Slot>, comm: i32) -> Result<State, Fault> {
     Ok(State { context, grid: None })
 }
 
-fn empty(slot: &Arc<Slot>) {
+fn empty(slot: &Arc<Slot>) -> Option<Context> {
     lock(&FILLED).retain(|other| !Arc::ptr_eq(other, slot));
-    let state = lock(&slot.0).take();
-    if let Some(Err(error)) = state.map(|state| state.context.finalize()) {
-        guard::report("finalize", &error);
-    }
+    lock(&slot.0).take().map(|state| state.context)
 }
 
 #[cold]
@@ -184,7 +193,8 @@ fn new_key(on_delete: OnDelete) -> c_int {
 unsafe extern "C" fn communicator_ends(_: ffi::MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
     // SAFETY: `slot_of` stored this pointer, and MPI deletes an attribute once.
     let slot = unsafe { Arc::from_raw(value.cast::<Slot>()) };
-    guard::infallible("MPI_Comm_free", || empty(&slot));
+    // Dropped, not finalized: a summary belongs at the end of the run, not of each grid.
+    guard::infallible("MPI_Comm_free", || drop(empty(&slot)));
     0
 }
 

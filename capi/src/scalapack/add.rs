@@ -64,14 +64,13 @@ unsafe fn add<T: Scalar>(routine: &CStr, call: &Call<'_, T>) -> Result<(), Fault
         refuse(fault);
         return Ok(());
     }
-    if c.is_empty() {
+    if c.is_empty() && !blacs.checks_arguments(&member)? {
         return Ok(());
     }
 
-    blacs.with_context(&member, |context, grid| {
-        let rank = member.rank();
+    blacs.with_context(&member, |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
-        let (a, c) = unsafe { (a.view(grid, rank, call.a.0)?, c.view_mut(grid, rank, call.c.0)?) };
+        let (a, c) = unsafe { (a.view(seat, call.a.0)?, c.view_mut(seat, call.c.0)?) };
         Ok(context.add(alpha, a.op(op), beta, c)?)
     })
 }

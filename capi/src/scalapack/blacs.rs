@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use cogemm::{Context, Grid};
 
+use super::descriptor::Seat;
 use crate::guard::Fault;
 use crate::{host, registry};
 
@@ -126,13 +127,18 @@ impl Blacs {
     pub fn with_context<R>(
         &self,
         member: &Member,
-        body: impl FnOnce(&mut Context, &Grid) -> Result<R, Fault>,
+        body: impl FnOnce(&mut Context, &Seat) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
         registry::with_state(self.communicator(member), |state| {
             let [rows, cols] = member.shape.map(|len| len as usize);
             let grid = state.grid.get_or_insert_with(|| Grid::new(rows, cols));
-            body(&mut state.context, grid)
+            body(&mut state.context, &Seat { grid, rank: member.rank(), place: member.place })
         })
+    }
+
+    /// Whether the ranks compare their arguments, so that none may skip a call that looks empty to it.
+    pub fn checks_arguments(&self, member: &Member) -> Result<bool, Fault> {
+        registry::checks_arguments(self.communicator(member))
     }
 
     /// Reports an illegal argument as PBLAS does. Returns only if the host has replaced

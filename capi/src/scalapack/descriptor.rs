@@ -1,7 +1,6 @@
 //! ScaLAPACK's array descriptors, of both kinds, and the layouts that they describe.
 
 use std::cmp::Ordering;
-use std::ops::Range;
 
 use cogemm::{Cyclic, Grid, Layout, MatMut, MatRef, Scalar};
 
@@ -39,6 +38,16 @@ pub struct Window {
     pub size: [i32; 2],
 }
 
+/// Where a rank sits.
+pub struct Seat<'a> {
+    /// The matrix's grid.
+    pub grid: &'a Grid,
+    /// Its number in the context's communicator.
+    pub rank: usize,
+    /// Its row and column in the grid; any, if it is outside.
+    pub place: [i32; 2],
+}
+
 impl Axis {
     /// How many indices the process at `place` holds, of `processes` along this axis.
     /// The axis must be valid.
@@ -62,13 +71,23 @@ impl Axis {
         first + blocks / processes * self.block + last
     }
 
+    /// The `len` indices after the first `skipped`, as an axis of their own, and how many of the
+    /// skipped ones the process at `place` holds.
     #[inline]
-    fn cyclic(&self, len: i32) -> Cyclic {
-        let axis = Cyclic::new(len as usize, self.block as usize).first(self.first_block as usize);
-        match self.source {
-            REPLICATED => axis.replicated(),
-            source => axis.source(source as usize),
+    fn part(&self, skipped: i32, len: i32, place: i32, processes: i32) -> (Cyclic, usize) {
+        let axis = Cyclic::new(len as usize, self.block as usize);
+        let before = if skipped == 0 { 0 } else { Self { len: skipped, ..*self }.local_len(place, processes) as usize };
+        if self.source == REPLICATED {
+            return (axis.replicated(), before);
         }
+        let (first, source) = match skipped - self.first_block {
+            short @ ..0 => (-short, self.source as u32),
+            rest => (
+                self.block - rest % self.block,
+                (self.source as u32 + 1 + (rest / self.block) as u32) % processes as u32,
+            ),
+        };
+        (axis.first(first as usize).source(source as usize), before)
     }
 }
 
@@ -137,45 +156,35 @@ impl Window {
     /// The window has passed the checks, and `data` is this rank's local array, which can be read
     /// during `'a` wherever it holds a part of the window.
     #[inline]
-    pub unsafe fn view<'a, T: Scalar>(
-        &self,
-        grid: &Grid,
-        rank: usize,
-        data: *const T,
-    ) -> cogemm::Result<MatRef<'a, T>> {
-        let (layout, [rows, cols]) = self.place(grid)?;
-        // SAFETY: the caller's promise; only the window is ever touched.
-        unsafe { MatRef::from_raw_parts(&layout, rank, data, self.descriptor.lld as usize) }.sub(rows, cols)
+    pub unsafe fn view<'a, T: Scalar>(&self, seat: &Seat, data: *const T) -> cogemm::Result<MatRef<'a, T>> {
+        let (layout, first) = self.locate(seat, data)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { MatRef::from_raw_parts(&layout, seat.rank, first, self.descriptor.lld as usize) })
     }
 
     /// # Safety
     /// As [`Self::view`], and the window can be written too.
     #[inline]
-    pub unsafe fn view_mut<'a, T: Scalar>(
-        &self,
-        grid: &Grid,
-        rank: usize,
-        data: *mut T,
-    ) -> cogemm::Result<MatMut<'a, T>> {
-        let (layout, [rows, cols]) = self.place(grid)?;
-        // SAFETY: the caller's promise; only the window is ever touched.
-        unsafe { MatMut::from_raw_parts(&layout, rank, data, self.descriptor.lld as usize) }.sub(rows, cols)
+    pub unsafe fn view_mut<'a, T: Scalar>(&self, seat: &Seat, data: *mut T) -> cogemm::Result<MatMut<'a, T>> {
+        let (layout, first) = self.locate(seat, data)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { MatMut::from_raw_parts(&layout, seat.rank, first.cast_mut(), self.descriptor.lld as usize) })
     }
 
-    /// The layout of the whole matrix, and the window's place in it. An empty window may lie
-    /// anywhere, so it stands for a matrix of its own size.
+    /// The window's layout, and the address of this rank's first element in it. This is what the
+    /// engine's `sub` would find from the whole matrix, at a fraction of the cost.
     #[inline]
-    fn place(&self, grid: &Grid) -> cogemm::Result<(Layout, [Range<usize>; 2])> {
-        let axis = |which: usize| {
-            let (axis, size) = (&self.descriptor.axes[which], self.size[which]);
-            let (len, start) = match self.is_empty() {
-                true => (size, 0),
-                false => (axis.len, self.start[which] as usize - 1),
-            };
-            (axis.cyclic(len), start..start + size as usize)
+    fn locate<T>(&self, seat: &Seat, data: *const T) -> cogemm::Result<(Layout, *const T)> {
+        let (grid_rows, grid_cols) = seat.grid.shape();
+        let part = |which: usize, processes: usize| {
+            // An empty window may start anywhere.
+            let skipped = if self.is_empty() { 0 } else { self.start[which] - 1 };
+            self.descriptor.axes[which].part(skipped, self.size[which], seat.place[which], processes as i32)
         };
-        let ((row_axis, rows), (col_axis, cols)) = (axis(0), axis(1));
-        Ok((Layout::cyclic(row_axis, col_axis, grid)?, [rows, cols]))
+        let ((rows, row), (cols, col)) = (part(0, grid_rows), part(1, grid_cols));
+        // Null stays null, so that the engine can report it.
+        let offset = if data.is_null() { 0 } else { row + col * self.descriptor.lld as usize };
+        Ok((Layout::cyclic(rows, cols, seat.grid)?, data.wrapping_add(offset)))
     }
 }
 

@@ -74,21 +74,19 @@ unsafe fn gemm<T: Scalar>(
         refuse(fault);
         return Ok(());
     }
-    if c.is_empty() {
+    let nothing_to_do = c.is_empty() || (k == 0 || alpha == T::default()) && beta == T::narrow(Complex64::ONE);
+    if nothing_to_do && !blacs.checks_arguments(&member)? {
         return Ok(());
     }
 
-    let handed_on = blacs.with_context(&member, |context, grid| {
+    let handed_on = blacs.with_context(&member, |context, seat| {
         if (m.min(n).min(k) as usize) < context.options().scalapack_below.unwrap_or(0)
             && let Some(original) = *original.get_or_init(|| find_original(routine))
         {
             return Ok(Some(original));
         }
-        let rank = member.rank();
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
-        let (a, b, c) = unsafe {
-            (a.view(grid, rank, call.a.0)?, b.view(grid, rank, call.b.0)?, c.view_mut(grid, rank, call.c.0)?)
-        };
+        let (a, b, c) = unsafe { (a.view(seat, call.a.0)?, b.view(seat, call.b.0)?, c.view_mut(seat, call.c.0)?) };
         context.gemm(alpha, a.op(op_a), b.op(op_b), beta, c)?;
         Ok(None)
     })?;

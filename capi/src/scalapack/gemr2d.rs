@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::blacs::{Blacs, Member};
 use super::check::Checker;
-use super::descriptor::{Descriptor, REPLICATED, Window};
+use super::descriptor::{Descriptor, REPLICATED, Seat, Window};
 use super::{Int, Operand, null_argument, required};
 use crate::guard::{self, Fault};
 
@@ -62,9 +62,14 @@ unsafe fn copy<T: Scalar>(
     let (grid_b, to) = learn("B", &known[len..], size, held[1].as_ref())?;
 
     blacs.with_context(&all, |context, _| {
-        let rank = all.rank();
+        let seat = |grid, held: &Option<Held>| Seat {
+            grid,
+            rank: all.rank(),
+            place: held.as_ref().map_or([0, 0], |held| held.member.place),
+        };
+        let (seat_a, seat_b) = (seat(&grid_a, &held[0]), seat(&grid_b, &held[1]));
         // SAFETY: a rank that holds a part of a window has checked it against its own descriptor.
-        let (from, to) = unsafe { (from.view(&grid_a, rank, a.0)?, to.view_mut(&grid_b, rank, b.0)?) };
+        let (from, to) = unsafe { (from.view(&seat_a, a.0)?, to.view_mut(&seat_b, b.0)?) };
         Ok(context.redistribute(from, to)?)
     })
 }

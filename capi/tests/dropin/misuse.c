@@ -29,6 +29,8 @@ int main(int argc, char **argv)
         c.desc[1] = -1;
     if (FAULT("copy-other-blocks") && world_rank == 1)
         a.desc[5] = 4;
+    if (FAULT("empty-on-one-rank") && world_rank == 1)
+        n = 0;
     if (FAULT("copy-too-much"))
         n++;
 

@@ -4,7 +4,7 @@
 # shellcheck source=capi/tests/dropin/common.bash
 . "$(dirname "$0")/common.bash"
 testers=$("$root/scripts/find-scalapack" testers)
-cp "$testers"/{LU,INV}.dat "$testers"/PBLAS/P?BLAS3TST.dat .
+cp "$testers"/{LU,INV,SEP}.dat "$testers"/PBLAS/P?BLAS3TST.dat .
 
 # run TESTER ROUTINE...: each ROUTINE must come from a drop-in.
 run() {
@@ -32,3 +32,8 @@ for tester in xdlu xdinv; do
     prints ' [1-9][0-9]+ tests completed and passed'
     prints ' 0 tests completed and failed'
 done
+
+promise 'xdsep passes, whose eigensolvers copy between grids'
+run xdsep pdgemm_ pdgemr2d_
+prints ' [1-9][0-9]+ tests completed and passed'
+prints ' 0 tests completed and failed'

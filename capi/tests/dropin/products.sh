@@ -31,6 +31,10 @@ promise 'a bad setting ends the job with one message'
 refuses launch 3 COGEMM_MAX_MEMORY=100 "$programs/pdgemm"
 [ "$(grep -c COGEMM_MAX_MEMORY output)" = 1 ] || fail 'not exactly one message'
 
+promise 'the checking option finds a rank for which the call looks empty'
+refuses launch 2 COGEMM_CHECK_ARGUMENTS=1 "$programs/misuse" empty-on-one-rank
+prints 'PDGEMM: .*rank'
+
 while read -r fault message; do
     promise "the fault $fault ends the job and is named"
     refuses launch 2 "$programs/misuse" "$fault"
