@@ -41,6 +41,8 @@ DEMO_SIZE ?= 3000
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
+# Cargo is parallel itself, its builds for two MPIs share file names, and ranks need the cores.
+.NOTPARALLEL:
 .PHONY: all demo test test-rust clean build-tools test-tools FORCE
 
 include mk/build.mk

@@ -10,16 +10,16 @@ OBJCOPY ?= objcopy
 
 objects = $(patsubst %.c,$(OBJ)/%.o,$(wildcard $1))
 cogemm_OBJECTS := $(call objects,capi/src/api/*.c)
-pxgemm_SOURCES := $(wildcard capi/libs/pxgemm.c)
-redist_SOURCES := $(wildcard capi/libs/redist.c)
+pxgemm_SOURCES := capi/libs/pxgemm.c
+redist_SOURCES := capi/libs/redist.c
 cosma_SOURCES := $(wildcard capi/src/cosma/*.c)
-DROP_INS := $(foreach name,pxgemm redist cosma,$(if $($(name)_SOURCES),$(name)))
+DROP_INS := pxgemm redist cosma
 LIBRARIES := cogemm $(DROP_INS:%=cogemm_%)
 SHARED := $(LIBRARIES:%=$(LIB)/lib%.so)
 STATIC := $(LIBRARIES:%=$(LIB)/lib%.a)
 HEADERS := $(patsubst capi/include/%,$(INCLUDE)/%,$(wildcard capi/include/*.h capi/include/*/*.h))
-FORTRAN_SOURCE := $(wildcard fortran/cogemm.f90 fortran/cogemm.F90)
-FORTRAN_LIB := $(if $(filter no,$(FORTRAN)),,$(if $(FORTRAN_SOURCE),$(LIB)/libcogemm_fortran.a))
+FORTRAN_SOURCE := fortran/cogemm.F90
+FORTRAN_LIB := $(if $(filter no,$(FORTRAN)),,$(LIB)/libcogemm_fortran.a)
 
 .PHONY: shared
 all: shared $(STATIC) $(FORTRAN_LIB)
@@ -29,7 +29,7 @@ shared: $(SHARED) $(HEADERS)
 $(OBJ)/rust.a: FORCE | build-tools
 	scripts/cargo-mpi build --workspace --profile $(PROFILE) $(if $(FEATURES),--features '$(FEATURES)')
 	@mkdir -p $(OBJ) $(BIN)
-	@[ ! -e $(CARGO_OUT)/cogemm ] || install -C $(CARGO_OUT)/cogemm $(BIN)/cogemm
+	@install -C $(CARGO_OUT)/cogemm $(BIN)/cogemm
 	@install -C -m 644 $(CARGO_OUT)/libcogemm_capi.a $@
 
 # Changes when the MPI does, so that what was compiled against the last one is rebuilt.

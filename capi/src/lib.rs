@@ -5,7 +5,6 @@
 
 mod api;
 mod cosma;
-mod device;
 pub mod guard;
 pub mod host;
 pub mod registry;

@@ -1,1 +1,0 @@
-//! The C API for operands in device memory.
