@@ -7,7 +7,7 @@ STAND_IN_BLAS ?= -lblas
 STAND_IN_CC = $(CC) -std=gnu11 -O2 -g -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -pthread \
 	-Wl,-z,nodelete,-z,defs,-soname,$(@F) -o $@.$$$$
 
-.PHONY: cuda-stand-in
+.PHONY: cuda-stand-in gpu-check test-gpu test-cublas-link
 
 cuda-stand-in: $(STAND_IN)/libcuda.so $(STAND_IN)/libcublas.so
 	@echo $(STAND_IN)
@@ -18,3 +18,35 @@ $(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c
 
 $(STAND_IN)/libcublas.so: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
 	$(STAND_IN_CC) $^ -Wl,-rpath,'$$ORIGIN' $(STAND_IN_BLAS) && mv $@.$$$$ $@
+
+# Without MPI, so that it runs wherever there is a driver and cuBLAS.
+gpu-check:
+	$(CARGO) build --profile $(PROFILE) --example gpu-check --no-default-features --features 'cuda $(filter cublas-link,$(FEATURES))'
+	install -D -s $(CARGO_OUT)/examples/gpu-check $(BIN)/gpu-check
+
+GPU_TESTS := $(TESTS)/cuda
+
+test: test-gpu test-cublas-link
+
+test-gpu: $(addprefix $(GPU_TESTS)/,on_device release pdgemm)
+	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
+
+# `cargo test` covers cuBLAS loaded at run time. This links it, and covers gpu-check itself.
+# The other features stay on, so that the dependencies of `cargo test` are not compiled again.
+LINKED_CHECK := $(STAND_IN)/../debug/examples/gpu-check
+test-cublas-link: cuda-stand-in | test-tools
+	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link
+	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
+	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1' $(LINKED_CHECK) 300
+
+$(GPU_TESTS)/on_device: tests/cuda-mpi/on_device.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcuda
+
+$(GPU_TESTS)/release: tests/cuda-mpi/release.f90 $(FORTRAN_LIB) | shared cuda-stand-in
+	@mkdir -p $(@D)
+	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm -L$(STAND_IN) -lcuda
+
+$(GPU_TESTS)/pdgemm: fortran/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
+	@mkdir -p $(@D)
+	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm_pxgemm $(SCALAPACK_LIBS)

@@ -108,3 +108,25 @@ GEMM(cublasSgemm_v2, 's')
 GEMM(cublasDgemm_v2, 'd')
 GEMM(cublasCgemm_v2, 'c')
 GEMM(cublasZgemm_v2, 'z')
+
+/* Enough of cublasXt for gpu-check to run: it multiplies host memory at once. */
+static int xt_handle;
+
+EXPORT int cublasXtCreate(int **handle) { return *handle = &xt_handle, OK; }
+
+EXPORT int cublasXtDestroy(int *handle) { return handle == &xt_handle ? OK : BLAS_NOT_INITIALIZED; }
+
+EXPORT int cublasXtDeviceSelect(int *handle, int count, const int *ordinals) {
+    return handle == &xt_handle && count == 1 && ordinals[0] < settings.devices ? OK : BLAS_INVALID_VALUE;
+}
+
+EXPORT int cublasXtSetBlockDim(int *handle, int block) { return handle == &xt_handle && block > 0 ? OK : BLAS_INVALID_VALUE; }
+
+EXPORT int cublasXtDgemm(int *handle, int op_a, int op_b, size_t m, size_t n, size_t k, const double *alpha,
+                         const double *a, size_t lda, const double *b, size_t ldb, const double *beta, double *c,
+                         size_t ldc) {
+    if (handle != &xt_handle) return BLAS_NOT_INITIALIZED;
+    const int size[] = {(int)m, (int)n, (int)k}, ld[] = {(int)lda, (int)ldb, (int)ldc};
+    dgemm_(&"NTC"[op_a], &"NTC"[op_b], &size[0], &size[1], &size[2], alpha, a, &ld[0], b, &ld[1], beta, c, &ld[2], 1, 1);
+    return OK;
+}

@@ -1,0 +1,97 @@
+//! The CUDA that an application would call itself, on the first visible device.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use cudarc::driver::sys;
+
+use crate::Outcome;
+
+/// Holds the device's primary context, and makes it current on the thread that created it.
+pub struct Current(sys::CUdevice);
+
+impl Current {
+    pub fn new() -> Outcome<Current> {
+        let (mut device, mut context) = (0, ptr::null_mut());
+        // SAFETY: the results outlive the calls.
+        unsafe {
+            sys::cuInit(0).result()?;
+            sys::cuDeviceGet(&mut device, 0).result()?;
+            sys::cuDevicePrimaryCtxRetain(&mut context, device).result()?;
+            sys::cuCtxSetCurrent(context).result()?;
+        }
+        Ok(Current(device))
+    }
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        // SAFETY: `new` retained it.
+        let _ = unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.0) };
+    }
+}
+
+pub fn free_bytes() -> Outcome<usize> {
+    let (mut free, mut total) = (0, 0);
+    // SAFETY: the results outlive the call.
+    unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total).result()? };
+    Ok(free)
+}
+
+pub fn synchronize() -> Outcome {
+    // SAFETY: it takes no arguments.
+    Ok(unsafe { sys::cuCtxSynchronize() }.result()?)
+}
+
+/// A copy of a slice in device memory.
+pub struct OnDevice<T>(pub *mut T);
+
+impl<T> OnDevice<T> {
+    pub fn new(data: &[T]) -> Outcome<Self> {
+        let mut address = 0;
+        // SAFETY: the new memory has the size of `data`, and the copy ends before this returns.
+        unsafe {
+            sys::cuMemAlloc_v2(&mut address, size_of_val(data)).result()?;
+            let copy = OnDevice(address as *mut T);
+            sys::cuMemcpyHtoDAsync_v2(address, data.as_ptr().cast(), size_of_val(data), ptr::null_mut()).result()?;
+            synchronize().map(|()| copy)
+        }
+    }
+
+    /// `data` is as long as the slice that was copied.
+    pub fn read(&self, data: &mut [T]) -> Outcome {
+        // SAFETY: the driver checks the device range, and the copy ends before this returns.
+        unsafe {
+            sys::cuMemcpyDtoHAsync_v2(data.as_mut_ptr().cast(), self.0 as u64, size_of_val(data), ptr::null_mut())
+        }
+        .result()?;
+        synchronize()
+    }
+}
+
+impl<T> Drop for OnDevice<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated it.
+        let _ = unsafe { sys::cuMemFree_v2(self.0 as u64) };
+    }
+}
+
+/// Keeps a slice page-locked.
+pub struct Pinned(*mut c_void);
+
+impl Pinned {
+    /// # Safety
+    /// The slice outlives the result.
+    pub unsafe fn new<T>(data: &mut [T]) -> Outcome<Pinned> {
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemHostRegister_v2(data.as_mut_ptr().cast(), size_of_val(data), 0).result()? };
+        Ok(Pinned(data.as_mut_ptr().cast()))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: `new` registered it.
+        let _ = unsafe { sys::cuMemHostUnregister(self.0) };
+    }
+}
