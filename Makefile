@@ -32,7 +32,7 @@ TESTS := $(BUILD)/tests
 # For test programs and examples.
 STRICT := -Wall -Wextra -Werror
 USE_BUILD := -I$(INCLUDE) -L$(LIB) -Wl,-rpath,$(abspath $(LIB))
-SCALAPACK_LIBS ?= $(shell scripts/find-scalapack libs)
+SCALAPACK_LIBS ?= $(shell MPICC='$(MPICC)' scripts/find-scalapack libs)
 LAUNCH := scripts/launch
 
 DEMO_RANKS ?= 2

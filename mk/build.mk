@@ -27,7 +27,7 @@ shared: $(SHARED) $(HEADERS)
 
 # Cargo knows what is stale. The copies change only with their content, so nothing else is relinked.
 $(OBJ)/rust.a: FORCE | build-tools
-	scripts/cargo-mpi build --workspace --profile $(PROFILE) $(if $(FEATURES),--features '$(FEATURES)')
+	scripts/cargo-mpi build --workspace --profile $(PROFILE) $(CARGO_FLAGS) $(if $(FEATURES),--features '$(FEATURES)')
 	@mkdir -p $(OBJ) $(BIN)
 	@install -C $(CARGO_OUT)/cogemm $(BIN)/cogemm
 	@install -C -m 644 $(CARGO_OUT)/libcogemm_capi.a $@

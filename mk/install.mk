@@ -35,12 +35,19 @@ test-drop-in: $(DROP_IN_PROGRAMS) | shared test-tools
 test-install: all | test-tools
 	$(RUN_SUITE)/install.sh
 
-# Only the crates that depend on the MPI are compiled again, and without optimisation.
+# These build cogemm again. They reuse the dependencies that `make` compiled, and do not optimise.
+# Cargo leaves its latest build under the plain file names, so the usual one is put back after them.
+UNOPTIMISED = --config profile.$(PROFILE).package.$1.opt-level=0
+RESTORE := scripts/cargo-mpi build --quiet --workspace --profile $(PROFILE) $(if $(FEATURES),--features '$(FEATURES)')
+
 MPICH_MPICC ?= mpicc.mpich
-test-mpich: $(DROP_IN_TESTS)/lifetime | shared test-tools
-	env -u MPICXX -u MPIFC -u MPIEXEC MAKEFLAGS= $(MAKE) MPICC=$(MPICH_MPICC) PROFILE=dev BUILD=$(BUILD)/mpich \
+test-mpich: | shared test-tools
+	env -u MPICXX -u MPIFC -u MPIEXEC MAKEFLAGS= $(MAKE) MPICC=$(MPICH_MPICC) BUILD=$(BUILD)/mpich PROFILE=$(PROFILE) \
+		CARGO_FLAGS='$(call UNOPTIMISED,cogemm) $(call UNOPTIMISED,cogemm-capi)' \
 		$(addprefix $(BUILD)/mpich/tests/dropin/,compare lifetime pdgemm)
+	$(RESTORE)
 	MPICH_MPICC=$(MPICH_MPICC) $(RUN_SUITE)/mpich.sh
 
-test-packaging: | test-tools
-	$(RUN_SUITE)/crate.sh
+test-packaging: | shared test-tools
+	$(RUN_SUITE)/crate.sh --profile $(PROFILE) $(call UNOPTIMISED,cogemm)
+	$(RESTORE)

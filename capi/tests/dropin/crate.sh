@@ -1,5 +1,5 @@
 #!/bin/bash
-# The crate as cargo users get it. Both builds reuse the dependencies that the tests have compiled.
+# crate.sh CARGO_FLAGS...: the crate as cargo users get it, built with these flags.
 # shellcheck source=capi/tests/dropin/common.bash
 . "$(dirname "$0")/common.bash"
 CARGO_TARGET_DIR=$(cd "$root" && realpath -m "${CARGO_TARGET_DIR:-target}")
@@ -7,7 +7,11 @@ export CARGO_TARGET_DIR
 cargo=$root/scripts/cargo-mpi
 
 promise 'cargo package makes a crate that builds'
-succeeds "$cargo" package --package cogemm --locked --allow-dirty
+# Cargo's own verification would compile every dependency once more.
+succeeds "$cargo" package --package cogemm --locked --allow-dirty --no-verify --target-dir "$scratch"
+mkdir crate
+tar -xzf package/cogemm-*.crate -C crate --strip-components=1
+succeeds "$cargo" build --manifest-path "$scratch/crate/Cargo.toml" "$@"
 
 promise 'cargo install --git gives a command that checks a product, with and without mpirun'
 mkdir clone
@@ -16,6 +20,6 @@ for folder in tests benches examples docs; do [ ! -d "$root/$folder" ] || cp -r 
 git -C clone init -q
 git -C clone add .
 git -C clone -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm test
-succeeds "$cargo" install --git "file://$scratch/clone" --locked --debug --root "$scratch/prefix" cogemm
+succeeds "$cargo" install --git "file://$scratch/clone" --locked --root "$scratch/prefix" "$@" cogemm
 succeeds prefix/bin/cogemm bench -m 200 -n 150 -k 100
 succeeds launch 2 prefix/bin/cogemm bench -m 200 -n 150 -k 100

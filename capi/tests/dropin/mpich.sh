@@ -37,5 +37,7 @@ refuses under_mpich 2 LD_PRELOAD="$BUILD/lib/libcogemm.so:$BUILD/lib/libcogemm_p
 prints 'loading: .*built for Open MPI, but the program uses MPICH'
 
 promise 'the build for MPICH names a program that uses Open MPI'
-refuses launch 2 LD_PRELOAD="$mpich/lib/libcogemm_pxgemm.so" "$programs/lifetime" mpi_finalize_ends_what_is_left
+read -r -a scalapack <<<"$SCALAPACK_LIBS"
+succeeds "${MPIFC:-mpif90}" "$root/fortran/pdgemm.f90" -o program "${scalapack[@]}"
+refuses launch 2 LD_PRELOAD="$mpich/lib/libcogemm_pxgemm.so" ./program
 prints 'built for MPICH, but the program uses Open MPI'
