@@ -59,7 +59,8 @@ impl Rates {
 
     /// No nest makes a load faster than this.
     pub fn floor(&self, load: &Load) -> f64 {
-        self.brick(load.extent) + load.words([1.0; 3]) * self.wire + load.peers * PEER
+        let packed: f64 = load.flows.iter().map(|flow| flow.served).sum();
+        self.brick(load.extent) + load.words([1.0; 3]) * self.wire + packed * self.copy + load.peers * PEER
     }
 
     /// The time of a load under a nest, and the elements that its busiest rank sends or receives.

@@ -22,7 +22,7 @@ pub(super) const SEARCH_LIMIT: f64 = 2.5e-3;
 /// How many grids are tried, besides those that keep an operand still.
 const GRIDS: usize = 8;
 
-/// With a `limit` of zero, the first shape that fits is taken.
+/// `limit` caps the seconds spent. With zero, only the first shape is tried.
 pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result<Plan> {
     let lineups = Lineups::new(problem, planner.ranks);
     let rates = planner.rates(problem.kind);
@@ -59,29 +59,31 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
 
     let expected =
         grids.iter().map(|grid| grid.0).chain(still.iter().map(|shape| shape.0)).fold(f64::INFINITY, f64::min);
-    let mut allowance = (expected * SEARCH_SHARE).min(limit);
+    // The search's own cost is modelled, not timed, because all ranks must stop at the same place.
+    let allowance = (expected * SEARCH_SHARE).min(limit);
+    let per_shape = 2e-6 + 0.2e-6 * planner.ranks.min(64) as f64 + 10e-9 * planner.ranks as f64;
     let overlaps = Overlaps::new(problem);
-    let mut tried: Vec<Shape> = Vec::new();
-    let mut found: Vec<(Choice, Division, [bool; 3])> = Vec::new();
-    let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
+    let mut weighed: Vec<(f64, Division, Load)> = Vec::new();
     for shape in candidates(problem, &still, &grids) {
-        if allowance <= 0.0 && !found.is_empty() {
+        if weighed.iter().all(|(_, division, _)| division.shape != shape) {
+            let division = Division::new(problem, shape, &lineups);
+            let load = Load::new(&division, &overlaps, &rates, planner.ranks);
+            weighed.push((rates.floor(&load), division, load));
+        }
+        if weighed.len() as f64 * per_shape > 0.7 * allowance {
             break;
         }
-        if tried.contains(&shape) {
-            continue;
-        }
-        tried.push(shape);
-        let division = Division::new(problem, shape, &lineups);
-        let load = Load::new(&division, &overlaps, &rates, planner.ranks);
-        // The search's own cost is modelled, not timed, because all ranks must stop at the same place.
-        allowance -= 2e-6 + 0.4e-6 * planner.ranks.min(64) as f64 + 10e-9 * planner.ranks as f64;
-        if rates.floor(&load) > fastest * NEAR_TIE {
-            continue;
+    }
+    weighed.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+    let mut found: Vec<(Choice, Division, [bool; 3])> = Vec::new();
+    let (mut fastest, mut least, mut spent) = (f64::INFINITY, usize::MAX, 0.0);
+    for (floor, division, load) in weighed {
+        if floor > fastest * NEAR_TIE || spent > 0.5 * allowance && !found.is_empty() {
+            break;
         }
         let tally = nest::choose(planner, &division, &load);
-        allowance -= 80e-9 * tally.tried as f64;
-        least = least.min(tally.least);
+        (least, spent) = (least.min(tally.least), spent + 80e-9 * tally.tried as f64);
         if let Some(choice) = tally.best {
             fastest = fastest.min(choice.seconds);
             found.push((choice, division, load.flows.map(|flow| flow.staged)));
@@ -90,7 +92,7 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
     found.retain(|(choice, ..)| choice.seconds <= fastest * NEAR_TIE);
     // Of near-ties, take the fastest among those that move about the fewest bytes.
     let fewest = found.iter().map(|(choice, ..)| choice.words).fold(f64::INFINITY, f64::min);
-    found.retain(|(choice, ..)| choice.words <= fewest * 1.15);
+    found.retain(|(choice, ..)| choice.words <= fewest * 1.04);
     match (found.into_iter().min_by(|a, b| a.0.seconds.total_cmp(&b.0.seconds)), planner.device) {
         (Some((choice, division, staged)), _) => Ok(Plan::new(planner, division, staged, choice.nest)),
         (None, Some(device)) if least == usize::MAX => {
