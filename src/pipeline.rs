@@ -16,6 +16,9 @@ use crate::stats::{Meter, Phase};
 use crate::transport::Transport;
 use crate::view::{Array, Location, View};
 
+/// MPI libraries send this many bytes without a handshake. A few such messages arrive sooner than one longer one.
+const EAGER: usize = 4000;
+
 /// The arguments of a product or, with B the same as A, of a redistribution.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call<'a> {
@@ -126,8 +129,9 @@ impl Run<'_> {
     unsafe fn transfer(&mut self, message: Message, base: *mut u8, send: bool) {
         self.on.meter.enter(Some(Phase::Waiting));
         let mut done = 0;
+        let limit = if message.bytes <= 3 * EAGER { EAGER.min(self.on.message_limit) } else { self.on.message_limit };
         while done < message.bytes {
-            let bytes = (message.bytes - done).min(self.on.message_limit);
+            let bytes = (message.bytes - done).min(limit);
             let (data, stats) = (base.wrapping_add(message.offset + done), &mut self.on.meter.stats);
             if send {
                 let (data, bytes) = if self.outcome.is_ok() { (data, bytes) } else { (self.on.workspace, 0) };

@@ -68,6 +68,9 @@ pub struct Options {
     pub scalapack_below: Option<usize>,
     /// The most bytes in a message, and the largest count in a BLAS call. By default, and at most, 2³¹ − 1.
     pub count_limit: Option<usize>,
+    /// Whether ranks of one node count on messages being memory copies. With `Some(false)`, they plan and
+    /// poll as if a network lay between them. Data moves in MPI messages either way.
+    pub shared_memory: Option<bool>,
 }
 
 const PREFIX: &str = "COGEMM_";
@@ -104,8 +107,7 @@ const SETTINGS: [(&str, Setter); 15] = [
         count(text, 0..=i32::MAX as usize).map(|size| options.scalapack_below = Some(size).filter(|&size| size > 0))
     }),
     ("COUNT_LIMIT", |options, text| count(text, 1..=i32::MAX as usize).map(|limit| options.count_limit = Some(limit))),
-    // All data moves in MPI messages, which is what "off" asks for.
-    ("SHARED_MEMORY", |_, text| switch(text).map(drop)),
+    ("SHARED_MEMORY", |options, text| switch(text).map(|on| options.shared_memory = Some(on))),
 ];
 
 fn device(text: &str) -> Result<Device, String> {

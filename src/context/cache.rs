@@ -29,7 +29,11 @@ impl Cache {
     }
 
     pub fn get(&mut self, key: &Key) -> Option<Rc<Schedule>> {
-        self.entries.get(key).cloned()
+        // Loops repeat one call, and comparing a key is cheaper than hashing it.
+        match self.entries.peek_mru() {
+            Some((newest, schedule)) if newest == key => Some(schedule.clone()),
+            _ => self.entries.get(key).cloned(),
+        }
     }
 
     /// The key is not in the cache. The newest entry always stays, however large.

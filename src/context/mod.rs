@@ -120,8 +120,9 @@ impl Context {
             Ok((options, cpu, Pool::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed })?))
         });
         transport.agree(local.as_ref().map(drop).map_err(Error::clone))?;
-        let (mut options, cpu, pool) = local?;
+        let (mut options, mut cpu, pool) = local?;
         let planner = agree_on_settings(&mut *transport, &mut options)?;
+        cpu.over_network = !planner.one_node;
         if rank == 0 {
             static WARNED: std::sync::Once = std::sync::Once::new();
             WARNED.call_once(|| {
@@ -230,7 +231,8 @@ fn agree_on_settings(transport: &mut dyn Transport, options: &mut Options) -> Re
     let switches = [options.verify, options.check_arguments, options.summary, options.log].map(u64::from);
     let limits = [options.max_memory, options.threads, options.count_limit, Some(options.scalapack_below.unwrap_or(0))]
         .map(least);
-    let mut values = [switches, limits, [recipe, !recipe, 0, 0]];
+    let apart = options.shared_memory == Some(false) || transport.node().1 < transport.ranks();
+    let mut values = [switches, limits, [recipe, !recipe, apart.into(), 0]];
     transport.max(values.as_flattened_mut())?;
     [options.verify, options.check_arguments, options.summary, options.log] = values[0].map(|on| on != 0);
     let [budget, threads, count_limit, scalapack_below] = values[1].map(|limit| !limit as usize);
@@ -239,7 +241,11 @@ fn agree_on_settings(transport: &mut dyn Transport, options: &mut Options) -> Re
     if values[2][0] != !values[2][1] {
         return Err(Error::setting("COGEMM_PLAN", "it is not the same on all ranks"));
     }
-    Ok(Planner { recipe: options.plan, ..Planner::new(transport.ranks()).max_memory(budget).threads(threads) })
+    Ok(Planner {
+        recipe: options.plan,
+        one_node: values[2][2] == 0,
+        ..Planner::new(transport.ranks()).max_memory(budget).threads(threads)
+    })
 }
 
 /// A hash that is the same in every process of one build.

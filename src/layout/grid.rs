@@ -149,18 +149,21 @@ pub struct Cyclic {
 
 impl Cyclic {
     /// `len` indices in blocks of `block`, starting on grid row or column 0.
+    #[inline]
     pub fn new(len: usize, block: usize) -> Cyclic {
         Cyclic { len, first: block, block, source: Some(0) }
     }
 
     /// Gives the first block a size of its own.
     #[must_use]
+    #[inline]
     pub fn first(self, first: usize) -> Cyclic {
         Cyclic { first, ..self }
     }
 
     /// Puts the first block on another grid row or column.
     #[must_use]
+    #[inline]
     pub fn source(self, source: usize) -> Cyclic {
         Cyclic { source: Some(source), ..self }
     }

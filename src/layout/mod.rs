@@ -115,6 +115,9 @@ impl Layout {
                 return Err(Error::argument(SIDES[side], format!("{range:?} is not a range within 0..{len}")));
             }
         }
+        if (rows.len(), cols.len()) == self.shape() {
+            return Ok(self.clone());
+        }
         let cut =
             |axis: &Axis, range: Range<usize>| if range.is_empty() { (Axis::whole(0), 0) } else { axis.sub(range) };
         let ((rows, top), (cols, left)) = (cut(&self.axes[0], rows), cut(&self.axes[1], cols));

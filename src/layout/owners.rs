@@ -61,7 +61,8 @@ impl Layout {
             _ if self.axes.iter().any(|axis| axis.len() == 0) => SmallVec::new(),
             Owners::Table(table) => table.places(rank).iter().map(|place| [place / cols, place % cols]).collect(),
             Owners::Grid { .. } => {
-                self.home(rank).filter(|&[row, col]| row < self.axes[0].classes() && col < cols).into_iter().collect()
+                let home = self.home(rank).filter(|&[row, col]| row < self.axes[0].classes() && col < cols);
+                home.map_or_else(SmallVec::new, |cell| SmallVec::from_buf([cell]))
             }
         }
     }

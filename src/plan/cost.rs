@@ -14,6 +14,8 @@ const COPY_RATE: f64 = 8e9;
 const WIRE_RATE: f64 = 2.5e9;
 /// Bytes per second of the first and last transfers, which nothing hides. Slow links weigh in here.
 const EXPOSED_RATE: f64 = 1e9;
+/// The same between ranks of one node, where a message is one copy.
+const EXPOSED_RATE_ON_NODE: f64 = 5e9;
 /// Seconds per byte of workspace, for page faults and cache misses.
 const WORKSPACE_COST: f64 = 0.1e-9;
 /// The depth of product after which a BLAS updates C in any case.
@@ -50,6 +52,10 @@ impl Rates {
             exposed: bytes / EXPOSED_RATE,
             step: STEP * threads,
         }
+    }
+
+    pub fn on_one_node(self) -> Rates {
+        Rates { exposed: self.exposed * EXPOSED_RATE / EXPOSED_RATE_ON_NODE, ..self }
     }
 
     /// The time of a brick that is multiplied in one call.

@@ -28,9 +28,9 @@ use placement::Placement;
 pub use problem::Problem;
 pub(crate) use problem::{DIMS, Dim, K, Operand};
 pub(crate) use split::Split;
-pub(crate) use strategy::{MAX_DEPTH, Nest};
 pub use strategy::Recipe;
 use strategy::{Forced, Strategy};
+pub(crate) use strategy::{MAX_DEPTH, Nest};
 pub use traffic::Traffic;
 
 use crate::error::{Error, Result};
@@ -52,6 +52,8 @@ pub struct Planner {
     pub(crate) ranks: usize,
     pub(crate) budget: usize,
     pub(crate) threads: usize,
+    /// All ranks share one node's memory.
+    pub(crate) one_node: bool,
     pub(crate) device: Option<usize>,
     pub(crate) recipe: Option<Recipe>,
 }
@@ -59,7 +61,7 @@ pub struct Planner {
 impl Planner {
     /// `ranks` ranks with one core each and no limit on memory.
     pub fn new(ranks: usize) -> Planner {
-        Planner { ranks, budget: isize::MAX as usize, threads: 1, device: None, recipe: None }
+        Planner { ranks, budget: isize::MAX as usize, threads: 1, one_node: false, device: None, recipe: None }
     }
 
     /// Limits each rank's workspace.
@@ -118,6 +120,7 @@ impl Planner {
 
     fn rates(&self, kind: Kind) -> Rates {
         let cpu = Rates::cpu(kind, self.threads);
+        let cpu = if self.one_node { cpu.on_one_node() } else { cpu };
         if self.device.is_some() { offload::rates(kind, cpu) } else { cpu }
     }
 

@@ -105,12 +105,16 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
     }
 }
 
-/// The operand to sort an axis by when nothing else decides: the one with more owners along it,
-/// or else the one whose pieces then land as whole columns.
-fn natural_order(problem: &Problem, dim: Dim) -> Operand {
+/// The operand to sort an axis by when nothing else decides. Sorting scrambles the other operand, so the
+/// larger face keeps its order if it has one owner along the axis. Otherwise it is the operand with
+/// more owners, or else the one whose pieces then land as whole columns.
+fn natural_order(problem: &Problem, dim: Dim, brick: [f64; 3]) -> Operand {
     let [first, second] = Operand::having(dim);
-    let merit = |operand: Operand| (problem.axis(operand, dim).classes(), problem.side(operand, dim));
-    if merit(second) > merit(first) { second } else { first }
+    let merit = |operand: Operand, other: Operand| {
+        let classes = problem.axis(operand, dim).classes();
+        (classes == 1 && brick[other.across()] > brick[operand.across()], classes, problem.side(operand, dim))
+    };
+    if merit(second, first) > merit(first, second) { second } else { first }
 }
 
 /// The shape that leaves an operand where it is, with a closed-form estimate of its time.
@@ -120,12 +124,12 @@ fn stationary(problem: &Problem, operand: Operand, rates: &Rates) -> Option<(f64
     }
     let (across, [rows, cols]) = (operand.across(), problem.dims(operand));
     let mut shape = Shape { grid: [1; 3], order: [operand; 3], aligned: [true; 3], nesting: [rows, cols, across] };
-    shape.order[across] = natural_order(problem, across);
     let mut extent = problem.sizes().map(|size| size as f64);
     for dim in [rows, cols] {
         let axis = problem.axis(operand, dim);
         (shape.grid[dim], extent[dim]) = (axis.classes(), axis.longest_class() as f64);
     }
+    shape.order[across] = natural_order(problem, across, extent);
     let mut seconds = rates.brick(extent);
     for (shared, spread) in [(rows, cols), (cols, rows)] {
         let other = Operand::lacking(spread);
@@ -189,7 +193,7 @@ fn candidates<'a>(
             (anchors[variant / 2 % 3], [variant % 2, variant / 6 % 2, variant / 12].map(|bit| bit == 1));
         let (across, [first, second]) = (anchor.across(), problem.dims(anchor));
         let mut order = [anchor; 3];
-        order[across] = natural_order(problem, across);
+        order[across] = natural_order(problem, across, DIMS.map(|dim| sizes[dim] as f64 / grid[dim] as f64));
         if other {
             order[across] = swapped(across, order[across]);
         }

@@ -31,6 +31,8 @@ pub(crate) struct Cpu {
     pool: Option<ThreadPool>,
     /// No size or leading dimension above this reaches the BLAS.
     count_limit: usize,
+    /// Transfers advance only a little at each poll.
+    pub over_network: bool,
 }
 
 impl Cpu {
@@ -40,7 +42,7 @@ impl Cpu {
             Kernel::Blas => Some(Blas::any()?),
             Kernel::Builtin => None,
         };
-        Ok(Cpu { blas, threads, pool: None, count_limit })
+        Ok(Cpu { blas, threads, pool: None, count_limit, over_network: true })
     }
 
     /// The kernel in use, for people.
@@ -104,7 +106,7 @@ impl Backend for Cpu {
             usize::from(gemm.sizes[1] > gemm.sizes[0])
         };
         let wanted = if job.overlapped { (flops(gemm) / (SLICE_FLOPS * self.threads as f64)) as usize } else { 1 };
-        let slices = wanted.min(gemm.sizes[dim] / NARROWEST_SLICE);
+        let slices = if self.over_network { wanted.min(gemm.sizes[dim] / NARROWEST_SLICE) } else { 1 };
         if wanted >= 1 && job.overlapped {
             poll();
         }
