@@ -80,6 +80,7 @@ impl Run<'_> {
                     if !self.on.transport.wait(group) && self.outcome.is_ok() {
                         self.outcome = Err(Error::PeerFailed);
                     }
+                    self.on.meter.landed(group);
                 }
                 _ if self.outcome.is_err() => {}
                 Step::Multiply(ref multiply) => self.outcome = self.multiply(multiply),
@@ -128,6 +129,7 @@ impl Run<'_> {
 
     unsafe fn transfer(&mut self, message: Message, base: *mut u8, send: bool) {
         self.on.meter.enter(Some(Phase::Waiting));
+        self.on.meter.posted(message.group);
         let mut done = 0;
         let limit = if message.bytes <= 3 * EAGER { EAGER.min(self.on.message_limit) } else { self.on.message_limit };
         while done < message.bytes {

@@ -196,7 +196,9 @@ impl Context {
     /// Collective: ends the context, as dropping it does, and reports a summary or trace that could not be written.
     /// After `MPI_Finalize` it frees the memory and makes no MPI call.
     pub fn finalize(mut self) -> Result<()> {
-        self.end()
+        let outcome = self.end();
+        crate::observe::report();
+        outcome
     }
 
     fn end(&mut self) -> Result<()> {

@@ -8,6 +8,9 @@ use std::ptr::NonNull;
 /// to allocate, so the ranks need not agree that they succeeded.
 pub(crate) const RESERVE: usize = 4 << 20;
 
+/// Less than any mapping.
+const SMALL_PAGES: usize = 256 << 10;
+
 struct Mapping {
     start: NonNull<u8>,
     bytes: usize,
@@ -18,13 +21,17 @@ impl Mapping {
         let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping touches no existing memory.
         let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0) };
-        NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).map(|start| Mapping { start, bytes })
+        let mut mapping = Mapping { start: NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)?, bytes };
+        // Small calls stay within the first small pages, so they do not pay for a huge one.
+        #[cfg(target_os = "linux")]
+        mapping.advise(SMALL_PAGES, libc::MADV_HUGEPAGE);
+        Some(mapping)
     }
 
-    /// `advice` may discard the contents.
-    fn advise(&mut self, advice: libc::c_int) {
-        // SAFETY: the range is this mapping, which nothing uses between calls.
-        unsafe { libc::madvise(self.start.as_ptr().cast(), self.bytes, advice) };
+    /// Applies to the bytes from `start` on, and may discard their contents.
+    fn advise(&mut self, start: usize, advice: libc::c_int) {
+        // SAFETY: the range lies within this mapping, which nothing uses between calls.
+        unsafe { libc::madvise(self.start.as_ptr().add(start).cast(), self.bytes - start, advice) };
     }
 }
 
@@ -54,10 +61,7 @@ impl Pool {
         if bytes > RESERVE && self.large.as_ref().is_none_or(|large| large.bytes < bytes) {
             // The old memory goes first, so the two are never held together.
             self.release();
-            let mut large = Mapping::new(bytes)?;
-            #[cfg(target_os = "linux")]
-            large.advise(libc::MADV_HUGEPAGE);
-            self.large = Some(large);
+            self.large = Some(Mapping::new(bytes)?);
             self.allocations += 1;
         }
         if self.large.is_none() {
@@ -73,7 +77,7 @@ impl Pool {
     pub fn release(&mut self) {
         self.large = None;
         if std::mem::take(&mut self.reserve_used) > 0 {
-            self.reserve.advise(libc::MADV_DONTNEED);
+            self.reserve.advise(0, libc::MADV_DONTNEED);
         }
     }
 }

@@ -222,6 +222,11 @@ impl Plan {
         self.workspace
     }
 
+    /// The fewest bytes of A, B and C that some rank must touch, however the product is split evenly.
+    pub fn bound_bytes(&self) -> f64 {
+        bounds::words_touched(self.problem.sizes(), self.ranks) * self.problem.kind.bytes() as f64
+    }
+
     /// The elements of A, B and C that the largest brick touches, over the least that any split of
     /// this product allows. The caller's layouts or a tight budget can put 1 out of reach.
     pub fn ratio_to_bound(&self) -> f64 {

@@ -13,10 +13,16 @@ use crate::pack::Numbering;
 use crate::plan::K;
 use crate::plan::Operand::C;
 
+/// A C of this size is still in cache when GEMM comes to it.
+const CACHED_ELEMENTS: usize = 1 << 14;
+
 impl Product {
-    /// Whether an element of C gets several terms, so that beta is applied before any of them.
+    /// Whether beta is applied before any term. It must be if an element of C gets several. And a small
+    /// product that has to wait for its inputs gets this pass done meanwhile, for nothing.
     pub(super) fn is_prescaled(&self) -> bool {
-        self.plan.grid()[K] > 1 && !self.plan.strategy.staged[C]
+        let (plan, [m, n, _]) = (&*self.plan, self.plan.brick());
+        let waits = plan.steps() == 1 && plan.lag == 0 && plan.buffers[..2].iter().any(|buffers| buffers.lanes > 0);
+        plan.grid()[K] > 1 && !plan.strategy.staged[C] || waits && m.saturating_mul(n) <= CACHED_ELEMENTS
     }
 
     /// How a term meets the caller's C.

@@ -16,6 +16,11 @@ pub(crate) trait Transport {
     /// This rank's number among the ranks of its node, and how many those are.
     fn node(&self) -> (usize, usize);
 
+    /// This process's rank in `MPI_COMM_WORLD`; `None` for threads.
+    fn world_rank(&self) -> Option<usize> {
+        None
+    }
+
     /// Fails if messages can no longer be sent.
     fn check_alive(&self) -> Result<()> {
         Ok(())

@@ -136,6 +136,11 @@ impl Transport for Mpi {
         self.node
     }
 
+    fn world_rank(&self) -> Option<usize> {
+        // SAFETY: the world is live while MPI runs.
+        check_not_ended().ok().map(|()| unsafe { rank_and_size(ffi::RSMPI_COMM_WORLD) }.0)
+    }
+
     fn check_alive(&self) -> Result<()> {
         check_not_ended()
     }
