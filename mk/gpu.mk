@@ -21,14 +21,15 @@ $(STAND_IN)/libcublas.so: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
 
 # Without MPI, so that it runs wherever there is a driver and cuBLAS.
 gpu-check:
-	$(CARGO) build --profile $(PROFILE) --example gpu-check --no-default-features --features 'cuda $(filter cublas-link,$(FEATURES))'
+	$(CARGO) build --profile $(PROFILE) --example gpu-check --no-default-features \
+		--features 'cuda $(filter cublas-link,$(FEATURES))'
 	install -D -s $(CARGO_OUT)/examples/gpu-check $(BIN)/gpu-check
 
 GPU_TESTS := $(TESTS)/cuda
 
 test: test-gpu test-cublas-link
 
-test-gpu: $(addprefix $(GPU_TESTS)/,on_device release pdgemm)
+test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm)
 	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
 
 # `cargo test` covers cuBLAS loaded at run time. This links it, and covers gpu-check itself.
@@ -39,7 +40,7 @@ test-cublas-link: cuda-stand-in | test-tools
 	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
 	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1' $(LINKED_CHECK) 300
 
-$(GPU_TESTS)/on_device: tests/cuda-mpi/on_device.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
+$(GPU_TESTS)/%: tests/cuda-mpi/%.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
 	@mkdir -p $(@D)
 	$(MPICC) -std=c99 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcuda
 

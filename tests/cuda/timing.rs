@@ -75,6 +75,7 @@ fn a_large_product_from_pinned_memory_keeps_the_gpu_busy() {
 }
 
 #[test]
-fn a_slow_link_shows_on_the_simulated_clock() {
+fn a_slow_link_or_host_shows_on_the_simulated_clock() {
+    assert!(busy_share("staging=10e9", "", false) < 0.5);
     assert!(busy_share("link=5e9", "", true) < 0.5);
 }
