@@ -14,7 +14,7 @@ typedef struct Event {
     struct Event *next;
     Device *device;
     Mark mark; /* without a stream until it is recorded, which counts as complete */
-    bool refused;
+    bool refused, timed;
 } Event;
 
 /* Simulated time between two looks at an unfinished event. */
@@ -174,10 +174,10 @@ EXPORT int cuStreamWaitEvent(Stream *handle, Event *event, unsigned flags) {
 }
 
 EXPORT int cuEventCreate(Event **handle, unsigned flags) {
-    (void)flags;
+    enum { DISABLE_TIMING = 2 };
     ENTER(NEEDS_CONTEXT | ALLOCATES);
     Event *event = malloc(sizeof *event);
-    *event = (Event){.next = events, .device = current};
+    *event = (Event){.next = events, .device = current, .timed = !(flags & DISABLE_TIMING)};
     *handle = events = event;
     counters.events++, current->objects++;
     return OK;
@@ -198,6 +198,7 @@ EXPORT int cuEventRecord(Event *event, Stream *handle) {
     Stream *stream = stand_in_stream(handle);
     if (!stream || !link_to(event)) return INVALID_HANDLE;
     event->mark = end_of(stream);
+    event->mark.time = fmax(event->mark.time, host_time);
     event->refused = false;
     return OK;
 }
@@ -206,6 +207,18 @@ EXPORT int cuEventSynchronize(Event *event) {
     ENTER(NEEDS_CONTEXT);
     if (!link_to(event)) return INVALID_HANDLE;
     if (!dropped(ROLE_HOST, event->mark)) reach(event->mark);
+    return OK;
+}
+
+EXPORT int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+    ENTER(NEEDS_CONTEXT);
+    const Event *both[] = {start, end};
+    for (int i = 0; i < 2; i++) {
+        if (!link_to(both[i])) return INVALID_HANDLE;
+        if (!both[i]->timed || !both[i]->mark.stream) return stand_in_violation(INVALID_HANDLE, "an event has no time");
+        if (both[i]->mark.stream->done < both[i]->mark.count) return NOT_READY;
+    }
+    *milliseconds = (float)(1e3 * (end->mark.time - start->mark.time));
     return OK;
 }
 

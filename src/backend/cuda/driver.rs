@@ -64,7 +64,8 @@ const SYMBOLS: &str = "cuInit cuGetErrorString cuDeviceGetCount cuDeviceGet cuDe
     cuDeviceGetAttribute cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuCtxGetCurrent cuCtxSetCurrent \
     cuCtxGetDevice cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemHostAlloc cuMemFreeHost cuPointerGetAttributes \
     cuMemcpy2DAsync_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuStreamCreate cuStreamDestroy_v2 \
-    cuStreamSynchronize cuStreamWaitEvent cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery";
+    cuStreamSynchronize cuStreamWaitEvent cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery \
+    cuEventElapsedTime";
 
 fn load() -> Outcome {
     // SAFETY: loading the driver runs only its own initialisers, and no symbol is called here.

@@ -11,10 +11,12 @@ use num_complex::Complex64;
 
 use super::driver::{Device, Outcome};
 use super::memory::{Buffer, Residence, residence};
+use super::stopwatch::{Started, Stopwatch};
 use super::stream::{Direction, Event, Patch, Stream};
 use crate::index::Span;
 use crate::pack::{Move, Numbering};
 use crate::scalar::Kind;
+use crate::stats;
 
 /// Chunks in each direction.
 const CHUNKS: usize = 4;
@@ -106,6 +108,8 @@ pub(super) struct Link {
     next_down: usize,
     waiting: VecDeque<Waiting>,
     flying: VecDeque<Flying>,
+    pub stopwatch: Stopwatch,
+    downloading: Started,
 }
 
 impl Link {
@@ -122,6 +126,8 @@ impl Link {
             next_down: 0,
             waiting: VecDeque::with_capacity(C_SLOTS),
             flying: VecDeque::with_capacity(CHUNKS),
+            stopwatch: Stopwatch::default(),
+            downloading: Started::default(),
         })
     }
 
@@ -225,6 +231,7 @@ impl Link {
                 piece(host.shape, capacity, next_piece).expect("a tile waits only while it has pieces");
             if next_piece == 0 {
                 self.down.wait(&self.filled[slot])?;
+                self.downloading = self.stopwatch.start(stats::Stream::Download, &self.down)?;
             }
             let chunk = CHUNKS + self.next_down;
             self.next_down = (self.next_down + 1) % CHUNKS;
@@ -240,6 +247,7 @@ impl Link {
             if piece(host.shape, capacity, next_piece + 1).is_some() {
                 self.waiting[0].next_piece += 1;
             } else {
+                self.stopwatch.stop(self.downloading, &self.down)?;
                 self.emptied[slot].record(&self.down)?;
                 self.waiting.pop_front();
             }

@@ -11,6 +11,7 @@ mod memory;
 mod queue;
 mod resident;
 mod session;
+mod stopwatch;
 mod stream;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use super::cpu::Cpu;
 use crate::error::{Error, Result};
 use crate::plan::{Operand, Plan, offload};
 use crate::scalar::Kind;
+use crate::stats::Meter;
 use crate::view::{Location, View};
 
 /// A ring that cannot be had is halved, down to this size.
@@ -186,8 +188,11 @@ impl Gpu {
     }
 
     /// Starts a call for which the ring, and the tiles if it multiplies, have been reserved.
-    pub fn begin(&mut self, views: &[&View]) -> Outcome<Bound> {
+    pub fn begin(&mut self, views: &[&View], traced: bool) -> Outcome<Bound> {
         let bound = self.device.bind()?;
+        if traced {
+            self.queue.link.stopwatch.switch_on(&self.device, &self.queue.side)?;
+        }
         for view in views.iter().filter(|view| !view.arrays.is_empty()) {
             if let Location::Device(stream) = view.location {
                 // SAFETY: whoever marked the view answers for its stream.
@@ -200,6 +205,12 @@ impl Gpu {
     /// The back end of the call that has begun.
     pub fn session<'a>(&'a mut self, cpu: &'a mut Cpu, bound: Bound) -> Session<'a> {
         Session::new(&mut self.queue, cpu, bound)
+    }
+
+    /// Ends the timing of a call, and adds it to the timeline of `meter`.
+    pub fn end_timing(&mut self, meter: Option<&mut Meter>) -> Outcome {
+        let _bound = self.device.bind()?;
+        self.queue.link.stopwatch.report(meter)
     }
 }
 

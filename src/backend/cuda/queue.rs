@@ -17,6 +17,7 @@ use super::link::{Download, Host, Link};
 use super::stream::{Event, Mark, Patch, Stream, Timeline};
 use crate::backend::{Gemm, Job, Memory};
 use crate::plan::{K, Nest, Operand, offload};
+use crate::stats;
 use crate::view::{Array, Location};
 
 /// No schedule releases inputs this many steps late; older records are merged.
@@ -133,8 +134,10 @@ impl Queue {
             gemm.arrays[2] = summed.insert(self.slot(&gemm, 2, self.sum.0, tiles[2])).array;
         }
 
+        let started = self.link.stopwatch.start(stats::Stream::Compute, &self.compute)?;
         // SAFETY: each array is now the caller's device memory or a slot that the events protect.
         unsafe { self.blas.gemm(&gemm)? };
+        self.link.stopwatch.stop(started, &self.compute)?;
         let product = *self.last_product.insert(self.products.mark(&self.compute)?);
         for (cache, index) in self.caches.iter_mut().zip(inputs) {
             index.inspect(|&index| cache.note_reader(index, product));
@@ -167,8 +170,10 @@ impl Queue {
             (indices[x], gemm.arrays[x]) = (Some(index), slot.array);
             if let Lookup::Missing(last_reader) = lookup {
                 last_reader.map_or(Ok(()), |product| self.link.up.wait(self.products.event(product)))?;
+                let started = self.link.stopwatch.start(stats::Stream::Upload, &self.link.up)?;
                 // SAFETY: the job's tile is valid, and the slot's last reader comes first.
                 let direct = unsafe { self.link.upload(gemm.kind, tiles[x], slot, host)? };
+                self.link.stopwatch.stop(started, &self.link.up)?;
                 reads_workspace |= direct && job.memory[x] == Memory::Workspace;
                 uploaded = true;
             }

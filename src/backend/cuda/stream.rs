@@ -3,10 +3,11 @@
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUmemorytype, CUresult};
 
-use super::driver::{Device, Outcome, check, cu};
+use super::driver::{Device, Fault, Outcome, check, cu};
 use crate::view::Array;
 
 /// A column-major array with its extent.
@@ -140,9 +141,18 @@ unsafe impl Send for Event {}
 
 impl Event {
     pub fn new(device: &Arc<Device>) -> Outcome<Self> {
+        Self::with_flags(device, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// An event that also notes when it is passed.
+    pub fn timed(device: &Arc<Device>) -> Outcome<Self> {
+        Self::with_flags(device, sys::CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    fn with_flags(device: &Arc<Device>, flags: sys::CUevent_flags) -> Outcome<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: `raw` outlives the call.
-        unsafe { cu!(cuEventCreate(&mut raw, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))? };
+        unsafe { cu!(cuEventCreate(&mut raw, flags as u32))? };
         Ok(Self { device: device.clone(), raw })
     }
 
@@ -156,6 +166,19 @@ impl Event {
     pub unsafe fn record_foreign(&self, stream: *mut c_void) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe { cu!(cuEventRecord(self.raw, stream.cast())) }
+    }
+
+    /// Both events are timed, and have passed.
+    pub fn since(&self, earlier: &Event) -> Outcome<Duration> {
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+        let mut milliseconds = 0.0;
+        // SAFETY: that is the function's type. cudarc binds only a newer version, which CUDA 12.0 lacks.
+        unsafe {
+            let elapsed =
+                sys::culib().get::<Elapsed>(b"cuEventElapsedTime").map_err(|error| Fault::new(error.to_string()))?;
+            check("cuEventElapsedTime", elapsed(&mut milliseconds, earlier.raw, self.raw))?;
+        }
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 
     pub fn passed(&self) -> Outcome<bool> {

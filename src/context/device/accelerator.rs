@@ -192,10 +192,14 @@ impl Accelerator {
         let Some((gpu, views)) = self.gpu.as_mut().zip(on_gpu).filter(|_| ready.is_ok()) else {
             return body(cpu, meter, ready);
         };
-        let outcome = match gpu.begin(views) {
+        let mut outcome = match gpu.begin(views, meter.is_tracing()) {
             Ok(bound) => body(&mut gpu.session(cpu, bound), meter, ready),
             Err(fault) => body(cpu, meter, Err(fault.into())),
         };
+        if meter.is_tracing() {
+            let timed = gpu.end_timing(outcome.is_ok().then_some(meter));
+            outcome = outcome.and(timed.map_err(Error::from));
+        }
         if matches!(outcome, Err(Error::Device(_))) {
             // Whatever state the fault left, the next call starts afresh.
             self.release();
