@@ -51,7 +51,7 @@ include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 demo: all
 	LAUNCH_SECONDS=600 $(LAUNCH) $(DEMO_RANKS) $(BIN)/cogemm bench -m $(DEMO_SIZE) -n $(DEMO_SIZE) -k $(DEMO_SIZE)
 
-test: test-rust
+test: test-tools test-rust
 	@echo "All tests passed."
 
 test-rust: all | test-tools

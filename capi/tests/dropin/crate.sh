@@ -20,6 +20,6 @@ for folder in tests benches examples docs; do [ ! -d "$root/$folder" ] || cp -r 
 git -C clone init -q
 git -C clone add .
 git -C clone -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm test
-succeeds "$cargo" install --git "file://$scratch/clone" --locked --root "$scratch/prefix" "$@" cogemm
+succeeds "$cargo" install --git "file://$scratch/clone" --locked --root "$scratch/prefix" "$@"
 succeeds prefix/bin/cogemm bench -m 200 -n 150 -k 100
 succeeds launch 2 prefix/bin/cogemm bench -m 200 -n 150 -k 100
