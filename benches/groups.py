@@ -41,7 +41,7 @@ class Group:
 
 
 def all_groups(ranks: int) -> list[Group]:
-    """The sizes suit a few cores: with four libraries on two, all groups take about six minutes."""
+    """The sizes suit a few cores: a large case takes each library well under a second on two."""
     rows = max(r for r in range(1, math.isqrt(ranks) + 1) if ranks % r == 0)
     wide, tall = f"grid={rows}x{ranks // rows}", f"grid={ranks // rows}x{rows}"
     other_grid = f"cgrid={ranks}x1"

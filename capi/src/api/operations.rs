@@ -53,7 +53,7 @@ impl Product {
     /// The three matrices describe this rank's memory truly for `'v`.
     unsafe fn views<'v, T: Scalar>(
         &self,
-        rank: usize,
+        context: &Context,
         alpha: T,
     ) -> Result<(MatRef<'v, T>, MatRef<'v, T>, MatMut<'v, T>)> {
         let (op_a, op_b) = (args::op("transa", self.trans[0])?, args::op("transb", self.trans[1])?);
@@ -61,9 +61,9 @@ impl Product {
         // SAFETY: the caller's promise.
         let (a, b, c) = unsafe {
             (
-                self.a.operand("a")?.input(rank, op_a, read)?,
-                self.b.operand("b")?.input(rank, op_b, read)?,
-                self.c.operand("c")?.output(rank)?,
+                self.a.operand("a")?.input(context, op_a, read)?,
+                self.b.operand("b")?.input(context, op_b, read)?,
+                self.c.operand("c")?.output(context)?,
             )
         };
         Problem::new(T::KIND, (a.layout(), op_a), (b.layout(), op_b), c.layout())?;
@@ -79,12 +79,12 @@ impl Product {
         lent: Option<(*mut c_void, usize)>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let decode = |rank| unsafe {
+        let decode = |context: &Context| unsafe {
             let (alpha, beta) = (args::read("alpha", alpha)?, args::read("beta", beta)?);
             let workspace = lent.map(|(start, bytes)| workspace(start, bytes)).transpose()?;
-            Ok((alpha, beta, self.views(rank, alpha)?, workspace))
+            Ok((alpha, beta, self.views(context, alpha)?, workspace))
         };
-        let (alpha, beta, (a, b, c), workspace) = agree(context, decode(context.rank()))?;
+        let (alpha, beta, (a, b, c), workspace) = agree(context, decode(context))?;
         match workspace {
             Some(workspace) => context.gemm_with_workspace(alpha, a, b, beta, c, workspace),
             None => context.gemm(alpha, a, b, beta, c),
@@ -228,10 +228,10 @@ unsafe extern "C" fn cogemm_workspace_bytes(
 /// # Safety
 /// Both matrices describe this rank's memory truly.
 unsafe fn redistribute<T: Scalar>(context: &mut Context, trans: c_char, a: &Matrix, c: &Matrix) -> Result<()> {
-    let decode = |rank| {
+    let decode = |context: &Context| {
         let op = args::op("trans", trans)?;
         // SAFETY: the caller's promise.
-        let (a, c) = unsafe { (a.operand("a")?.input::<T>(rank, op, true)?, c.operand("c")?.output(rank)?) };
+        let (a, c) = unsafe { (a.operand("a")?.input::<T>(context, op, true)?, c.operand("c")?.output(context)?) };
         match (a.shape(), c.shape()) {
             (from, to) if from == to => Ok((a, c)),
             ((m, n), (rows, cols)) => {
@@ -239,7 +239,7 @@ unsafe fn redistribute<T: Scalar>(context: &mut Context, trans: c_char, a: &Matr
             }
         }
     };
-    let (a, c) = agree(context, decode(context.rank()))?;
+    let (a, c) = agree(context, decode(context))?;
     context.redistribute(a, c)
 }
 

@@ -5,7 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
-use cogemm::{Error, Layout, MatMut, MatRef, Op, Result, Scalar};
+use cogemm::{Context, Error, Layout, MatMut, MatRef, Op, Result, Scalar};
 use smallvec::SmallVec;
 
 use super::args;
@@ -148,13 +148,17 @@ impl Operand<'_> {
         }
     }
 
-    /// The arrays of `rank`, checked against the layout. If they are not `used`, they are all null.
+    /// This rank's arrays, checked against the layout. If they are not `used`, they are all null.
     ///
     /// # Safety
     /// A list of arrays in the matrix is readable.
-    unsafe fn arrays<T: Scalar>(&self, rank: usize, used: bool) -> Result<SmallVec<[(*mut T, usize); 1]>> {
-        let (matrix, blocks) = (self.matrix, self.layout.local_blocks(rank));
+    unsafe fn arrays<T: Scalar>(&self, context: &Context, used: bool) -> Result<SmallVec<[(*mut T, usize); 1]>> {
+        let (matrix, blocks) = (self.matrix, self.layout.local_blocks(context.rank()));
         let fault = |problem: String| Error::argument(self.name, problem);
+        if self.layout.ranks() > context.ranks() {
+            let (last, ranks) = (self.layout.ranks() - 1, context.ranks());
+            return Err(fault(format!("its layout uses rank {last}, but there are {ranks} ranks")));
+        }
         if matrix.has(SIZED) {
             let kind = args::kind(matrix.element_type as c_int)?;
             if kind != T::KIND {
@@ -196,22 +200,22 @@ impl Operand<'_> {
     /// A view to read, if it is `used`.
     ///
     /// # Safety
-    /// The matrix describes the memory of `rank` truly for `'v`, as [`MatRef::from_raw_blocks`] demands.
-    pub unsafe fn input<'v, T: Scalar>(self, rank: usize, op: Op, used: bool) -> Result<MatRef<'v, T>> {
+    /// The matrix describes this rank's memory truly for `'v`, as [`MatRef::from_raw_blocks`] demands.
+    pub unsafe fn input<'v, T: Scalar>(self, context: &Context, op: Op, used: bool) -> Result<MatRef<'v, T>> {
         // SAFETY: the caller's promise.
         unsafe {
-            let arrays = self.arrays::<T>(rank, used)?;
+            let arrays = self.arrays::<T>(context, used)?;
             let arrays: SmallVec<[_; 1]> = arrays.iter().map(|&(data, ld)| (data.cast_const(), ld)).collect();
-            view_of!(self, MatRef, rank, &arrays).map(|view| view.op(op))
+            view_of!(self, MatRef, context.rank(), &arrays).map(|view| view.op(op))
         }
     }
 
     /// A view to write.
     ///
     /// # Safety
-    /// The matrix describes the memory of `rank` truly for `'v`, as [`MatMut::from_raw_blocks`] demands.
-    pub unsafe fn output<'v, T: Scalar>(self, rank: usize) -> Result<MatMut<'v, T>> {
+    /// The matrix describes this rank's memory truly for `'v`, as [`MatMut::from_raw_blocks`] demands.
+    pub unsafe fn output<'v, T: Scalar>(self, context: &Context) -> Result<MatMut<'v, T>> {
         // SAFETY: the caller's promise.
-        unsafe { view_of!(self, MatMut, rank, &self.arrays::<T>(rank, true)?) }
+        unsafe { view_of!(self, MatMut, context.rank(), &self.arrays::<T>(context, true)?) }
     }
 }

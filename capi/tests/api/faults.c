@@ -145,11 +145,11 @@ static void a_bad_operand_is_reported_to_all(bool guilty) {
     check_that_it_still_works(context);
 }
 
-static void a_layout_with_too_many_ranks_is_refused(void) {
+static void a_layout_with_too_many_ranks_is_reported_to_all(void) {
     cogemm_layout *layout;
     OK(cogemm_layout_block_cyclic(N, N, 1, 1, 1, ranks + 1, 'R', &layout));
     matrix wide = make_matrix(COGEMM_F64, layout, 1);
-    REFUSED(square(context, view(&wide), view(&c)), "uses rank 4");
+    REFUSED(square(context, view(rank == 1 ? &wide : &a), view(&c)), "on rank 1, its layout uses rank 4");
     free_matrix(&wide);
 }
 
@@ -191,7 +191,7 @@ void test_faults(void) {
     a_bad_operand_is_reported_to_all(true);
     a_bad_operand_is_reported_to_all(rank == 2);
     CHECK(strstr(cogemm_last_error(), "rank 2"));
-    a_layout_with_too_many_ranks_is_refused();
+    a_layout_with_too_many_ranks_is_reported_to_all();
     the_checking_option_names_the_argument_that_differs();
     a_limit_that_nothing_fits_leaves_c_alone();
     free_matrix(&a), free_matrix(&c);

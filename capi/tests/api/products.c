@@ -176,6 +176,7 @@ static void statistics_follow_products_and_release(void) {
     int64_t moved[2] = {after.bytes_sent - before.bytes_sent, after.bytes_received - before.bytes_received};
     MPI_Allreduce(MPI_IN_PLACE, moved, 2, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
     CHECK(moved[0] > 0 && moved[0] == moved[1]);
+    CHECK(after.messages_sent > before.messages_sent && after.seconds_computing > before.seconds_computing);
     cogemm_release();
     CHECK(stats().bytes_held == 0 && stats().peak_bytes_held == after.peak_bytes_held);
 
