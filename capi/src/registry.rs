@@ -9,7 +9,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cogemm::{Context, Grid, Options};
@@ -18,8 +18,9 @@ use mpi::ffi;
 use crate::guard::{self, Fault};
 use crate::host;
 
-/// A context that is not in use may keep this much memory, or a quarter of a smaller budget. With
-/// more, a program that has several grids would hold a whole budget for each.
+/// A call whose matrices are smaller than this needs no room made for it.
+const SMALL_CALL_BYTES: usize = 64 << 10;
+/// An idle context may keep this much memory, if the budget allows.
 const IDLE_BYTES: usize = 4 << 20;
 
 /// What is kept for one communicator.
@@ -42,8 +43,6 @@ unsafe impl Sync for Slot {}
 
 /// The slots that hold a state, oldest first. Never locked during an MPI call.
 static FILLED: Mutex<Vec<Arc<Slot>>> = Mutex::new(Vec::new());
-/// Only ever compared.
-static LAST_USED: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
 /// True from the first call until `MPI_Finalize` begins; spares each call the questions to MPI.
 static MPI_RUNNING: AtomicBool = AtomicBool::new(false);
 
@@ -63,16 +62,16 @@ pub fn check_mpi() -> Result<(), Fault> {
 /// Runs `body` on the context of the communicator with the Fortran handle `comm`.
 /// The first call for a communicator is collective over it.
 pub fn with<R>(comm: i32, body: impl FnOnce(&mut Context) -> Result<R, Fault>) -> Result<R, Fault> {
-    with_state(comm, |state| body(&mut state.context))
+    with_state(comm, usize::MAX, |state| body(&mut state.context))
 }
 
-/// [`with`], for callers that keep more than a context.
+/// [`with`], for callers that keep more than a context and know how many `bytes` their matrices have.
 #[inline]
-pub fn with_state<R>(comm: i32, body: impl FnOnce(&mut State) -> Result<R, Fault>) -> Result<R, Fault> {
+pub fn with_state<R>(comm: i32, bytes: usize, body: impl FnOnce(&mut State) -> Result<R, Fault>) -> Result<R, Fault> {
     check_mpi()?;
     let slot = slot_of(comm)?;
-    if LAST_USED.load(Relaxed).cast_const() != Arc::as_ptr(&slot) {
-        switch_to(&slot);
+    if bytes > SMALL_CALL_BYTES {
+        make_room(&slot, bytes);
     }
     let mut state = lock(&slot.0);
     match &mut *state {
@@ -122,24 +121,24 @@ fn empty(slot: &Arc<Slot>) -> Option<Context> {
     lock(&slot.0).take().map(|state| state.context)
 }
 
-#[cold]
-fn switch_to(slot: &Arc<Slot>) {
-    let last = LAST_USED.swap(Arc::as_ptr(slot).cast_mut(), Relaxed);
-    let last = lock(&FILLED).iter().find(|other| Arc::as_ptr(other) == last).cloned();
-    // A slot that another thread has locked is not idle.
-    if let Some(last) = last
-        && let Ok(mut state) = last.0.try_lock()
-        && let Some(State { context, .. }) = &mut *state
-        && holds_much(context)
-    {
-        context.release();
+/// Keeps a program with several grids from holding a whole budget for each. Within the budget, a pool
+/// gives way only to a call of its own size, which pays for filling it again.
+fn make_room(user: &Arc<Slot>, bytes: usize) {
+    let mut wanted = bytes;
+    for slot in lock(&FILLED).iter().filter(|slot| !Arc::ptr_eq(slot, user)) {
+        // A slot that another thread has locked is not idle.
+        let Ok(mut state) = slot.0.try_lock() else { continue };
+        let Some(State { context, .. }) = &mut *state else { continue };
+        let stats = context.stats();
+        let held = stats.bytes_held + stats.gpu_bytes_held;
+        let over_budget =
+            context.options().max_memory.is_some_and(|budget| wanted.saturating_add(stats.bytes_held) > budget);
+        if held > 0 && over_budget || held > IDLE_BYTES && bytes >= held / 4 {
+            context.release();
+        } else {
+            wanted = wanted.saturating_add(stats.bytes_held);
+        }
     }
-}
-
-fn holds_much(context: &Context) -> bool {
-    let stats = context.stats();
-    let share = context.options().max_memory.map_or(IDLE_BYTES, |budget| budget / 4);
-    stats.bytes_held + stats.gpu_bytes_held > IDLE_BYTES.min(share)
 }
 
 #[inline]

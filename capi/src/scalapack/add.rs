@@ -9,7 +9,7 @@ use num_complex::{Complex32, Complex64};
 
 use super::blacs::Blacs;
 use super::check::{Checker, Illegal};
-use super::descriptor::Window;
+use super::descriptor::{Window, bytes};
 use super::{Int, Name, Operand, required};
 use crate::guard::{self, Fault};
 
@@ -68,7 +68,7 @@ unsafe fn add<T: Scalar>(routine: &CStr, call: &Call<'_, T>) -> Result<(), Fault
         return Ok(());
     }
 
-    blacs.with_context(&member, |context, seat| {
+    blacs.with_context(&member, bytes::<T>(&[&a, &c]), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, c) = unsafe { (a.view(seat, call.a.0)?, c.view_mut(seat, call.c.0)?) };
         Ok(context.add(alpha, a.op(op), beta, c)?)

@@ -122,14 +122,16 @@ impl Blacs {
         comm
     }
 
-    /// Runs `body` on the grid's context. The first call for a grid is collective over it.
+    /// Runs `body`, whose matrices have `bytes`, on the grid's context.
+    /// The first call for a grid is collective over it.
     #[inline]
     pub fn with_context<R>(
         &self,
         member: &Member,
+        bytes: usize,
         body: impl FnOnce(&mut Context, &Seat) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
-        registry::with_state(self.communicator(member), |state| {
+        registry::with_state(self.communicator(member), bytes, |state| {
             let [rows, cols] = member.shape.map(|len| len as usize);
             let grid = state.grid.get_or_insert_with(|| Grid::new(rows, cols));
             body(&mut state.context, &Seat { grid, rank: member.rank(), place: member.place })

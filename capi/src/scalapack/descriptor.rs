@@ -188,6 +188,13 @@ impl Window {
     }
 }
 
+/// The size of these checked windows, over all ranks.
+#[inline]
+pub fn bytes<T>(windows: &[&Window]) -> usize {
+    let elements: usize = windows.iter().map(|window| window.size[0] as usize * window.size[1] as usize).sum();
+    elements.saturating_mul(size_of::<T>())
+}
+
 #[cfg(test)]
 mod tests {
     use super::Axis;

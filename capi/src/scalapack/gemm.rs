@@ -9,7 +9,7 @@ use num_complex::{Complex32, Complex64};
 
 use super::blacs::Blacs;
 use super::check::{Checker, Illegal};
-use super::descriptor::Window;
+use super::descriptor::{Window, bytes};
 use super::{Int, Name, Operand, lifetime, required};
 use crate::guard::{self, Fault};
 use crate::host;
@@ -79,7 +79,7 @@ unsafe fn gemm<T: Scalar>(
         return Ok(());
     }
 
-    let handed_on = blacs.with_context(&member, |context, seat| {
+    let handed_on = blacs.with_context(&member, bytes::<T>(&[&a, &b, &c]), |context, seat| {
         if (m.min(n).min(k) as usize) < context.options().scalapack_below.unwrap_or(0)
             && let Some(original) = *original.get_or_init(|| find_original(routine))
         {

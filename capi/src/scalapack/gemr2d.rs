@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::blacs::{Blacs, Member};
 use super::check::Checker;
-use super::descriptor::{Descriptor, REPLICATED, Seat, Window};
+use super::descriptor::{Descriptor, REPLICATED, Seat, Window, bytes};
 use super::{Int, Operand, null_argument, required};
 use crate::guard::{self, Fault};
 
@@ -61,7 +61,7 @@ unsafe fn copy<T: Scalar>(
     let (grid_a, from) = learn("A", &known[..len], size, held[0].as_ref())?;
     let (grid_b, to) = learn("B", &known[len..], size, held[1].as_ref())?;
 
-    blacs.with_context(&all, |context, _| {
+    blacs.with_context(&all, bytes::<T>(&[&from, &to]), |context, _| {
         let seat = |grid, held: &Option<Held>| Seat {
             grid,
             rank: all.rank(),

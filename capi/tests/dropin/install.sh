@@ -21,6 +21,14 @@ run_docs() {
     succeeds env PATH="$scratch/tools:$PATH" MPIEXEC="$(command -v "${MPIEXEC:-mpiexec}")" bash -eu commands
 }
 
+promise 'set-up names the packages that it may not install'
+refuses env INSTALL_PACKAGES=no MPICC=mpicc MPIEXEC=absent "$root/scripts/setup" build
+prints 'apt-get install libopenmpi-dev openmpi-bin$'
+
+promise 'make demo checks a product and prints its speed'
+succeeds make -C "$root" demo DEMO_SIZE=300 DEMO_RANKS=3
+prints 'GFLOP/s'
+
 promise 'DESTDIR takes every file, and none names the staging folder or the checkout'
 succeeds make -C "$root" install PREFIX="$PREFIX" DESTDIR="$scratch/stage"
 [ ! -e "$PREFIX" ] || fail 'something was written outside DESTDIR'

@@ -185,6 +185,15 @@ static void idle_grids_do_not_each_keep_a_pool(void)
     MPI_Finalize();
 }
 
+static void a_small_call_on_another_grid_takes_no_pool_away(void)
+{
+    start_mpi();
+    long held = warm_up(world_grid(), 1500), before = resident_kib();
+    checked_product(pdgemm_, world_grid(), 100);
+    DEMAND(before - resident_kib() < held / 2, "%ld of %ld KiB went", before - resident_kib(), held);
+    MPI_Finalize();
+}
+
 static void ten_thousand_grids_leak_nothing(void)
 {
     long heap = 0, resident = 0;
@@ -225,6 +234,7 @@ int main(int argc, char **argv)
         SCENARIO(release_is_local),
         SCENARIO(release_gives_memory_back_to_the_system),
         SCENARIO(idle_grids_do_not_each_keep_a_pool),
+        SCENARIO(a_small_call_on_another_grid_takes_no_pool_away),
         SCENARIO(ten_thousand_grids_leak_nothing),
         SCENARIO(no_product_is_made),
     };

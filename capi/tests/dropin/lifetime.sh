@@ -3,6 +3,8 @@
 # shellcheck source=capi/tests/dropin/common.bash
 . "$(dirname "$0")/common.bash"
 
+# The last scenario takes seconds on a quiet machine, and minutes where ranks must wait for a core.
+export LAUNCH_SECONDS=400
 while read -r ranks scenario; do
     promise "${scenario//_/ }"
     succeeds launch "$ranks" "$programs/lifetime" "$scenario"
@@ -15,6 +17,7 @@ done <<'SCENARIOS'
 3 release_is_local
 2 release_gives_memory_back_to_the_system
 2 idle_grids_do_not_each_keep_a_pool
+2 a_small_call_on_another_grid_takes_no_pool_away
 2 ten_thousand_grids_leak_nothing
 SCENARIOS
 
