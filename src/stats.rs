@@ -59,6 +59,10 @@ pub(crate) enum Stream {
 
 impl Stream {
     pub const ALL: [Stream; 3] = [Stream::Upload, Stream::Compute, Stream::Download];
+
+    pub fn name(self) -> &'static str {
+        ["upload", "compute", "download"][self as usize]
+    }
 }
 
 /// What a stretch of the timeline was spent on. Only phases exclude each other.

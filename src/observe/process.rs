@@ -1,0 +1,72 @@
+//! What outlives contexts: the summary and the open files. Nothing here calls MPI or CUDA.
+
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::journal::{Format, Journal};
+use super::summary::Summary;
+use crate::error::{Result, say};
+
+pub(super) struct Process {
+    pub summary: Summary,
+    /// Never closed: a file that no process holds open counts as an earlier run's.
+    files: Vec<Journal>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FileId(usize);
+
+/// The state, and the process that it belongs to. A child made by `fork` has only a copy.
+static PROCESS: OnceLock<(Mutex<Process>, u32)> = OnceLock::new();
+
+impl Process {
+    pub fn lock() -> MutexGuard<'static, Process> {
+        let (process, _) = PROCESS.get_or_init(|| {
+            // SAFETY: the handler is a plain function, and does not unwind.
+            unsafe { libc::atexit(at_exit) };
+            (Mutex::new(Process { summary: Summary::default(), files: Vec::new() }), std::process::id())
+        });
+        process.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn open(&mut self, path: &Path, format: &'static Format) -> Result<FileId> {
+        if let Some(index) = self.files.iter().position(|file| file.is(path, format)) {
+            return Ok(FileId(index));
+        }
+        self.files.push(Journal::open(path, format)?);
+        Ok(FileId(self.files.len() - 1))
+    }
+
+    pub fn file(&mut self, FileId(index): FileId) -> &mut Journal {
+        &mut self.files[index]
+    }
+
+    pub fn flush(&mut self) {
+        self.files.iter_mut().for_each(Journal::flush);
+    }
+
+    fn print_summary(&mut self) {
+        self.summary.take_report().into_iter().for_each(|report| say(format_args!("{report}")));
+    }
+}
+
+/// Prints the summary, unless a context may still add to it.
+pub(crate) fn report() {
+    if PROCESS.get().is_some() {
+        let mut process = Process::lock();
+        if process.summary.is_complete() {
+            process.print_summary();
+        }
+    }
+}
+
+extern "C" fn at_exit() {
+    let ours = PROCESS.get().filter(|(_, owner)| *owner == std::process::id());
+    // Waiting for the lock could stop the process from ending.
+    if let Some(Ok(mut process)) = ours.map(|(process, _)| process.try_lock()) {
+        for error in process.files.iter_mut().filter_map(|file| file.finish().err()) {
+            say(format_args!("warning: {error}"));
+        }
+        process.print_summary();
+    }
+}

@@ -1,0 +1,216 @@
+//! Checks a product at O(n²) cost: for a random x, C x must equal α A (B x) + β C₀ x, row by row, within rounding.
+//!
+//! The check reads the caller's elements itself and shares no code with the product. It reads A, B and the
+//! old C before the product starts, so they may be parts of one array. All its sums are scaled by powers of
+//! two ([`Scales`]), so they cannot overflow, and a small column is checked as closely as a large one.
+
+mod elements;
+mod scales;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use num_complex::Complex64;
+
+use crate::error::{Error, Result};
+use crate::pipeline::Call;
+use crate::scalar::Kind;
+use crate::transport::Transport;
+use crate::view::Location;
+use elements::{Copies, Terms, for_each};
+use scales::{Scales, exponent, scale};
+
+/// A sum with random signs passes this many times its terms' 2-norm with a chance below 10⁻¹³ (Hoeffding).
+const SPREAD: f64 = 8.0;
+
+/// What became of a product that did not fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Passed,
+    /// Some rows or columns hold NaN or infinity that the inputs explain. The others passed.
+    PassedInPart,
+    OnDevice,
+    /// The call itself failed, or a factor is not finite.
+    Unchecked,
+}
+
+pub(super) enum Check {
+    Settled(Verdict),
+    Open(Box<Sums>),
+}
+
+/// One rank's part of the sums for each row of C.
+pub(super) struct Sums {
+    scales: Scales,
+    x: Vec<f64>,
+    /// For each row, the entries named below.
+    rows: Vec<[f64; 5]>,
+    /// A bit for each local element of C, in the order of visiting: it was not finite before. Empty if none was.
+    holes: Vec<u64>,
+}
+
+/// After the two parts of the residual: a bound on the 2-norm of α |A| |B| in that row, the squared 2-norm
+/// of β C₀, and a count of elements that are not finite for a good reason.
+const PRODUCT_NORM: usize = 2;
+const OLD_SQUARES: usize = 3;
+const EXCUSED: usize = 4;
+
+fn add(sum: &mut [f64], value: Complex64) {
+    sum[0] += value.re;
+    sum[1] += value.im;
+}
+
+/// A number of either sign and of size 1 to 2, the same on all ranks and in every run.
+fn random(seed: u64, index: usize) -> f64 {
+    let mut hasher = DefaultHasher::new();
+    (seed, index).hash(&mut hasher);
+    f64::from_bits(hasher.finish() & !(0x7ff << 52) | 1f64.to_bits())
+}
+
+/// A scalar as its type would print it.
+pub(super) fn show(kind: Kind, value: Complex64) -> String {
+    crate::scalar::with_kind!(kind, T => <T as crate::scalar::Scalar>::narrow(value).to_string())
+}
+
+impl Check {
+    /// Collective: reads the inputs.
+    pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
+        let (terms, [m, n]) = (Terms::of(call), call.views[2].shape());
+        if m == 0 || n == 0 || !terms.product && call.beta == Complex64::ONE {
+            return Ok(Check::Settled(Verdict::Passed));
+        }
+        let used = &call.views[if terms.product { 0 } else { 2 }..];
+        let mut obstacles = [
+            used.iter().any(|view| view.location != Location::Host),
+            used.iter().any(|view| view.check("", transport.rank()).is_err())
+                || !(call.alpha.is_finite() && call.beta.is_finite()),
+        ]
+        .map(u64::from);
+        transport.max(&mut obstacles)?;
+        if obstacles != [0; 2] {
+            return Ok(Check::Settled(if obstacles[0] != 0 { Verdict::OnDevice } else { Verdict::Unchecked }));
+        }
+
+        let scales = Scales::measure(transport, call)?;
+        let x = (0..n).map(|j| random(seed, j)).collect();
+        let mut sums = Sums { scales, x, rows: vec![[0.0; 5]; m], holes: Vec::new() };
+        if terms.product {
+            sums.subtract_product(transport, call)?;
+        }
+        if terms.old {
+            sums.subtract_old(call);
+        }
+        Ok(Check::Open(Box::new(sums)))
+    }
+
+    /// Collective: reads the result, unless the product has not `succeeded` on some rank.
+    pub fn after(self, transport: &mut dyn Transport, call: &Call, succeeded: bool) -> Result<Verdict> {
+        let mut sums = match self {
+            Check::Settled(verdict) => return Ok(verdict),
+            Check::Open(sums) => sums,
+        };
+        let mut failed = [u64::from(!succeeded)];
+        transport.max(&mut failed)?;
+        if failed != [0] {
+            return Ok(Verdict::Unchecked);
+        }
+        let finite = sums.add_result(call);
+        transport.sum(sums.rows.as_flattened_mut())?;
+        transport.agree(finite)?;
+        // Ranks may round the sums differently, and must still fail together.
+        transport.agree(sums.judge(call, transport.ranks()))?;
+        let whole = sums.scales.all_finite() && sums.rows.iter().all(|row| row[EXCUSED] == 0.0);
+        Ok(if whole { Verdict::Passed } else { Verdict::PassedInPart })
+    }
+}
+
+impl Sums {
+    fn subtract_product(&mut self, transport: &mut dyn Transport, call: &Call) -> Result<()> {
+        let (scales, shift) = (&self.scales, exponent(call.alpha));
+        // For each row of B: its product with x, and its squared 2-norm.
+        let mut inner = vec![[0.0; 3]; scales.inner.len()];
+        for_each(call, 1, Copies::First, |l, j, value| {
+            if scales.col_is_finite(j) {
+                let term = scale(value, scales.inner[l] + shift - scales.cols[j]) * self.x[j];
+                add(&mut inner[l], term);
+                inner[l][2] += term.norm_sqr();
+            }
+        });
+        transport.sum(inner.as_flattened_mut())?;
+        // Squares that underflowed are made up for.
+        inner.iter_mut().for_each(|sums| sums[2] = (sums[2] + self.x.len() as f64 * f64::MIN_POSITIVE).sqrt());
+        // The copies of a replicated C are added up, so that a fault in any of them shows.
+        let alpha = scale(call.alpha, -shift) * call.views[2].layout.replicas() as f64;
+        for_each(call, 0, Copies::First, |i, l, value| {
+            if scales.row_is_finite(i) {
+                let (value, [re, im, norm]) = (scale(value, -scales.inner[l]) * alpha, inner[l]);
+                add(&mut self.rows[i], -value * Complex64::new(re, im));
+                self.rows[i][PRODUCT_NORM] += value.l1_norm() * norm;
+            }
+        });
+        Ok(())
+    }
+
+    fn subtract_old(&mut self, call: &Call) {
+        let (shift, mut place) = (exponent(call.beta), 0);
+        let beta = scale(call.beta, -shift);
+        for_each(call, 2, Copies::All, |i, j, value| {
+            if !value.is_finite() {
+                self.holes.resize(place / 64 + 1, 0);
+                self.holes[place / 64] |= 1 << (place % 64);
+                self.rows[i][EXCUSED] += 1.0;
+            } else if self.scales.col_is_finite(j) {
+                let term = scale(value, shift - self.scales.cols[j]) * beta * self.x[j];
+                add(&mut self.rows[i], -term);
+                self.rows[i][OLD_SQUARES] += term.norm_sqr();
+            }
+            place += 1;
+        });
+    }
+
+    /// Fails if this rank has an element that is not finite, and that the inputs do not explain.
+    fn add_result(&mut self, call: &Call) -> Result<()> {
+        let (scales, mut place, mut outcome) = (&self.scales, 0, Ok(()));
+        for_each(call, 2, Copies::All, |i, j, value| {
+            let was_hole = || self.holes.get(place / 64).is_some_and(|bits| bits >> (place % 64) & 1 == 1);
+            if !(scales.row_is_finite(i) && scales.col_is_finite(j)) {
+                // A or B may have put anything here.
+            } else if value.is_finite() {
+                add(&mut self.rows[i], scale(value, -scales.cols[j]) * self.x[j]);
+            } else if was_hole() || scales.may_overflow(i, j) {
+                self.rows[i][EXCUSED] += 1.0;
+            } else if outcome.is_ok() {
+                let value = show(call.kind, value);
+                let fault = format!("C({i}, {j}), counted from 0, is {value}, which the inputs do not explain");
+                outcome = Err(Error::Verification(fault));
+            }
+            place += 1;
+        });
+        outcome
+    }
+
+    /// Holds each row's residual against the worst that rounding can do, in the product and in the check.
+    fn judge(&self, call: &Call, ranks: usize) -> Result<()> {
+        let (n, k) = (self.x.len() as f64, self.scales.inner.len() as f64);
+        let copies = call.views[2].layout.replicas() as f64;
+        let in_product = (k + 8.0) * self.scales.limits.epsilon * n.sqrt().min(SPREAD);
+        let in_check = (n + k + ranks as f64 + 8.0) * f64::EPSILON * n.sqrt();
+        let relative = (in_product + in_check) * if call.kind.is_complex() { 3.0 } else { 1.0 };
+        let floor = copies * 2.0 * self.scales.underflow + (n + k) * 1e-290;
+        let excess = |row: &[f64; 5]| {
+            let old_norm = (copies * (row[OLD_SQUARES] + n * f64::MIN_POSITIVE)).sqrt();
+            let ratio = row[0].hypot(row[1]) / (relative * (row[PRODUCT_NORM] + old_norm) + floor);
+            if ratio.is_nan() { f64::INFINITY } else { ratio }
+        };
+        let checked =
+            self.rows.iter().enumerate().filter(|(i, row)| self.scales.row_is_finite(*i) && row[EXCUSED] == 0.0);
+        let wrong: Vec<(usize, f64)> = checked.map(|(i, row)| (i, excess(row))).filter(|row| row.1 > 1.0).collect();
+        let Some((row, excess)) = wrong.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { return Ok(()) };
+        Err(Error::Verification(format!(
+            "{} of the {} rows of C are wrong; row {row}, counted from 0, is off by {excess:.1e} times what rounding allows",
+            wrong.len(),
+            self.rows.len()
+        )))
+    }
+}

@@ -1,0 +1,155 @@
+use num_complex::{Complex32, Complex64};
+
+use super::*;
+use crate::{Context, Cyclic, Grid, Layout, Matrix, Op, Options, Scalar};
+
+const SIZES: [usize; 3] = [23, 19, 31];
+
+/// A product on four ranks, whose result can be damaged before it is checked.
+#[derive(Clone, Copy)]
+struct Trial<'a> {
+    alpha: Complex64,
+    beta: Complex64,
+    op: Op,
+    replicated: bool,
+    /// Changes element (i, j) of op(A), B or C.
+    input: &'a (dyn Fn(usize, usize, usize, Complex64) -> Complex64 + Sync),
+    /// The element of the result to change, and how. Of several copies, only rank 3's is.
+    damage: Option<([usize; 2], fn(Complex64) -> Complex64)>,
+}
+
+const PLAIN: Trial = Trial {
+    alpha: Complex64::new(0.7, -0.2),
+    beta: Complex64::new(-1.3, 0.4),
+    op: Op::Plain,
+    replicated: false,
+    input: &|_, _, _, value| value,
+    damage: None,
+};
+
+impl Trial<'_> {
+    fn run<T: Scalar>(self) -> Result<Verdict> {
+        let ([m, n, k], op) = (SIZES, self.op);
+        let verdicts = Context::on_threads(4, Options::default(), |context| {
+            let [a, b, mut c] =
+                [(0, op, [m, k]), (1, Op::Plain, [k, n]), (2, Op::Plain, [m, n])].map(|(x, op, shape)| {
+                    let [rows, cols] = op.orient(shape).map(|len| Cyclic::new(len, 3 + x).first(2));
+                    let [rows, cols] = [rows, cols].map(|axis| if self.replicated { axis.replicated() } else { axis });
+                    let element = |i: usize, j: usize| {
+                        let [i, j] = op.orient([i, j]);
+                        let value =
+                            Complex64::new(random(x as u64 + 10, i * 99 + j), random(x as u64 + 20, i * 99 + j));
+                        T::narrow((self.input)(x, i, j, value))
+                    };
+                    Matrix::from_fn(context, &Layout::cyclic(rows, cols, &Grid::new(2, 2)).unwrap(), element).unwrap()
+                });
+            let (alpha, beta) = (T::narrow(self.alpha), T::narrow(self.beta));
+            let with_call = |c: &Matrix<T>, work: &mut dyn FnMut(&Call)| {
+                let views = [&a.op(op).view, &b.view().view, &c.view().view];
+                work(&Call { kind: T::KIND, alpha: alpha.widen(), beta: beta.widen(), views });
+            };
+            let (mut check, mut verdict) = (None, Err(Error::PeerFailed));
+            with_call(&c, &mut |call| check = Check::before(&mut *context.transport, call, 1).ok());
+            context.gemm(alpha, a.op(op), &b, beta, &mut c).unwrap();
+            if let Some((place, change)) = self.damage.filter(|_| !self.replicated || context.rank() == 3) {
+                let index = c.entries().position(|(i, j, _)| [i, j] == place);
+                index.into_iter().for_each(|index| c.local_mut()[index] = T::narrow(change(c.local()[index].widen())));
+            }
+            with_call(&c, &mut |call| verdict = check.take().unwrap().after(&mut *context.transport, call, true));
+            verdict
+        })?;
+        assert!(verdicts.iter().all(|verdict| *verdict == verdicts[0]), "the ranks disagree: {verdicts:?}");
+        verdicts[0].clone()
+    }
+
+    fn in_all_types(self) -> [Result<Verdict>; 4] {
+        [self.run::<f32>(), self.run::<f64>(), self.run::<Complex32>(), self.run::<Complex64>()]
+    }
+
+    fn damaged(self, place: [usize; 2], change: fn(Complex64) -> Complex64) -> Self {
+        Trial { damage: Some((place, change)), ..self }
+    }
+}
+
+#[track_caller]
+fn assert_fails(verdict: &Result<Verdict>, words: &str) {
+    assert!(matches!(verdict, Err(Error::Verification(text)) if text.contains(words)), "{verdict:?}");
+}
+
+#[test]
+fn one_wrong_element_is_caught_and_its_row_named() {
+    for (op, replicated) in [(Op::Plain, false), (Op::Transpose, true), (Op::ConjTranspose, false)] {
+        let trial = Trial { op, replicated, ..PLAIN };
+        assert_eq!(trial.in_all_types(), [const { Ok(Verdict::Passed) }; 4]);
+        for verdict in trial.damaged([17, 4], |value| value + 1.0).in_all_types() {
+            assert_fails(&verdict, "1 of the 23 rows of C are wrong; row 17,");
+        }
+    }
+    assert_fails(&PLAIN.damaged([0, 18], |value| value + 1e-8).run::<f64>(), "row 0,");
+}
+
+#[test]
+fn a_fault_in_the_smallest_row_and_column_of_badly_scaled_input_is_caught() {
+    let input = |x: usize, i: usize, j: usize, value: Complex64| {
+        let (i, j) = (i as i32, j as i32);
+        value * 10f64.powi([3 * i + 4 * j - 90, 5 * j - 4 * i, 3 * i + 5 * j - 90][x])
+    };
+    let trial = Trial { input: &input, ..PLAIN };
+    assert_eq!(trial.run::<Complex64>(), Ok(Verdict::Passed));
+    assert_fails(&trial.damaged([0, 0], |value| value * 1.000_001).run::<Complex64>(), "row 0,");
+}
+
+#[test]
+fn no_scaling_raises_a_false_alarm() {
+    for seed in 0..150 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let range = [30, 140, 1060][seed as usize % 3];
+        let mut power = || if rng.bool() { rng.i32(-range..range * 9 / 10) } else { 0 };
+        let (whole, alpha, beta) = ([power(), power(), power()], power(), power());
+        let jitter = f64::from(range) * [0.0, 0.1, 1.0][seed as usize / 3 % 3];
+        let input = |x: usize, i: usize, j: usize, value: Complex64| {
+            scale(value, whole[x] + (jitter * (random(seed + x as u64, i * 99 + j).abs() - 1.8)) as i32)
+        };
+        let trial = Trial { alpha: scale(PLAIN.alpha, alpha), beta: scale(PLAIN.beta, beta), input: &input, ..PLAIN };
+        let verdicts = trial.in_all_types();
+        assert!(verdicts.iter().all(Result::is_ok), "seed {seed}: {verdicts:?}");
+    }
+}
+
+#[test]
+fn nan_passes_only_where_the_inputs_explain_it() {
+    let nan = |_| Complex64::from(f64::NAN);
+    let poisoned = |x: usize, i: usize, j: usize, value: Complex64| match (x, i, j) {
+        (0, 2, 5) | (2, 9, 9) => f64::NAN.into(),
+        (1, 7, 3) => f64::INFINITY.into(),
+        _ => value,
+    };
+    let trial = Trial { input: &poisoned, ..PLAIN };
+    assert_eq!(trial.in_all_types(), [const { Ok(Verdict::PassedInPart) }; 4]);
+    assert_fails(&trial.damaged([9, 10], nan).run::<f64>(), "C(9, 10), counted from 0, is NaN");
+    assert_fails(&trial.damaged([11, 10], |value| value + 1.0).run::<f64>(), "row 11,");
+    assert_fails(&PLAIN.damaged([1, 1], |_| f64::INFINITY.into()).run::<f32>(), "C(1, 1), counted from 0, is inf");
+}
+
+#[test]
+fn operands_that_a_call_must_not_read_explain_nothing() {
+    let old_is_nan = |x: usize, _, _, value: Complex64| if x == 2 { f64::NAN.into() } else { value };
+    let trial = Trial { beta: Complex64::ZERO, input: &old_is_nan, ..PLAIN };
+    assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
+    assert_fails(&trial.damaged([4, 4], |_| f64::NAN.into()).run::<f64>(), "C(4, 4)");
+    let factors_are_nan = |x: usize, _, _, value: Complex64| if x < 2 { f64::NAN.into() } else { value };
+    let trial = Trial { alpha: Complex64::ZERO, input: &factors_are_nan, ..PLAIN };
+    assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
+    assert_fails(&trial.damaged([4, 4], |value| value * 2.0).run::<f64>(), "row 4,");
+}
+
+#[test]
+fn overflow_excuses_only_its_own_elements() {
+    let huge = |x: usize, i: usize, j: usize, value: Complex64| match (x, i, j) {
+        (0, 6, _) | (1, _, 8) => value * 1e200,
+        _ => value,
+    };
+    let trial = Trial { input: &huge, ..PLAIN };
+    assert_eq!(trial.run::<f64>(), Ok(Verdict::PassedInPart));
+    assert_fails(&trial.damaged([6, 9], |_| f64::INFINITY.into()).run::<f64>(), "C(6, 9)");
+}
