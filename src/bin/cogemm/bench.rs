@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     }
     let spreads = args.product.spreads(Spread::CYCLIC, ranks);
     let case = Case { problem: args.product.problem(spreads, ranks)?, alpha: args.alpha, beta: args.beta };
-    let scalapack = args.rival.load(&team)?;
+    let scalapack = team.agree(args.rival.load(&team))?;
     let options = Options::from_env().map(|mut options| {
         options.max_memory = args.product.max_memory.or(options.max_memory);
         options.threads = args.product.threads.or(options.threads);
@@ -71,9 +71,8 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     let effort = Effort { samples: args.repeat, sample_seconds: 0.01 };
     let report = team.run(ranks, options, |context, comm| {
         let plan = context.plan(&case.problem)?;
-        let bar = output::progress(context.rank(), args.repeat);
+        let bar = output::progress(context.rank() == 0, args.repeat);
         let outcome = Trial { case: &case, effort, scalapack: &scalapack, comm }.run(context, &|| bar.inc(1));
-        bar.finish_and_clear();
         let threads = context.options().threads.unwrap_or(1);
         Ok(Report { plan, spreads, processes, kernel: context.kernel(), threads, outcome: outcome? })
     })?;
@@ -89,7 +88,7 @@ impl Report {
     }
 
     fn text(&self, library: &str) -> String {
-        let Outcome { ours, theirs, bytes_received, workspace_bytes } = &self.outcome;
+        let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let line = |name: &str, timing: &Timing| {
             let (speed, verdict) =
                 (format!("{:.1}", self.gflops(timing)), if timing.right { "exact" } else { "WRONG" });
@@ -122,7 +121,7 @@ impl Report {
     }
 
     fn json(&self, library: &str) -> Value {
-        let Outcome { ours, theirs, bytes_received, workspace_bytes } = &self.outcome;
+        let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let (problem, [m, n, k]) = (self.plan.problem(), self.plan.problem().sizes());
         json!({
             "version": 1,

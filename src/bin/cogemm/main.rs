@@ -4,9 +4,13 @@
 
 mod bench;
 mod check;
+mod doctor;
+mod elf;
 mod output;
 mod plan;
 mod product;
+mod replay;
+mod run;
 mod scalapack;
 mod team;
 mod trial;
@@ -40,12 +44,18 @@ struct Cli {
 enum Command {
     Plan(plan::Args),
     Bench(bench::Args),
+    Doctor(doctor::Args),
+    Run(run::Args),
+    Replay(replay::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Plan(args) => plan::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Replay(args) => replay::run(&args),
     };
     outcome.unwrap_or_else(|fault| {
         output::complain(&fault);

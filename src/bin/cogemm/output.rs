@@ -25,9 +25,9 @@ pub fn complain(fault: &Fault) {
     }
 }
 
-/// A bar on standard error. It is drawn only by rank 0, and only on a terminal.
-pub fn progress(rank: usize, steps: usize) -> ProgressBar {
-    let bar = if rank == 0 { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
+/// A bar on standard error. It is drawn only by the rank that `leads`, and only on a terminal.
+pub fn progress(leads: bool, steps: usize) -> ProgressBar {
+    let bar = if leads { ProgressBar::new(steps as u64) } else { ProgressBar::hidden() };
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left");
     bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

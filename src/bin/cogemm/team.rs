@@ -78,6 +78,38 @@ impl Team {
         !matches!(self, Team::Threads(_))
     }
 
+    /// Whether this process has rank 0.
+    pub fn leads(&self) -> bool {
+        match self {
+            Team::Threads(_) => true,
+            #[cfg(feature = "mpi")]
+            Team::Processes(universe) => cogemm::mpi::topology::Communicator::rank(&universe.world()) == 0,
+        }
+    }
+
+    /// Collective: if a process has a fault, all get the first such. Nodes may differ in their files.
+    pub fn agree<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
+        match self {
+            Team::Threads(_) => outcome,
+            #[cfg(feature = "mpi")]
+            Team::Processes(universe) => {
+                use cogemm::mpi::traits::{Communicator, CommunicatorCollectives, Root};
+
+                let world = universe.world();
+                let (mine, mut first) = (if outcome.is_err() { world.rank() } else { i32::MAX }, 0);
+                world.all_reduce_into(&mine, &mut first, cogemm::mpi::collective::SystemOperation::min());
+                if first == i32::MAX {
+                    return outcome;
+                }
+                let mut text = outcome.err().map(|fault| fault.to_string().into_bytes()).unwrap_or_default();
+                text.resize(4096, 0);
+                world.process_at_rank(first).broadcast_into(&mut text[..]);
+                let place = if first == 0 { String::new() } else { format!("on rank {first}: ") };
+                Err((place + String::from_utf8_lossy(&text).trim_end_matches('\0')).into())
+            }
+        }
+    }
+
     /// Collective: runs `body` on the first `ranks` ranks, and gives rank 0's result to the process that has that rank.
     /// `body` fails on all its ranks or on none.
     pub fn run<R: Send>(
@@ -94,7 +126,7 @@ impl Team {
             #[cfg(feature = "mpi")]
             Team::Processes(universe) => {
                 use cogemm::mpi::topology::{Color, Communicator};
-                use cogemm::mpi::traits::{AsRaw, CommunicatorCollectives};
+                use cogemm::mpi::traits::AsRaw;
 
                 let world = universe.world();
                 let color = if (world.rank() as usize) < ranks { Color::with_value(0) } else { Color::undefined() };
@@ -106,23 +138,26 @@ impl Team {
                     Ok::<R, Fault>(result)
                 });
                 // The ranks that sit out must learn of a failure, or they would wait in the next collective.
-                let (failed, mut any) = (i32::from(matches!(outcome, Some(Err(_)))), 0);
-                world.all_reduce_into(&failed, &mut any, cogemm::mpi::collective::SystemOperation::max());
-                match outcome.transpose()? {
-                    _ if any != 0 => Err(cogemm::Error::PeerFailed.into()),
-                    result => Ok(result.filter(|_| world.rank() == 0)),
-                }
+                Ok(self.agree(outcome.transpose())?.filter(|_| self.leads()))
             }
         }
     }
 }
 
-/// Collective: gathers each rank's `values` on rank 0, in rank order.
-pub fn gather<const N: usize>(context: &mut Context, values: [u64; N]) -> cogemm::Result<Option<Vec<[u64; N]>>> {
-    let layout = Layout::block_cyclic((N, context.ranks()), (N, 1), &Grid::new(1, context.ranks()))?;
+/// Collective: the ranks' `values`, of one length above 0, one after another on rank 0. The others get nothing.
+fn gather(context: &mut Context, values: &[u64]) -> cogemm::Result<Vec<u64>> {
+    let (len, ranks) = (values.len(), context.ranks());
+    let layout = Layout::block_cyclic((len, ranks), (len, 1), &Grid::new(1, ranks))?;
     let mine = Matrix::from_fn(context, &layout, |i, _| f64::from_bits(values[i]))?;
-    let all = context.gather(0, &mine)?;
-    Ok(all.map(|all| all.chunks(N).map(|rank| std::array::from_fn(|i| rank[i].to_bits())).collect()))
+    Ok(context.gather(0, &mine)?.into_iter().flatten().map(f64::to_bits).collect())
+}
+
+/// Collective: each rank's text, on rank 0.
+pub fn gather_text(context: &mut Context, text: &str) -> cogemm::Result<Vec<String>> {
+    let len = reduce(context, [text.len() as u64 + 1], u64::max)?[0] as usize;
+    let padded: Vec<u64> = text.bytes().map(u64::from).chain(std::iter::repeat(0)).take(len).collect();
+    let bytes: Vec<u8> = gather(context, &padded)?.into_iter().map(|byte| byte as u8).collect();
+    Ok(bytes.chunks(len).map(|text| String::from_utf8_lossy(text).trim_end_matches('\0').into()).collect())
 }
 
 /// Collective: folds the ranks' `values` one by one, and gives all the result.
@@ -131,8 +166,8 @@ pub fn reduce<const N: usize>(
     values: [u64; N],
     fold: fn(u64, u64) -> u64,
 ) -> cogemm::Result<[u64; N]> {
-    let all = gather(context, values)?.unwrap_or_default();
-    let folded = |i: usize, _| f64::from_bits(all.iter().map(|rank| rank[i]).reduce(fold).unwrap_or(0));
+    let all = gather(context, &values)?;
+    let folded = |i: usize, _| f64::from_bits(all.chunks(N).map(|rank| rank[i]).reduce(fold).unwrap_or(0));
     let root = Matrix::from_fn(context, &Layout::on_rank((N, 1), 0), folded)?;
     let everywhere = Layout::cyclic(Cyclic::new(N, N), Cyclic::new(1, 1).replicated(), &Grid::new(1, context.ranks()))?;
     let mut copies = Matrix::zeros(context, &everywhere)?;

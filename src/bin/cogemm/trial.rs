@@ -47,6 +47,8 @@ pub struct Outcome {
     pub bytes_received: u64,
     /// The most workspace that a rank held.
     pub workspace_bytes: u64,
+    /// The most seconds that a rank spent on the plan and its schedule.
+    pub planning: f64,
 }
 
 pub struct Trial<'a> {
@@ -102,15 +104,17 @@ impl Trial<'_> {
         };
         let contenders = &[ours, theirs][..1 + usize::from(rival.is_ok())];
 
-        let (mut timings, mut c, mut held) = (Vec::new(), None, [0; 2]);
+        let (mut timings, mut c, mut held) = (Vec::new(), None, [0; 3]);
         for (index, &contender) in contenders.iter().enumerate() {
             drop(c.take());
             let c = c.insert(self.matrix(context, 2)?);
-            let mut figures = [0; 2];
+            let mut figures = [0; 3];
             let first = time(context, 1, &mut |context| {
-                let before = context.stats().bytes_received;
+                let before = context.stats();
                 contender(context, c)?;
-                figures = [context.stats().bytes_received - before, context.stats().peak_bytes_held as u64];
+                let after = context.stats();
+                let planning = (after.planning - before.planning).as_nanos() as u64;
+                figures = [after.bytes_received - before.bytes_received, after.peak_bytes_held as u64, planning];
                 Ok(())
             })?;
             if index == 0 {
@@ -134,7 +138,7 @@ impl Trial<'_> {
         timings.iter_mut().for_each(|timing| timing.samples.sort_by(f64::total_cmp));
         let ours = timings.remove(0);
         let theirs = rival.as_ref().map(|_| timings.remove(0)).map_err(String::clone);
-        Ok(Outcome { ours, theirs, bytes_received: held[0], workspace_bytes: held[1] })
+        Ok(Outcome { ours, theirs, bytes_received: held[0], workspace_bytes: held[1], planning: held[2] as f64 * 1e-9 })
     }
 }
 

@@ -1,0 +1,314 @@
+//! What each rank has to work with, and what follows when the ranks of a node are put together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Instant;
+
+use cogemm::{Context, Device, Kernel, Layout, Matrix, Options};
+use serde_json::{Value, json};
+
+use super::Findings;
+use crate::Fault;
+use crate::output::{self, bytes, count, row};
+use crate::team::{self, Team};
+
+/// The side of the local product that is timed, on one thread.
+const SIDE: usize = 768;
+/// A kernel or a rank is slow if another is this many times faster.
+const SLOW: f64 = 2.0;
+const SHOWN: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Rank {
+    host: String,
+    /// Those that it may run on.
+    cpus: Vec<usize>,
+    threads: usize,
+    kernel: String,
+    /// On one thread: the kernel in use, and the built-in one.
+    gflops: f64,
+    builtin_gflops: f64,
+    gpu: String,
+    budget: usize,
+    settings: String,
+}
+
+impl Rank {
+    pub fn json(&self) -> Value {
+        json!({
+            "host": self.host, "cpus": self.cpus, "threads": self.threads, "kernel": self.kernel,
+            "gflops_per_thread": self.gflops, "builtin_gflops_per_thread": self.builtin_gflops,
+            "gpu": self.gpu, "max_memory": self.budget, "settings": self.settings,
+        })
+    }
+
+    fn from_json(value: &Value) -> Option<Rank> {
+        let (text, number) =
+            (|name: &str| value[name].as_str().map(String::from), |v: &Value| Some(v.as_u64()? as usize));
+        Some(Rank {
+            host: text("host")?,
+            cpus: value["cpus"].as_array()?.iter().map(number).collect::<Option<_>>()?,
+            threads: number(&value["threads"])?,
+            kernel: text("kernel")?,
+            gflops: value["gflops_per_thread"].as_f64()?,
+            builtin_gflops: value["builtin_gflops_per_thread"].as_f64()?,
+            gpu: text("gpu")?,
+            budget: number(&value["max_memory"])?,
+            settings: text("settings")?,
+        })
+    }
+
+    /// Which GPU it takes, and how many its node has.
+    fn gpu_number(&self) -> Option<(usize, usize)> {
+        let mut numbers = self.gpu.strip_prefix("GPU ")?.split([' ', ':']).filter_map(|word| word.parse().ok());
+        numbers.next().zip(numbers.next())
+    }
+}
+
+/// Collective: the ranks' reports, on rank 0. `blas` is loaded first, so that the kernel is the program's.
+pub fn examine(team: &Team, blas: Option<&Path>, findings: &mut Findings) -> Result<Option<Vec<Rank>>, Fault> {
+    if let Some(file) = blas.and_then(|path| CString::new(path.as_os_str().as_bytes()).ok()) {
+        // SAFETY: it is a BLAS, which the user's program loads too. It stays loaded.
+        if unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) }.is_null() {
+            findings.fact("note", "that BLAS does not load alone; COGEMM_LOG=on shows the kernel in the program");
+        }
+    }
+    Options::warnings().into_iter().for_each(|warning| findings.problem(warning, "rename or unset it"));
+    // The files of an earlier run must not be emptied by looking.
+    let options = Options::from_env().map(|mut options| {
+        (options.trace, options.record, options.summary) = (None, None, false);
+        options
+    });
+    let survey = |options| {
+        team.run(team.ranks(), options, |context, _| {
+            let mine = this_rank(context.options(), context.kernel(), context.device()).json().to_string();
+            let all = team::gather_text(context, &mine)?;
+            Ok(all.iter().filter_map(|text| Rank::from_json(&serde_json::from_str(text).ok()?)).collect::<Vec<Rank>>())
+        })
+    };
+    let ranks = survey(options).or_else(|fault| {
+        findings.problem(fault.to_string(), "correct or unset that setting; this report is made with the defaults");
+        survey(Ok(Options::default()))
+    })?;
+    let Some(ranks) = ranks else { return Ok(None) };
+    let first = ranks.first().ok_or("no rank reported")?;
+    let nodes = ranks.iter().map(|rank| &rank.host).collect::<BTreeSet<_>>().len();
+    let hint = if team.is_mpi() { "" } else { "; start this command with mpirun to see a whole job" };
+    findings.fact("job", format!("{} on {}{hint}", count(ranks.len(), "rank"), count(nodes, "node")));
+    findings.fact("kernel", format!("{}: {:.1} GFLOP/s in f64 on one thread", first.kernel, first.gflops));
+    findings.fact("settings", if first.settings.is_empty() { "none" } else { &first.settings });
+    if let Some(blas) = blas.filter(|_| findings.facts.iter().all(|fact| fact.0 != "note")) {
+        check_blas(blas, first, findings);
+    }
+    // SAFETY: `sysconf` only reads.
+    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as f64 * libc::sysconf(libc::_SC_PAGESIZE) as f64 };
+    diagnose(&ranks, memory, findings);
+    Ok(Some(ranks))
+}
+
+fn this_rank(options: &Options, kernel: String, gpu: String) -> Rank {
+    let mut host = [0u8; 256];
+    // SAFETY: the length given leaves a NUL at the end of the buffer.
+    unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len() - 1) };
+    let variables = std::env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
+    let settings: BTreeSet<String> =
+        variables.filter(|text| text.starts_with("COGEMM_") || text.starts_with("OMP_NUM_THREADS=")).collect();
+    let builtin_gflops = speed(Kernel::Builtin);
+    Rank {
+        host: CStr::from_bytes_until_nul(&host).unwrap_or_default().to_string_lossy().into(),
+        cpus: allowed_cpus(),
+        threads: options.threads.unwrap_or(1),
+        gflops: if kernel.starts_with("built-in") { builtin_gflops } else { speed(Kernel::Blas) },
+        builtin_gflops,
+        kernel,
+        gpu,
+        budget: options.max_memory.unwrap_or(0),
+        settings: settings.into_iter().collect::<Vec<_>>().join(" "),
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn allowed_cpus() -> Vec<usize> {
+    // SAFETY: the set is plain bits, and its true size is given.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+        (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allowed_cpus() -> Vec<usize> {
+    (0..std::thread::available_parallelism().map_or(1, usize::from)).collect()
+}
+
+/// The best GFLOP/s of a few local products on one thread; 0 if the kernel does not run.
+fn speed(kernel: Kernel) -> f64 {
+    let mut options = Options::default();
+    (options.kernel, options.threads, options.device) = (kernel, Some(1), Device::Cpu);
+    let timed = Context::on_threads(1, options, |context| {
+        let a = Matrix::from_fn(context, &Layout::on_rank((SIDE, SIDE), 0), |i, j| (i + j) as f64)?;
+        let (mut c, mut best) = (a.clone(), f64::INFINITY);
+        for _ in 0..5 {
+            let start = Instant::now();
+            context.gemm(1.0, &a, &a, 0.0, &mut c)?;
+            best = best.min(start.elapsed().as_secs_f64());
+        }
+        cogemm::Result::<f64>::Ok(2e-9 * SIDE.pow(3) as f64 / best)
+    });
+    timed.into_iter().flatten().flatten().next().unwrap_or(0.0)
+}
+
+/// A BLAS that cogemm passes over still does the rest of the program's work.
+fn check_blas(blas: &Path, rank: &Rank, findings: &mut Findings) {
+    let gflops = if rank.kernel.starts_with("built-in") { speed(Kernel::Blas) } else { return };
+    if gflops > 0.0 && gflops * SLOW < rank.builtin_gflops {
+        findings.problem(
+            format!(
+                "cogemm avoids the program's BLAS, {}, which gives only {gflops:.1} GFLOP/s; ScaLAPACK still uses it",
+                blas.display()
+            ),
+            "link a tuned BLAS, such as OpenBLAS, MKL or BLIS, before any other",
+        );
+    }
+}
+
+/// `memory` is that of rank 0's node, and stands for all.
+fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
+    let first = &ranks[0];
+    let find = |test: &dyn Fn(&Rank) -> bool| ranks.iter().enumerate().find(|(_, rank)| test(rank));
+    if let Some((number, rank)) = find(&|rank| rank.settings != first.settings) {
+        findings.problem(
+            format!("rank {number} has other settings than rank 0: {:?}", rank.settings),
+            "pass them to all ranks: mpirun -x NAME (Open MPI), -genv NAME VALUE (MPICH) or srun --export=ALL",
+        );
+    }
+    if let Some((number, rank)) = find(&|rank| rank.kernel != first.kernel) {
+        findings.problem(
+            format!("rank {number} uses another kernel: {}", rank.kernel),
+            "give all nodes the same libraries",
+        );
+    }
+    if let Some((_, Rank { kernel, gflops, builtin_gflops, .. })) =
+        find(&|rank| rank.gflops * SLOW < rank.builtin_gflops)
+    {
+        findings.problem(
+            format!("{kernel} gives {gflops:.1} GFLOP/s, and the built-in kernel {builtin_gflops:.1}"),
+            "set COGEMM_KERNEL=builtin, or link a BLAS that is tuned for this processor",
+        );
+    }
+    if let Some((number, rank)) = find(&|rank| rank.threads > rank.cpus.len() && !rank.cpus.is_empty()) {
+        let threads = rank.threads;
+        findings.problem(
+            format!("rank {number} has {threads} threads, but is pinned to {}", count(rank.cpus.len(), "CPU")),
+            format!(
+                "use mpirun --map-by slot:PE={threads} or srun -c {threads}, or lower COGEMM_THREADS or OMP_NUM_THREADS"
+            ),
+        );
+    }
+    let mut nodes: BTreeMap<&str, Vec<&Rank>> = BTreeMap::new();
+    ranks.iter().for_each(|rank| nodes.entry(&rank.host).or_default().push(rank));
+    // Nodes are usually alike, so each kind of problem is told for the first that has it.
+    let mut told = BTreeMap::new();
+    for (host, ranks) in nodes {
+        for (problem, cure) in node_problems(&ranks, memory) {
+            told.entry(cure).or_insert(format!("on {host}, {problem}"));
+        }
+    }
+    told.into_iter().for_each(|(cure, problem)| findings.problem(problem, cure));
+}
+
+fn node_problems(ranks: &[&Rank], memory: f64) -> Vec<(String, &'static str)> {
+    let mut problems = Vec::new();
+    let crowded = ranks.iter().find_map(|rank| {
+        let sharing: Vec<_> =
+            ranks.iter().filter(|other| other.cpus.iter().all(|cpu| rank.cpus.contains(cpu))).collect();
+        let threads: usize = sharing.iter().map(|rank| rank.threads).sum();
+        (sharing.len() > 1 && threads > rank.cpus.len() && !rank.cpus.is_empty()).then(|| {
+            format!("{} ranks with {threads} threads in all share {}", sharing.len(), count(rank.cpus.len(), "CPU"))
+        })
+    });
+    problems
+        .extend(crowded.map(|problem| (problem, "start fewer ranks, lower COGEMM_THREADS, or pin the ranks apart")));
+    let budgets: f64 = ranks.iter().map(|rank| rank.budget as f64).sum();
+    if budgets > memory {
+        let problem = format!("the ranks may take {} of workspace, but the node has {}", bytes(budgets), bytes(memory));
+        problems.push((problem, "lower COGEMM_MAX_MEMORY; it counts for each rank"));
+    }
+    let gpus: Vec<(usize, usize)> = ranks.iter().filter_map(|rank| rank.gpu_number()).collect();
+    let (used, there) = (gpus.iter().collect::<BTreeSet<_>>().len(), gpus.first().map_or(0, |gpu| gpu.1));
+    if used < there.min(gpus.len()) {
+        let problem = format!("{} ranks use only {used} of {there} GPUs", gpus.len());
+        problems.push((problem, "leave the number out of COGEMM_DEVICE, so that the ranks spread over the GPUs"));
+    }
+    problems
+}
+
+/// `0-3,8`.
+fn ranges(cpus: &[usize]) -> String {
+    let range =
+        |run: &[usize]| if run.len() == 1 { run[0].to_string() } else { format!("{}-{}", run[0], run[run.len() - 1]) };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}
+
+pub fn table(ranks: &[Rank]) -> String {
+    let mut rows = vec![row!["rank", "node", "CPUs", "threads", "GFLOP/s", "workspace", "GPU"]];
+    rows.extend(ranks.iter().enumerate().take(SHOWN).map(|(number, rank)| {
+        row![
+            number,
+            rank.host,
+            ranges(&rank.cpus),
+            rank.threads,
+            format!("{:.1}", rank.gflops),
+            bytes(rank.budget as f64),
+            rank.gpu
+        ]
+    }));
+    let rest = ranks.len().saturating_sub(SHOWN);
+    output::table(&rows) + &if rest > 0 { format!("\n({rest} more; --json lists all)") } else { String::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The problems of two nodes with two ranks and two GPUs each, after a change to the last rank.
+    fn problems(change: impl Fn(&mut Rank)) -> Vec<String> {
+        let rank = |number: usize| Rank {
+            host: format!("node{}", number / 2),
+            cpus: vec![number % 2 * 2, number % 2 * 2 + 1],
+            threads: 2,
+            gflops: 40.0,
+            builtin_gflops: 50.0,
+            gpu: format!("GPU {} of 2: Model 100", number % 2),
+            budget: 400,
+            ..Rank::default()
+        };
+        let (mut ranks, mut findings) = ([0, 1, 2, 3].map(rank), Findings::default());
+        change(&mut ranks[3]);
+        diagnose(&ranks, 1000.0, &mut findings);
+        findings.problems.into_iter().map(|[problem, _]| problem).collect()
+    }
+
+    #[test]
+    fn each_fault_of_one_rank_gives_one_problem() {
+        assert_eq!(problems(|_| ()), [""; 0]);
+        assert_eq!(problems(|rank| rank.threads = 3), ["rank 3 has 3 threads, but is pinned to 2 CPUs"]);
+        assert_eq!(problems(|rank| rank.cpus = vec![0, 1]), ["on node1, 2 ranks with 4 threads in all share 2 CPUs"]);
+        assert_eq!(
+            problems(|rank| rank.gpu = "GPU 0 of 2: Model 100".into()),
+            ["on node1, 2 ranks use only 1 of 2 GPUs"]
+        );
+        assert_eq!(
+            problems(|rank| rank.budget = 601),
+            ["on node1, the ranks may take 1001 B of workspace, but the node has 1000 B"]
+        );
+        assert_eq!(problems(|rank| rank.gflops = 4.0), [" gives 4.0 GFLOP/s, and the built-in kernel 50.0"]);
+        assert_eq!(
+            problems(|rank| rank.settings = "COGEMM_LOG=1".into()),
+            ["rank 3 has other settings than rank 0: \"COGEMM_LOG=1\""]
+        );
+    }
+}

@@ -1,0 +1,250 @@
+//! Reads what `COGEMM_RECORD` wrote. `docs/diagnostics.md` has the format.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use cogemm::{Cyclic, Grid, Layout, Op, Problem};
+
+use crate::output::bytes;
+use crate::trial::Case;
+use crate::{Fault, product};
+
+const MAGIC: &str = "cogemm-record";
+const MAX_FILE: u64 = 1 << 30;
+const MAX_LINE: u64 = 4 << 20;
+const FIELDS: [&str; 11] = ["type", "m", "n", "k", "alpha", "beta", "ranks", "a", "b", "c", "op"];
+
+/// Equal calls.
+pub struct Entry {
+    pub case: Case,
+    pub ranks: usize,
+    pub calls: u64,
+    /// Where the first is.
+    pub line: usize,
+}
+
+#[derive(Default)]
+pub struct Recording {
+    /// In the order of their first call.
+    pub entries: Vec<Entry>,
+    /// The number of a last line that was cut off, and is left out.
+    pub cut_off: Option<usize>,
+}
+
+pub fn read(path: &Path) -> Result<Recording, Fault> {
+    let open = || File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let outcome = match open() {
+        Ok((len, _)) if len > MAX_FILE => Err(too_large()),
+        Ok((_, file)) => parse(BufReader::new(file)),
+        Err(error) => Err(error.into()),
+    };
+    outcome.map_err(|fault| format!("{}: {fault}", path.display()).into())
+}
+
+fn too_large() -> Fault {
+    format!("it is above the limit of {}; replay its first lines (head -n)", bytes(MAX_FILE as f64)).into()
+}
+
+fn parse(mut input: impl BufRead) -> Result<Recording, Fault> {
+    let (mut recording, mut known) = (Recording::default(), HashMap::<String, usize>::new());
+    let (mut buffer, mut total, mut has_header) = (Vec::new(), 0, false);
+    for number in 1.. {
+        buffer.clear();
+        let len = input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut buffer)? as u64;
+        total += len;
+        match len {
+            0 => break,
+            _ if total > MAX_FILE => return Err(too_large()),
+            _ if len > MAX_LINE => {
+                return Err(format!("line {number}: it is above the limit of {}", bytes(MAX_LINE as f64)).into());
+            }
+            _ => {}
+        }
+        let text = String::from_utf8_lossy(&buffer);
+        let line =
+            text.split('#').next().unwrap_or_default().trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        if line.is_empty() {
+            continue;
+        }
+        if !has_header || line.starts_with(MAGIC) {
+            // Recordings may be joined with `cat`.
+            header(line, &buffer).map_err(|why| format!("line {number}: {why}"))?;
+            has_header = true;
+        } else if let Some(&index) = known.get(line) {
+            recording.entries[index].calls += 1;
+        } else {
+            match call(line) {
+                Ok((case, ranks)) => {
+                    known.insert(line.into(), recording.entries.len());
+                    recording.entries.push(Entry { case, ranks, calls: 1, line: number });
+                }
+                Err(_) if !buffer.ends_with(b"\n") && is_unfinished(line) => recording.cut_off = Some(number),
+                Err(why) => return Err(format!("line {number}: {why}").into()),
+            }
+        }
+    }
+    if has_header { Ok(recording) } else { Err("it is empty; make a recording with COGEMM_RECORD=FILE".into()) }
+}
+
+/// Whether a line stops before the end of its last field, the two letters of `op`.
+fn is_unfinished(line: &str) -> bool {
+    line.rsplit_once("op=").is_none_or(|(_, letters)| letters.len() < 2)
+}
+
+fn header(line: &str, raw: &[u8]) -> Result<(), String> {
+    match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [MAGIC, "1"] => Ok(()),
+        _ if line.contains('\r') => Err("its lines end in CR alone; save it with LF or CRLF".into()),
+        [MAGIC, version] => Err(format!("the format is version {}, but this cogemm reads version 1", excerpt(version))),
+        _ if raw.starts_with(&[0xff, 0xfe]) || raw.starts_with(&[0xfe, 0xff]) => {
+            Err("it is UTF-16; save it as UTF-8".into())
+        }
+        _ => Err(format!(
+            "a recording begins with \"{MAGIC} 1\", not {}; make one with COGEMM_RECORD=FILE",
+            excerpt(line)
+        )),
+    }
+}
+
+/// Text for an error message: short, and safe to print.
+fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take(40).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
+}
+
+fn call(line: &str) -> Result<(Case, usize), Fault> {
+    let (mut words, mut values) = (line.split_whitespace(), HashMap::new());
+    if let Some(word) = words.next().filter(|&word| word != "gemm") {
+        return Err(format!("a call begins with gemm, not {}", excerpt(word)).into());
+    }
+    for word in words {
+        let (name, value) = word.split_once('=').filter(|(name, _)| FIELDS.contains(name)).ok_or_else(|| {
+            format!("{} is not NAME=VALUE with one of the names {}", excerpt(word), FIELDS.join(", "))
+        })?;
+        if values.insert(name, value).is_some() {
+            return Err(format!("{name} is given twice").into());
+        }
+    }
+    let fields = Fields(values);
+    let (m, n, k) = (fields.get("m", number)?, fields.get("n", number)?, fields.get("k", number)?);
+    let (ranks, [op_a, op_b]) = (fields.get("ranks", product::positive)?, fields.get("op", product::ops)?);
+    let operand = |name: &str, (rows, cols): (usize, usize), op: Op| {
+        fields.get(name, |text| match layout(text, if op.transposes() { (cols, rows) } else { (rows, cols) }) {
+            Ok(layout) if layout.ranks() > ranks => {
+                Err(format!("it needs {} ranks, but ranks is {ranks}", layout.ranks()))
+            }
+            layout => layout.map_err(|fault| fault.to_string()),
+        })
+    };
+    let (a, b, c) = (operand("a", (m, k), op_a)?, operand("b", (k, n), op_b)?, operand("c", (m, n), Op::Plain)?);
+    let problem = Problem::new(fields.get("type", product::kind)?, (&a, op_a), (&b, op_b), &c)?;
+    Ok((Case { problem, alpha: fields.get("alpha", factor)?, beta: fields.get("beta", factor)? }, ranks))
+}
+
+struct Fields<'a>(HashMap<&'a str, &'a str>);
+
+impl Fields<'_> {
+    fn get<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
+        let value = self.0.get(name).ok_or_else(|| format!("{name} is missing"))?;
+        read(value).map_err(|why| format!("{name} is {}: {why}", excerpt(value)))
+    }
+}
+
+fn number(text: &str) -> Result<usize, String> {
+    text.parse().map_err(|_| format!("{} is not a whole number", excerpt(text)))
+}
+
+fn numbers(text: &str) -> Result<Vec<usize>, String> {
+    text.split(',').map(number).collect()
+}
+
+/// Only 0 and 1 change what a call does. Any other factor is replayed as -1.
+fn factor(text: &str) -> Result<i8, String> {
+    match text.parse::<f64>() {
+        Ok(0.0) => Ok(0),
+        Ok(1.0) => Ok(1),
+        Err(_) if text != "other" => Err("give 0, 1 or other".into()),
+        _ => Ok(-1),
+    }
+}
+
+fn layout(text: &str, shape: (usize, usize)) -> Result<Layout, Fault> {
+    let axis = |text: &str, len: usize| match text.split(',').collect::<Vec<_>>()[..] {
+        [first, block, "all"] => Ok(Cyclic::new(len, number(block)?).first(number(first)?).replicated()),
+        [first, block, source] => Ok(Cyclic::new(len, number(block)?).first(number(first)?).source(number(source)?)),
+        _ => Err(format!("{} is not FIRST,BLOCK,SOURCE", excerpt(text))),
+    };
+    let layout = match text.split('/').collect::<Vec<_>>()[..] {
+        ["cyclic", grid, order, rows, cols] => {
+            let (height, width) = product::pair(grid).map_err(|why| format!("for the grid, {why}"))?;
+            let grid = match order {
+                "R" => Grid::new(height, width),
+                "C" => Grid::column_major(height, width),
+                ranks => Grid::with_ranks(height, width, &numbers(ranks)?)?,
+            };
+            Layout::cyclic(axis(rows, shape.0)?, axis(cols, shape.1)?, &grid)?
+        }
+        ["blocks", rows, cols, owners] => Layout::blocks(&numbers(rows)?, &numbers(cols)?, &numbers(owners)?)?,
+        _ => return Err("a layout is cyclic/GRID/ORDER/ROWS/COLUMNS or blocks/CUTS/CUTS/OWNERS".into()),
+    };
+    match layout.shape() {
+        (rows, cols) if (rows, cols) != shape => {
+            Err(format!("its cuts end at {rows} x {cols}, but the matrix is {} x {}", shape.0, shape.1).into())
+        }
+        _ => Ok(layout),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CALL: &str = "gemm type=c32 m=12 n=10 k=11 alpha=other beta=0 ranks=4 a=cyclic/2x2/3,1,0,2/2,3,1/11,11,all \
+                        b=blocks/0,4,11/0,10/3,0 c=cyclic/1x4/C/12,12,0/2,2,0 op=CN";
+
+    fn calls(text: &str) -> Result<(Vec<u64>, Option<usize>), String> {
+        let recording = parse(text.as_bytes()).map_err(|fault| fault.to_string())?;
+        Ok((recording.entries.iter().map(|entry| entry.calls).collect(), recording.cut_off))
+    }
+
+    #[test]
+    fn line_endings_comments_and_joined_files_change_nothing() {
+        let text = format!("\u{feff}cogemm-record 1\r\n\r\n# note\r\n {CALL} \r\ncogemm-record 1\n\n{CALL}");
+        assert_eq!(calls(&text), Ok((vec![2], None)));
+    }
+
+    #[test]
+    fn a_last_line_that_is_cut_anywhere_is_left_out() {
+        for len in 1..CALL.len() {
+            assert_eq!(calls(&format!("cogemm-record 1\n{CALL}\n{}", &CALL[..len])), Ok((vec![1], Some(3))), "{len}");
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_with_its_fault() {
+        for (good, bad, words) in [
+            ("m=12", "m=-1", "m is \"-1\""),
+            ("m=12", "m=99999999999999999999", "not a whole number"),
+            ("k=11", "k=12", "its cuts end at 11 x 10, but the matrix is 12 x 10"),
+            ("ranks=4", "ranks=3", "it needs 4 ranks"),
+            ("3,1,0,2", "3,1,1,2", "listed more than once"),
+            ("2,2,0", "2,0,0", "block size is 0"),
+            ("beta=0 ", "", "beta is missing"),
+            ("beta=0", "n=1", "n is given twice"),
+            ("op=CN", "op=CX", "two of the letters"),
+        ] {
+            let error = calls(&format!("cogemm-record 1\n\n{CALL}\n{}", CALL.replace(good, bad))).unwrap_err();
+            assert!(error.starts_with("line 4: ") && error.contains(words), "{error}");
+        }
+        assert!(calls("cogemm-record 2\n").unwrap_err().contains("version \"2\""));
+        assert!(calls(CALL).unwrap_err().starts_with("line 1: a recording begins with"));
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let error = parse(BufReader::new(b"cogemm-record 1\n".chain(std::io::repeat(b'7')))).err().unwrap();
+        assert_eq!(error.to_string(), "line 2: it is above the limit of 4.0 MiB");
+    }
+}
