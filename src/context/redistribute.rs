@@ -7,6 +7,7 @@ use super::cache::Key;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::matrix::Matrix;
+use crate::observe::Observer;
 use crate::pipeline::Call;
 use crate::scalar::Scalar;
 use crate::schedule::Redistribution;
@@ -86,6 +87,16 @@ impl Context {
         a.layout.check_fits("a", self.ranks())?;
         c.layout.check_fits("c", self.ranks())?;
         self.meter.stats.calls += 1;
+        if self.observer.is_some() {
+            Observer::watch_transfer(self, call, Context::move_matrix)
+        } else {
+            self.move_matrix(call)
+        }
+    }
+
+    /// Runs a redistribution whose global arguments have been checked.
+    fn move_matrix(&mut self, call: &Call) -> Result<()> {
+        let [a, _, c] = call.views;
         if let Some(outcome) = self.scale_only(call, call.alpha == Complex64::ZERO) {
             return outcome;
         }
