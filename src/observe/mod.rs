@@ -45,7 +45,7 @@ impl Observer {
     /// Collective: an observer, on all ranks or on none.
     pub fn start(context: &mut Context) -> Result<Option<Box<Observer>>> {
         let (transport, options) = (&mut *context.transport, &mut context.options);
-        let (rank, world_rank) = (transport.rank(), world_rank());
+        let (rank, world_rank) = (transport.rank(), transport.world_rank());
         let name = world_rank.unwrap_or(rank);
         // A launcher may pass a variable to some nodes only. The lowest rank that has a path decides.
         let claim = |path: &Option<PathBuf>| if path.is_some() { !(rank as u64) } else { 0 };
@@ -161,15 +161,6 @@ impl Observer {
         let files = [self.trace.map(|trace| trace.0), self.record];
         files.map(|file| file.map_or(Ok(()), |file| process.file(file).finish())).into_iter().collect()
     }
-}
-
-/// This process's rank in `MPI_COMM_WORLD`; `None` on a thread that stands for a rank.
-fn world_rank() -> Option<usize> {
-    #[cfg(feature = "mpi")]
-    if !std::thread::current().name().is_some_and(|name| name.starts_with("rank-")) {
-        return Some(mpi::topology::Communicator::rank(&mpi::topology::SimpleCommunicator::world()) as usize);
-    }
-    None
 }
 
 /// Collective: the path that exactly one rank has. It is made absolute there, since ranks may differ in their folder.

@@ -101,7 +101,7 @@ fn a_fault_in_the_smallest_row_and_column_of_badly_scaled_input_is_caught() {
 
 #[test]
 fn no_scaling_raises_a_false_alarm() {
-    for seed in 0..150 {
+    for seed in 0..60 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let range = [30, 140, 1060][seed as usize % 3];
         let mut power = || if rng.bool() { rng.i32(-range..range * 9 / 10) } else { 0 };

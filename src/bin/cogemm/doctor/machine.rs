@@ -62,8 +62,8 @@ impl Rank {
 
     /// Which GPU it takes, and how many its node has.
     fn gpu_number(&self) -> Option<(usize, usize)> {
-        let mut numbers = self.gpu.strip_prefix("GPU ")?.split([' ', ':']).filter_map(|word| word.parse().ok());
-        numbers.next().zip(numbers.next())
+        let after = |words: &str| self.gpu.split_once(words)?.1.split(' ').next()?.parse().ok();
+        after("GPU ").zip(after(", one of "))
     }
 }
 
@@ -282,7 +282,7 @@ mod tests {
             threads: 2,
             gflops: 40.0,
             builtin_gflops: 50.0,
-            gpu: format!("GPU {} of 2: Model 100", number % 2),
+            gpu: format!("GPU {} (Model 100), one of 2 visible", number % 2),
             budget: 400,
             ..Rank::default()
         };
@@ -298,7 +298,7 @@ mod tests {
         assert_eq!(problems(|rank| rank.threads = 3), ["rank 3 has 3 threads, but is pinned to 2 CPUs"]);
         assert_eq!(problems(|rank| rank.cpus = vec![0, 1]), ["on node1, 2 ranks with 4 threads in all share 2 CPUs"]);
         assert_eq!(
-            problems(|rank| rank.gpu = "GPU 0 of 2: Model 100".into()),
+            problems(|rank| rank.gpu = "GPU 0 (Model 100), one of 2 visible".into()),
             ["on node1, 2 ranks use only 1 of 2 GPUs"]
         );
         assert_eq!(

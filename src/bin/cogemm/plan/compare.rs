@@ -20,15 +20,10 @@ fn even_share(plan: &Plan) -> f64 {
     (m * n + m * k + k * n) / plan.ranks() as f64
 }
 
-fn bound_bytes(plan: &Plan) -> f64 {
-    let [m, n, k] = plan.brick().map(|size| size as f64);
-    (m * n + m * k + k * n) * plan.problem().kind().bytes() as f64 / plan.ratio_to_bound()
-}
-
 /// A rank that holds an even share must be sent, or must send away, the rest of what it touches.
 pub fn bound(plan: &Plan) -> Cost {
     let memory = even_share(plan) * plan.problem().kind().bytes() as f64;
-    Cost { received: (bound_bytes(plan) - memory).max(0.0), memory, ratio: 1.0 }
+    Cost { received: (plan.bound_bytes() - memory).max(0.0), memory, ratio: 1.0 }
 }
 
 /// SUMMA with C in place, at its best: on the grid that moves least, of those that idle at most 5% of the
@@ -42,7 +37,7 @@ pub fn summa(plan: &Plan) -> ([usize; 2], Cost) {
         Cost {
             received: element * k * (height * (1.0 - 1.0 / cols) + width * (1.0 - 1.0 / rows)),
             memory: element * ((m * n + m * k + k * n) / (rows * cols) + k.min(PANEL) * (height + width)),
-            ratio: element * (height * width + k * (height + width)) / bound_bytes(plan),
+            ratio: element * (height * width + k * (height + width)) / plan.bound_bytes(),
         }
     };
     let grids = (1..=ranks.isqrt()).flat_map(|short| [[short, ranks / short], [ranks / short, short]]);

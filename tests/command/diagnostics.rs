@@ -1,0 +1,123 @@
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{Shell, number};
+
+/// A slice's name, start and end.
+pub type Slice = (String, f64, f64);
+
+/// The slices of each rank's named tracks. A viewer drops slices that overlap in part, so there are none.
+pub fn tracks(text: &str) -> BTreeMap<(u64, String), Vec<Slice>> {
+    let trace: Value = serde_json::from_str(text).unwrap();
+    assert_eq!(trace["otherData"]["version"], 1);
+    let events = trace["traceEvents"].as_array().unwrap();
+    let place = |event: &Value| (event["pid"].as_u64().unwrap(), event["tid"].as_u64().unwrap());
+    let named = events.iter().filter(|event| event["name"] == "thread_name");
+    let names: BTreeMap<_, _> = named.map(|event| (place(event), event["args"]["name"].as_str().unwrap())).collect();
+    let mut tracks: BTreeMap<_, Vec<Slice>> = BTreeMap::new();
+    for event in events.iter().filter(|event| event["ph"] == "X") {
+        let (start, name) = (number(&event["ts"]), event["name"].as_str().unwrap());
+        let track = tracks.entry((place(event).0, names[&place(event)].to_owned())).or_default();
+        track.push((name.into(), start, start + number(&event["dur"])));
+    }
+    for slices in tracks.values() {
+        let crosses = |a: &Slice, b: &Slice| a.1 < b.1 && b.1 + 1e-4 < a.2 && a.2 + 1e-4 < b.2;
+        assert_eq!(slices.iter().find(|a| slices.iter().any(|b| crosses(a, b))), None);
+    }
+    tracks
+}
+
+const BENCH: &str = "cogemm bench -m 200 -n 160 -k 120 --ranks 2 --block 16 --repeat 1";
+
+#[test]
+fn the_timeline_shows_messages_in_flight_while_each_rank_computes() {
+    let shell = Shell::new();
+    let plan = "grid=1x2x1,order=CCA,aligned=mnk,place=mnk,staged=-,blocks=2x1x4,outer=m,keep=-,depth=2";
+    shell.ok(&format!("COGEMM_TRACE=trace.json {BENCH} --plan {plan}"));
+    let tracks = tracks(&shell.read("trace.json"));
+    for rank in 0..2 {
+        let host = &tracks[&(rank, "host".into())];
+        assert!(host.iter().any(|slice| slice.0 == "gemm f64 NN 200 x 160 x 120"));
+        let computing = || host.iter().filter(|slice| slice.0 == "compute");
+        let covers = |flight: &Slice| computing().any(|slice| flight.1 < slice.1 && slice.2 < flight.2);
+        assert!(tracks[&(rank, "messages 1".into())].iter().any(|flight| flight.0 == "A in flight" && covers(flight)));
+    }
+}
+
+#[test]
+fn the_summary_and_the_recording_count_the_same_calls_and_a_new_run_starts_anew() {
+    let shell = Shell::new();
+    shell.ok("COGEMM_RECORD=calls.txt cogemm bench -m 7");
+    let summary = shell.ok(&format!("COGEMM_SUMMARY=on COGEMM_VERIFY=on COGEMM_RECORD=calls.txt {BENCH}")).err;
+    let listing = shell.json("cogemm replay --list calls.txt");
+    let calls = &listing["calls"];
+    assert_eq!(listing["products"].as_array().unwrap().len(), 1);
+    assert_eq!(summary.matches("summary of rank").count(), 1, "{summary}");
+    assert!(summary.contains(&format!("products   {calls} in ")), "{summary}");
+    assert!(summary.contains(&format!("verified   {calls} passed, 0 passed where finite, 0 skipped, 0 failed")));
+    assert!(summary.contains("f64 NN 200 x 160 x 120"), "{summary}");
+}
+
+#[test]
+fn a_recording_keeps_custom_layouts_and_replaying_leaves_it_alone() {
+    let shell = Shell::new();
+    shell.ok("COGEMM_RECORD=calls.txt cogemm bench -m 6 -n 4 -k 2 --ranks 2 --layout native --plan 2x1x1 --op NT --type c --beta -1");
+    let recording = shell.read("calls.txt");
+    let call = "gemm type=c32 m=6 n=4 k=2 alpha=1 beta=other ranks=2 a=blocks/0,3,6/0,2/0,1 b=blocks/0,4/0,1,2/0,1 \
+                c=blocks/0,3,6/0,4/0,1 op=NT";
+    assert_eq!(recording.lines().take(2).collect::<Vec<_>>(), ["cogemm-record 1", call]);
+    assert_eq!(shell.json("COGEMM_RECORD=calls.txt cogemm replay calls.txt")["products"][0]["correct"], true);
+    shell.run("COGEMM_RECORD=calls.txt cogemm doctor");
+    assert_eq!(shell.read("calls.txt"), recording);
+}
+
+#[test]
+fn nothing_is_said_or_written_unless_asked_for() {
+    let shell = Shell::new();
+    assert_eq!(shell.ok(BENCH).err, "");
+    assert_eq!(shell.ok("ls -A").out, "");
+}
+
+#[test]
+fn a_file_that_cannot_or_must_not_be_written_is_named_and_kept() {
+    let shell = Shell::new();
+    shell.fails(&format!("COGEMM_TRACE=missing/trace.json {BENCH}"), 1, "COGEMM_TRACE: cannot write");
+    shell.fails(&format!("COGEMM_RECORD=. {BENCH}"), 1, "not a regular file");
+    shell.fails(&format!("echo precious >input; COGEMM_RECORD=input {BENCH}"), 1, "it holds something else");
+    assert_eq!(shell.read("input"), "precious\n");
+}
+
+#[test]
+fn a_full_disk_is_reported_and_leaves_the_timeline_whole() {
+    let shell = Shell::new();
+    shell.fails(
+        &format!("trap '' XFSZ; ulimit -f 1; COGEMM_TRACE=trace.json {BENCH}"),
+        1,
+        "COGEMM_TRACE: cannot write",
+    );
+    assert!(tracks(&shell.read("trace.json")).is_empty());
+}
+
+#[test]
+fn replay_refuses_what_is_no_recording() {
+    let shell = Shell::new();
+    shell.fails("cogemm replay missing.txt", 1, "missing.txt: No such file");
+    shell.fails(": >empty; cogemm replay empty", 1, "it is empty");
+    shell.fails("truncate -s 2G huge; cogemm replay huge", 1, "above the limit of 1.0 GiB");
+    shell.fails(r"printf 'cogemm-record 1\n\ngemm m=x\n' >bad; cogemm replay bad", 1, "bad: line 3: m is \"x\"");
+}
+
+#[test]
+fn doctor_gives_a_cure_for_each_bad_setting() {
+    let ran = Shell::new().run("COGEMM_MAX_MEMROY=1G COGEMM_KERNEL=fast cogemm doctor --json");
+    let report: Value = serde_json::from_str(&ran.out).unwrap();
+    let problems = report["problems"].as_array().unwrap();
+    assert_eq!((ran.status, problems.len()), (1, 2), "{report}");
+    for (entry, words) in problems.iter().zip(["did you mean COGEMM_MAX_MEMORY", "use auto, blas or builtin"]) {
+        assert!(
+            entry["problem"].as_str().unwrap().contains(words) && entry["cure"].as_str().unwrap().contains("unset")
+        );
+    }
+    assert!(number(&report["ranks"][0]["gflops_per_thread"]) > 0.0);
+}

@@ -1,0 +1,68 @@
+use serde_json::json;
+
+use crate::{Shell, number};
+
+#[test]
+fn a_cube_on_eight_ranks_has_the_figures_that_can_be_counted_by_hand() {
+    let plan = Shell::new().json("cogemm plan -m 8000 -n 8000 -k 8000 --ranks 8");
+    // Each rank holds half of each of its three faces, and exchanges the other half with one neighbour.
+    let face = 4000 * 4000 * 8;
+    assert_eq!(plan["grid"], json!([2, 2, 2]));
+    assert_eq!([&plan["bytes_received"], &plan["bytes_sent"], &plan["matrix_bytes"]], [3 * face / 2; 3]);
+    assert_eq!(plan["peers"], 3);
+    assert!((number(&plan["lower_bound"]["bytes_received"]) - number(&plan["bytes_received"])).abs() < 2.0);
+    assert!((number(&plan["ratio_to_bound"]) - 1.0).abs() < 1e-9);
+    assert_eq!(number(&plan["peak_memory_bytes"]), number(&plan["matrix_bytes"]) + number(&plan["workspace_bytes"]));
+    assert_eq!(plan["summa"]["bytes_received"], 8 * 8000 * (4000 * 3 / 4 + 2000 / 2));
+    assert!(number(&plan["planning_seconds"]) > 0.0 && number(&plan["schedule_seconds"]) > 0.0);
+}
+
+#[test]
+fn a_printed_recipe_and_a_cosma_strategy_force_the_plan() {
+    let shell = Shell::new();
+    let product = "cogemm plan -m 900 -n 700 -k 5000 --ranks 4 --op TN --block 32";
+    let tight = shell.json(&format!("{product} --max-memory 1M"));
+    assert!(number(&tight["workspace_bytes"]) <= f64::from(1 << 20));
+    assert_ne!(shell.json(product)["recipe"], tight["recipe"]);
+    let again = shell.json(&format!("{product} --plan {}", tight["recipe"]));
+    assert_eq!([&again["recipe"], &again["bytes_sent"]], [&tight["recipe"], &tight["bytes_sent"]]);
+    assert_eq!(shell.json(&format!("{product} --plan sm2,pn2,pk2"))["grid"], json!([1, 2, 2]));
+}
+
+#[test]
+fn the_fewest_ranks_fit_and_one_fewer_does_not() {
+    let (shell, product) = (Shell::new(), "cogemm plan -m 1500 -n 1100 -k 900 --block 256");
+    let plan = shell.json(&format!("{product} --fit 4M"));
+    let (ranks, memory) = (number(&plan["fewest_ranks"]), f64::from(4 << 20));
+    assert!(plan["ranks"] == plan["fewest_ranks"] && number(&plan["peak_memory_bytes"]) <= memory);
+    let left = memory - number(&shell.json(&format!("{product} --ranks {}", ranks - 1.0))["matrix_bytes"]);
+    assert!(left < 0.0 || shell.run(&format!("{product} --ranks {} --max-memory {left}B", ranks - 1.0)).status == 1);
+    shell.fails("cogemm plan -m 1500 --layout single --fit 4M", 1, "layouts that spread more evenly");
+}
+
+#[test]
+fn the_picture_has_a_cell_for_each_pair_of_ranks_that_talk() {
+    let shell = Shell::new();
+    shell.ok("cogemm plan -m 8000 --ranks 8 --svg plan.svg");
+    let svg = shell.read("plan.svg");
+    assert!(svg.starts_with("<svg ") && svg.ends_with("</svg>\n") && svg.contains("2 x 2 x 2 bricks"));
+    assert_eq!(svg.matches(r#"width="31.7" height="31.7""#).count(), 8 * 3);
+}
+
+#[test]
+fn bad_input_is_named() {
+    let shell = Shell::new();
+    for (arguments, status, words) in [
+        ("-m 0 --ranks 4", 2, "at least 1"),
+        ("-m 9 --ranks 4 --op NX", 2, "two of the letters"),
+        ("-m 9 --ranks 4 --max-memory 512", 2, "has no unit"),
+        ("-m 9 --ranks 4 --plan px2", 2, "is not p or s"),
+        ("-m 9 --ranks 4 --layout tiles", 2, "the layouts are"),
+        ("-m 9 --ranks 4 --grid 3x3", 1, "more than the 4 ranks"),
+        ("-m 9 --ranks 4 --plan 2x2x2", 1, "needs 8 ranks"),
+        ("-m 9000 --ranks 4 --max-memory 1B", 1, "needs at least"),
+        ("-m 9 --ranks 4 --svg missing/plan.svg", 1, "cannot write missing/plan.svg"),
+    ] {
+        shell.fails(&format!("cogemm plan {arguments}"), status, words);
+    }
+}
