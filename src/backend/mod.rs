@@ -51,6 +51,7 @@ impl Gemm {
 
 /// One step of a schedule. The terms of a C tile come one after another, and all but the first have `beta = 1`.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "the CPU needs only the product itself"))]
 pub(crate) struct Job {
     pub gemm: Gemm,
     pub memory: [Memory; 3],
