@@ -1,5 +1,7 @@
 //! Gathers and scatters rows × columns between arrays, copying or adding.
 
+use std::mem::MaybeUninit;
+
 use num_complex::Complex64;
 
 use crate::index::{Span, Stride};
@@ -46,8 +48,8 @@ pub(crate) struct Move<'a> {
 // SAFETY: a `Move` is only addresses; whoever runs it answers for the accesses.
 unsafe impl Sync for Move<'_> {}
 
-/// Columns that are transposed together, so that both arrays are touched in whole cache lines.
-const BAND: usize = 16;
+/// Columns that move together. In a transposition, that touches both arrays in runs of whole cache lines.
+const BAND: usize = 64;
 
 impl Move<'_> {
     /// The numbers of rows and columns of `from` that move.
@@ -63,9 +65,9 @@ impl Move<'_> {
             let (from, to) = (self.from.1.stride(span, before), self.to.1.stride(span, before));
             if span.len == 1 {
                 // The same loop, but the constant length lets block size 1 compile to a plain strided copy.
-                (0..span.count).for_each(|run| visit(from.start + run * from.step, to.start + run * to.step, 1));
+                for run in 0..span.count { visit(from.start + run * from.step, to.start + run * to.step, 1); }
             } else {
-                (0..span.count).for_each(|run| visit(from.start + run * from.step, to.start + run * to.step, span.len));
+                for run in 0..span.count { visit(from.start + run * from.step, to.start + run * to.step, span.len); }
             }
             before += span.size();
         }
@@ -82,67 +84,91 @@ impl Move<'_> {
 
     unsafe fn run_as<T: Scalar>(&self, columns: std::ops::Range<usize>) {
         let (alpha, beta, conjugate) = (T::narrow(self.alpha), T::narrow(self.beta), self.conjugate);
-        let plain = self.alpha == Complex64::ONE && !conjugate;
-        let term = move |x: T| match (conjugate, self.alpha == Complex64::ONE) {
-            (true, true) => x.conjugate(),
-            (true, false) => alpha * x.conjugate(),
-            (false, _) => alpha * x,
-        };
+        let (unscaled, overwrites) = (self.alpha == Complex64::ONE, self.beta == Complex64::ZERO);
+        let conjugated = move |x: T| if T::KIND.is_complex() && conjugate { x.conjugate() } else { x };
         // SAFETY: the caller's promise; `to` is read only where beta is not zero.
         unsafe {
-            match (plain, self.beta == Complex64::ZERO) {
-                (true, true) => self.walk::<T, true>(columns, |x, to| to.write(x)),
-                (true, false) if self.beta == Complex64::ONE => self.walk::<T, false>(columns, |x, to| *to = *to + x),
-                (true, false) => self.walk::<T, false>(columns, |x, to| *to = beta * *to + x),
-                (false, true) => self.walk::<T, false>(columns, |x, to| to.write(term(x))),
-                (false, false) => self.walk::<T, false>(columns, |x, to| *to = beta * *to + term(x)),
+            match (unscaled, overwrites) {
+                (true, true) if !conjugate => self.walk::<T, true>(columns, |x, to| to.write(x)),
+                (true, true) => self.walk::<T, false>(columns, move |x, to| to.write(conjugated(x))),
+                (true, false) if self.beta == Complex64::ONE => self.walk::<T, false>(columns, move |x, to| *to = *to + conjugated(x)),
+                (true, false) => self.walk::<T, false>(columns, move |x, to| *to = beta * *to + conjugated(x)),
+                (false, true) => self.walk::<T, false>(columns, move |x, to| to.write(alpha * conjugated(x))),
+                (false, false) => self.walk::<T, false>(columns, move |x, to| *to = beta * *to + alpha * conjugated(x)),
             }
         }
     }
 
     /// Applies `put` to each element. `VERBATIM` says that it only copies.
-    unsafe fn walk<T: Scalar, const VERBATIM: bool>(&self, columns: std::ops::Range<usize>, put: impl Fn(T, *mut T)) {
-        let (from, to) = (self.from.0, self.to.0);
-        let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
-        let transposed = |band: &[(usize, usize)]| {
-            self.for_each_run(0, |row, to_col, len| {
-                for i in 0..len {
-                    for &(col, to_row) in band {
-                        // SAFETY: both are addressed elements.
-                        unsafe { put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row)) }
-                    }
+    unsafe fn walk<T: Scalar, const VERBATIM: bool>(&self, columns: std::ops::Range<usize>, put: impl Fn(T, *mut T) + Copy) {
+        let (mut band, mut filled, mut ordinal) = ([MaybeUninit::uninit(); BAND], 0, 0);
+        let flush = |band: &[MaybeUninit<(usize, usize)>]| {
+            // SAFETY: these entries have been written, and name addressed columns.
+            unsafe {
+                let band = std::slice::from_raw_parts(band.as_ptr().cast(), band.len());
+                #[cfg(target_arch = "x86_64")]
+                if std::arch::is_x86_feature_detected!("avx2") {
+                    return self.band_with_avx2::<T, VERBATIM>(band, put);
                 }
-            });
+                self.band::<T, VERBATIM>(band, put);
+            }
         };
-        let straight = |col: usize, to_col: usize| {
-            // SAFETY: the runs consist of addressed elements, which do not overlap.
-            self.for_each_run(0, |row, to_row, len| unsafe {
-                let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
-                if VERBATIM && len > 4 {
-                    source.copy_to_nonoverlapping(target, len);
-                } else {
-                    (0..len).for_each(|i| put(*source.add(i), target.add(i)));
-                }
-            });
-        };
-        let (mut band, mut filled, mut ordinal) = ([(0, 0); BAND], 0, 0);
         self.for_each_run(1, |col, to_col, len| {
             for j in columns.start.saturating_sub(ordinal)..columns.end.saturating_sub(ordinal).min(len) {
-                if !self.transpose {
-                    straight(col + j, to_col + j);
-                    continue;
-                }
-                band[filled] = (col + j, to_col + j);
+                band[filled].write((col + j, to_col + j));
                 filled += 1;
                 if filled == BAND {
-                    transposed(&band);
+                    flush(&band);
                     filled = 0;
                 }
             }
             ordinal += len;
         });
-        if filled > 0 {
-            transposed(&band[..filled]);
+        flush(&band[..filled]);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn band_with_avx2<T: Scalar, const VERBATIM: bool>(&self, band: &[(usize, usize)], put: impl Fn(T, *mut T)) {
+        // SAFETY: the caller's promise.
+        unsafe { self.band::<T, VERBATIM>(band, put) }
+    }
+
+    /// Moves some columns, each given by its index in `from` and in `to`.
+    #[inline(always)]
+    unsafe fn band<T: Scalar, const VERBATIM: bool>(&self, band: &[(usize, usize)], put: impl Fn(T, *mut T)) {
+        let (from, to) = (self.from.0, self.to.0);
+        let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
+        if self.transpose {
+            return self.for_each_run(
+                0,
+                #[inline(always)]
+                |row, to_col, len| {
+                    for i in 0..len {
+                        for &(col, to_row) in band {
+                            // SAFETY: both are addressed elements.
+                            unsafe { put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row)) }
+                        }
+                    }
+                },
+            );
+        }
+        for &(col, to_col) in band {
+            self.for_each_run(
+                0,
+                #[inline(always)]
+                // SAFETY: the runs consist of addressed elements, which do not overlap.
+                |row, to_row, len| unsafe {
+                    let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
+                    if VERBATIM && len > 4 {
+                        source.copy_to_nonoverlapping(target, len);
+                    } else {
+                        for i in 0..len {
+                            put(*source.add(i), target.add(i));
+                        }
+                    }
+                },
+            );
         }
     }
 }

@@ -1,19 +1,27 @@
 //! How much of its node a rank may take when nothing is set.
+//!
+//! The system is asked once, because programs make thousands of short-lived contexts.
 
 use std::fs::read_to_string;
 use std::path::Path;
+use std::sync::OnceLock;
 
 /// The matrices and the rest of the program get the remainder.
 const WORKSPACE_SHARE: usize = 4;
 
 /// A quarter of this rank's even share of the node's memory, or of its cgroup's limit.
 pub(crate) fn default_budget(node_ranks: usize) -> usize {
+    static MEMORY: OnceLock<usize> = OnceLock::new();
+    MEMORY.get_or_init(memory) / node_ranks / WORKSPACE_SHARE
+}
+
+fn memory() -> usize {
     // SAFETY: `sysconf` only reads.
     let [pages, page] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
     let physical = usize::try_from(pages.saturating_mul(page)).ok().filter(|_| pages > 0).unwrap_or(4 << 30);
     let membership = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership).unwrap_or(usize::MAX);
-    physical.min(limit) / node_ranks / WORKSPACE_SHARE
+    physical.min(limit)
 }
 
 /// The tightest limit on the process's memory cgroup or any above it, in version 1 or 2.
@@ -33,9 +41,12 @@ fn cgroup_limit(root: &Path, membership: &str) -> Option<usize> {
 
 /// The cores that are this rank's: those it is pinned to, but no more than an even share of the node.
 pub(crate) fn default_threads(node_ranks: usize) -> usize {
-    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-    // SAFETY: `sysconf` only reads.
-    let online = usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(allowed);
+    static CORES: OnceLock<(usize, usize)> = OnceLock::new();
+    let (allowed, online) = *CORES.get_or_init(|| {
+        let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+        // SAFETY: `sysconf` only reads.
+        (allowed, usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(allowed))
+    });
     allowed.min(online / node_ranks).max(1)
 }
 

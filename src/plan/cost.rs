@@ -1,6 +1,6 @@
 //! The model of the slowest rank's time. Its constants are fixed, so that all ranks choose alike.
 
-use super::buffers::{Buffers, Cut};
+use super::buffers::{Buffers, Cut, total};
 use super::load::Load;
 use super::problem::{K, M, N, Operand};
 use super::strategy::Nest;
@@ -16,8 +16,11 @@ const WIRE_RATE: f64 = 2.5e9;
 const EXPOSED_RATE: f64 = 1e9;
 /// The same between ranks of one node, where a message is one copy.
 const EXPOSED_RATE_ON_NODE: f64 = 5e9;
-/// Seconds per byte of workspace, for page faults and cache misses.
-const WORKSPACE_COST: f64 = 0.1e-9;
+/// Seconds per byte of workspace, for page faults and cache misses; and more for what is beyond a rank's
+/// share of the cache. So memory is taken only where it saves a good deal of time.
+const WORKSPACE_COST: f64 = 0.03e-9;
+const UNCACHED_COST: f64 = 0.6e-9;
+pub(crate) const CACHED_BYTES: usize = 20 << 20;
 /// The depth of product after which a BLAS updates C in any case.
 const KERNEL_DEPTH: f64 = 320.0;
 /// Seconds for each message, each distinct peer, and each step of a schedule.
@@ -38,6 +41,8 @@ pub(crate) struct Rates {
     pub wire: f64,
     pub exposed: f64,
     pub step: f64,
+/// Per byte of workspace beyond the cache.
+pub uncached: f64,
 }
 
 impl Rates {
@@ -50,8 +55,13 @@ impl Rates {
             copy: bytes / (COPY_RATE * threads.sqrt()),
             wire: bytes / WIRE_RATE,
             exposed: bytes / EXPOSED_RATE,
-            step: STEP * threads,
+            step: STEP * threads, uncached: UNCACHED_COST / threads,
         }
+    }
+
+        /// A GPU's tiles never fit the host's cache, so only their page faults count.
+    pub fn with_large_tiles(self) -> Rates {
+        Rates { uncached: 0.07e-9, ..self }
     }
 
     pub fn on_one_node(self) -> Rates {
@@ -74,7 +84,8 @@ impl Rates {
         let [m, n, k] = load.extent;
         let blocks = cuts.map(|cut| cut.blocks as f64);
         let passes = Operand::ALL.map(|operand| nest.passes(operand) as f64);
-        let fed = m * k * blocks[N] + k * n * blocks[M] + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
+        // Feeding a tile again costs more than the first time, when it is often still in cache.
+let fed = m * k * (1.5 * blocks[N] - 0.5) + k * n * (1.5 * blocks[M] - 0.5) + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
         let words = load.words(passes);
         let mut seconds = m * n * k * self.multiply + fed * self.feed + words * self.wire + load.peers * PEER;
         seconds += blocks[M] * blocks[N] * blocks[K] * self.step;
@@ -88,8 +99,10 @@ impl Rates {
             let copied =
                 flow.served + if buffers.landing { 0.0 } else { flow.remote } + if borrowed { 0.0 } else { flow.local };
             seconds += passes[operand] * (copied * self.copy + tiles * flow.messages(cuts) * MESSAGE);
-            seconds += flow.remote.max(flow.served) / tiles * self.exposed + buffers.total() as f64 * WORKSPACE_COST;
-        }
+            seconds += flow.remote.max(flow.served) / tiles * self.exposed;
+}
+let workspace = total(buffers);
+seconds += workspace as f64 * WORKSPACE_COST + workspace.saturating_sub(CACHED_BYTES) as f64 * self.uncached;
         (seconds, words)
     }
 }

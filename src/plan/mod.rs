@@ -121,7 +121,7 @@ impl Planner {
     fn rates(&self, kind: Kind) -> Rates {
         let cpu = Rates::cpu(kind, self.threads);
         let cpu = if self.one_node { cpu.on_one_node() } else { cpu };
-        if self.device.is_some() { offload::rates(kind, cpu) } else { cpu }
+        if self.device.is_some() { offload::rates(kind, cpu.with_large_tiles()) } else { cpu }
     }
 
     fn lag(&self) -> usize {
@@ -151,6 +151,8 @@ pub struct Plan {
     pub(crate) placement: Placement,
     pub(crate) buffers: [Buffers; 3],
     pub(crate) lag: usize,
+/// It was found without a search.
+pub(crate) by_formula: bool,
     workspace: usize,
 }
 
@@ -172,8 +174,7 @@ impl Plan {
             splits,
             placement,
             buffers,
-            lag,
-            workspace,
+            lag, by_formula: false, workspace,
         }
     }
 

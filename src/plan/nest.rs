@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::buffers::{Buffers, Cut, total};
-use super::cost::Rates;
+use super::cost::{CACHED_BYTES, Rates};
 use super::division::Division;
 use super::load::Load;
 use super::problem::{DIMS, Dim, K, M, N, Operand};
@@ -167,8 +167,9 @@ pub(crate) fn choose(planner: &Planner, division: &Division, load: &Load) -> Tal
     }
     // Running further ahead evens out jitter, and gives a relay time for its second hop.
     if let Some(best) = search.tally.best.filter(|best| best.nest.steps() > 2) {
-        let nest = Nest { depth: 2, ..best.nest };
-        if total(&search.buffers(&DIMS.map(|dim| division.cut(dim, nest.blocks[dim])), &nest)) <= planner.budget {
+        let limit = if planner.one_node && planner.device.is_none() { planner.budget.min(CACHED_BYTES) } else { planner.budget };
+let nest = Nest { depth: 2, ..best.nest };
+        if total(&search.buffers(&DIMS.map(|dim| division.cut(dim, nest.blocks[dim])), &nest)) <= limit {
             search.tally.best = Some(Choice { nest, ..best });
         }
     }

@@ -50,7 +50,7 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
                 if let Ok(plan) =
                     planner.admit(Plan::new(planner, Division::new(problem, shape, &lineups), [false; 3], nest))
                 {
-                    return Ok(plan);
+                    return Ok(Plan { by_formula: true, ..plan });
                 }
             }
             grids(problem, planner.ranks, &rates)

@@ -94,6 +94,11 @@ impl Schedule {
         }
     }
 
+        /// Whether making it again would take only microseconds.
+    pub fn is_cheap(&self) -> bool {
+        self.plan().is_none_or(|plan| plan.by_formula) && self.stored.as_ref().is_some_and(|steps| steps.len() <= 64)
+    }
+
     /// The plan, if this is a product.
     pub fn plan(&self) -> Option<&Arc<Plan>> {
         match &self.source {

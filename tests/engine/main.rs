@@ -1,9 +1,15 @@
 //! The engine as its Rust users see it.
 
 mod cases;
+mod errors;
+mod memory;
+#[cfg(feature = "mpi")]
+mod over_mpi;
+mod planner;
 mod products;
+mod random;
 
-use cogemm::{Context, Grid, Layout, Options};
+use cogemm::{Context, Cyclic, Grid, Layout, Options, Recipe};
 
 fn options(settings: &[(&str, &str)]) -> Options {
     let mut options = Options::default();

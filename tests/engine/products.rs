@@ -1,11 +1,11 @@
 //! Products and redistributions over the thread transport.
 
 use approx::assert_relative_eq;
-use cogemm::{Context, Grid, Kernel, Kind, Layout, MatMut, MatRef, Matrix, Op, Options, Planner, Problem};
+use cogemm::{Grid, Kernel, Kind, Layout, MatMut, MatRef, Matrix, Op, Options, Planner, Problem};
 use fastrand::Rng;
 
-use crate::cases::{Case, entry, first_wrong, random_layout, random_recipe};
-use crate::{on_threads, options, square};
+use crate::cases::{Case, entry, first_wrong};
+use crate::{on_threads, options, random, square};
 
 #[test]
 fn the_checker_fails_on_a_wrong_entry_and_on_nan() {
@@ -34,7 +34,7 @@ fn chosen_plans_give_exact_products() {
 fn every_plan_gives_exact_products() {
     for seed in 0..400 {
         let ranks = [1, 2, 3, 4, 6, 7, 8, 12][seed as usize % 8];
-        let recipe = random_recipe(&mut Rng::with_seed(seed), ranks);
+        let recipe = random::recipe(&mut Rng::with_seed(seed), ranks);
         on_threads(ranks, options(&[("plan", &recipe.to_string())]), |context| {
             let mut rng = Rng::with_seed(seed);
             (0..4).for_each(|_| Case::random(&mut rng, ranks, 30).multiply(context).unwrap());
@@ -164,7 +164,7 @@ fn gather_returns_the_bits_that_were_scattered() {
             let whole: Vec<f32> =
                 (0..23 * 17).map(|i| f32::from_bits(if i % 2 == 0 { 0x7f80_0001 + i } else { i })).collect();
             let mine = if context.rank() == root { &whole[..] } else { &[] };
-            let spread = context.scatter(root, mine, &random_layout(&mut rng, (23, 17), 5)).unwrap();
+            let spread = context.scatter(root, mine, &random::layout(&mut rng, (23, 17), 5)).unwrap();
             let back = context.gather(4 - root, &spread).unwrap();
             assert_eq!(back.is_some(), context.rank() == 4 - root);
             assert!(back.is_none_or(|back| back.iter().map(|x| x.to_bits()).eq(whole.iter().map(|x| x.to_bits()))));

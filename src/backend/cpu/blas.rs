@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{MaybeUninit, transmute_copy};
+use std::sync::OnceLock;
 
 use crate::backend::Gemm;
 use crate::error::{Error, Result};
@@ -39,6 +40,7 @@ enum ThreadControl {
     Unknown,
 }
 
+#[derive(Clone)]
 pub(super) struct Blas {
     routines: [GemmFn; 4],
     path: String,
@@ -60,8 +62,11 @@ unsafe fn symbol<F>(handle: *mut c_void, name: &CStr) -> Option<F> {
 
 impl Blas {
     pub fn of_process() -> Option<Blas> {
+        // A BLAS that was found stays loaded. If there is none, one may yet be loaded.
+        static FOUND: OnceLock<Blas> = OnceLock::new();
         // SAFETY: the default handle is always valid.
-        unsafe { Blas::inspect(libc::RTLD_DEFAULT) }
+        let search = || unsafe { Blas::inspect(libc::RTLD_DEFAULT) }.map(|blas| FOUND.get_or_init(|| blas));
+        FOUND.get().or_else(search).cloned()
     }
 
     /// The process's BLAS whatever it is, or else one that the system has.

@@ -1,0 +1,53 @@
+//! Seeded random layouts and plans. The tests of schedules use them too.
+
+use fastrand::Rng;
+
+use crate::{Cyclic, Grid, Layout, Recipe};
+
+pub fn layout(rng: &mut Rng, (rows, cols): (usize, usize), ranks: usize) -> Layout {
+    if rng.u8(..5) == 0 {
+        let mut cuts = |len: usize| {
+            let mut cuts: Vec<usize> = (0..rng.usize(..5)).map(|_| rng.usize(..=len)).chain([0, len]).collect();
+            cuts.sort();
+            cuts
+        };
+        let (row_cuts, col_cuts) = (cuts(rows), cuts(cols));
+        let owners: Vec<usize> = (0..(row_cuts.len() - 1) * (col_cuts.len() - 1)).map(|_| rng.usize(..ranks)).collect();
+        return Layout::blocks(&row_cuts, &col_cuts, &owners).unwrap();
+    }
+    let used = if rng.bool() { ranks } else { rng.usize(1..=ranks) };
+    let height = rng.choice((1..=used).filter(|&height| used.is_multiple_of(height)).collect::<Vec<_>>()).unwrap();
+    let mut listed: Vec<usize> = (0..ranks).collect();
+    rng.shuffle(&mut listed);
+    let grid = match rng.u8(..3) {
+        0 => Grid::new(height, used / height),
+        1 => Grid::column_major(height, used / height),
+        _ => Grid::with_ranks(height, used / height, &listed[..used]).unwrap(),
+    };
+    let mut axis = |len: usize, procs: usize| {
+        let mut block = || [1, 2, 4, rng.usize(1..8), rng.usize(1..len + 3)][rng.usize(..5)];
+        let (axis, first) = (Cyclic::new(len, block()), block());
+        let axis = if rng.u8(..4) == 0 { axis.first(first) } else { axis };
+        if rng.u8(..10) == 0 { axis.replicated() } else { axis.source(rng.usize(..procs) * rng.usize(..2)) }
+    };
+    Layout::cyclic(axis(rows, height), axis(cols, used / height), &grid).unwrap()
+}
+
+/// Any valid plan for at most `ranks` ranks, however bad.
+pub fn recipe(rng: &mut Rng, ranks: usize) -> Recipe {
+    let first = rng.usize(1..=ranks.min(6));
+    let second = rng.usize(1..=(ranks / first).min(6));
+    let mut grid = [first, second, rng.usize(1..=ranks / first / second)];
+    rng.shuffle(&mut grid);
+    let mut place = ['m', 'n', 'k'];
+    rng.shuffle(&mut place);
+    let mut subset = |letters: &str| letters.chars().filter(|_| rng.bool()).chain(['-']).collect::<String>();
+    let (aligned, staged, keep) = (subset("mnk"), subset("ABC"), subset("AB"));
+    let mut one = |letters: &str| letters.as_bytes()[rng.usize(..letters.len())] as char;
+    format!(
+        "grid={}x{}x{} order={}{}{} aligned={aligned} place={} staged={staged} blocks={}x{}x{} outer={} keep={keep} depth={}",
+        grid[0], grid[1], grid[2], one("AC"), one("BC"), one("AB"), String::from_iter(place), one("1123"), one("1124"), one("11237"), one("mn"), one("123"),
+    )
+    .parse()
+    .unwrap()
+}
