@@ -76,7 +76,7 @@ fn under_a_memory_limit() -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    if std::env::args().len() > 1 { against_the_bound()?; }
+    against_the_bound()?;
     on_many_ranks()?;
     under_a_memory_limit()
 }

@@ -53,3 +53,9 @@ pub use scalar::{Kind, Op, Scalar};
 pub use schedule::Census;
 pub use stats::Stats;
 pub use view::{MatMut, MatRef};
+
+/// Runs the manual's Rust code as doctests.
+#[cfg(all(doctest, feature = "mpi"))]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/memory.md")]
+struct Manual;

@@ -65,9 +65,13 @@ impl Move<'_> {
             let (from, to) = (self.from.1.stride(span, before), self.to.1.stride(span, before));
             if span.len == 1 {
                 // The same loop, but the constant length lets block size 1 compile to a plain strided copy.
-                for run in 0..span.count { visit(from.start + run * from.step, to.start + run * to.step, 1); }
+                for run in 0..span.count {
+                    visit(from.start + run * from.step, to.start + run * to.step, 1);
+                }
             } else {
-                for run in 0..span.count { visit(from.start + run * from.step, to.start + run * to.step, span.len); }
+                for run in 0..span.count {
+                    visit(from.start + run * from.step, to.start + run * to.step, span.len);
+                }
             }
             before += span.size();
         }
@@ -91,7 +95,9 @@ impl Move<'_> {
             match (unscaled, overwrites) {
                 (true, true) if !conjugate => self.walk::<T, true>(columns, |x, to| to.write(x)),
                 (true, true) => self.walk::<T, false>(columns, move |x, to| to.write(conjugated(x))),
-                (true, false) if self.beta == Complex64::ONE => self.walk::<T, false>(columns, move |x, to| *to = *to + conjugated(x)),
+                (true, false) if self.beta == Complex64::ONE => {
+                    self.walk::<T, false>(columns, move |x, to| *to = *to + conjugated(x))
+                }
                 (true, false) => self.walk::<T, false>(columns, move |x, to| *to = beta * *to + conjugated(x)),
                 (false, true) => self.walk::<T, false>(columns, move |x, to| to.write(alpha * conjugated(x))),
                 (false, false) => self.walk::<T, false>(columns, move |x, to| *to = beta * *to + alpha * conjugated(x)),
@@ -100,7 +106,11 @@ impl Move<'_> {
     }
 
     /// Applies `put` to each element. `VERBATIM` says that it only copies.
-    unsafe fn walk<T: Scalar, const VERBATIM: bool>(&self, columns: std::ops::Range<usize>, put: impl Fn(T, *mut T) + Copy) {
+    unsafe fn walk<T: Scalar, const VERBATIM: bool>(
+        &self,
+        columns: std::ops::Range<usize>,
+        put: impl Fn(T, *mut T) + Copy,
+    ) {
         let (mut band, mut filled, mut ordinal) = ([MaybeUninit::uninit(); BAND], 0, 0);
         let flush = |band: &[MaybeUninit<(usize, usize)>]| {
             // SAFETY: these entries have been written, and name addressed columns.
@@ -147,7 +157,9 @@ impl Move<'_> {
                     for i in 0..len {
                         for &(col, to_row) in band {
                             // SAFETY: both are addressed elements.
-                            unsafe { put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row)) }
+                            unsafe {
+                                put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row))
+                            }
                         }
                     }
                 },

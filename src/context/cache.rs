@@ -35,7 +35,13 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new() -> Cache {
-        Cache { entries: LruCache::unbounded(), bytes: 0, hasher: DefaultHasher::default(), passing: None, seen: [0; MOST_ENTRIES] }
+        Cache {
+            entries: LruCache::unbounded(),
+            bytes: 0,
+            hasher: DefaultHasher::default(),
+            passing: None,
+            seen: [0; MOST_ENTRIES],
+        }
     }
 
     pub fn get(&mut self, key: &Key) -> Option<Rc<Schedule>> {
@@ -49,9 +55,9 @@ impl Cache {
     }
 
     /// The newest entry always stays, however large.
-    pub fn insert(&mut self,  key: Key, schedule: Rc<Schedule>) {
+    pub fn insert(&mut self, key: Key, schedule: Rc<Schedule>) {
         let hash = self.hasher.hash_one(&key);
-let mark = (hash >> 32) as u32;
+        let mark = (hash >> 32) as u32;
         if std::mem::replace(&mut self.seen[hash as usize % MOST_ENTRIES], mark) != mark && schedule.is_cheap() {
             self.passing = Some((key, schedule));
             return;

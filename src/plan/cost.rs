@@ -21,6 +21,10 @@ const EXPOSED_RATE_ON_NODE: f64 = 5e9;
 const WORKSPACE_COST: f64 = 0.03e-9;
 const UNCACHED_COST: f64 = 0.6e-9;
 pub(crate) const CACHED_BYTES: usize = 20 << 20;
+/// By this size nothing stays in cache, so more makes it no worse.
+const LARGE_BYTES: usize = 128 << 20;
+/// Fetching a tile again counts this much extra, so that keeping it is preferred if the budget allows.
+const REFETCH_PENALTY: f64 = 1.5;
 /// The depth of product after which a BLAS updates C in any case.
 const KERNEL_DEPTH: f64 = 320.0;
 /// Seconds for each message, each distinct peer, and each step of a schedule.
@@ -41,8 +45,9 @@ pub(crate) struct Rates {
     pub wire: f64,
     pub exposed: f64,
     pub step: f64,
-/// Per byte of workspace beyond the cache.
-pub uncached: f64,
+    /// Per byte of workspace, and per byte of it beyond the cache.
+    pub workspace: f64,
+    pub uncached: f64,
 }
 
 impl Rates {
@@ -55,13 +60,15 @@ impl Rates {
             copy: bytes / (COPY_RATE * threads.sqrt()),
             wire: bytes / WIRE_RATE,
             exposed: bytes / EXPOSED_RATE,
-            step: STEP * threads, uncached: UNCACHED_COST / threads,
+            step: STEP * threads,
+            workspace: WORKSPACE_COST,
+            uncached: UNCACHED_COST / threads,
         }
     }
 
-        /// A GPU's tiles never fit the host's cache, so only their page faults count.
+    /// A GPU's tiles never fit the host's cache, so only their page faults count.
     pub fn with_large_tiles(self) -> Rates {
-        Rates { uncached: 0.07e-9, ..self }
+        Rates { workspace: 0.1e-9, uncached: 0.0, ..self }
     }
 
     pub fn on_one_node(self) -> Rates {
@@ -85,10 +92,13 @@ impl Rates {
         let blocks = cuts.map(|cut| cut.blocks as f64);
         let passes = Operand::ALL.map(|operand| nest.passes(operand) as f64);
         // Feeding a tile again costs more than the first time, when it is often still in cache.
-let fed = m * k * (1.5 * blocks[N] - 0.5) + k * n * (1.5 * blocks[M] - 0.5) + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
+        let fed = m * k * (1.5 * blocks[N] - 0.5)
+            + k * n * (1.5 * blocks[M] - 0.5)
+            + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
         let words = load.words(passes);
         let mut seconds = m * n * k * self.multiply + fed * self.feed + words * self.wire + load.peers * PEER;
         seconds += blocks[M] * blocks[N] * blocks[K] * self.step;
+        seconds += (words - load.words([1.0; 3])) * self.wire * REFETCH_PENALTY;
         for operand in Operand::ALL {
             let (flow, buffers) = (&load.flows[operand], &buffers[operand]);
             if buffers.bytes == 0 {
@@ -100,9 +110,10 @@ let fed = m * k * (1.5 * blocks[N] - 0.5) + k * n * (1.5 * blocks[M] - 0.5) + 0.
                 flow.served + if buffers.landing { 0.0 } else { flow.remote } + if borrowed { 0.0 } else { flow.local };
             seconds += passes[operand] * (copied * self.copy + tiles * flow.messages(cuts) * MESSAGE);
             seconds += flow.remote.max(flow.served) / tiles * self.exposed;
-}
-let workspace = total(buffers);
-seconds += workspace as f64 * WORKSPACE_COST + workspace.saturating_sub(CACHED_BYTES) as f64 * self.uncached;
+        }
+        let workspace = total(buffers);
+        seconds += workspace as f64 * self.workspace
+            + (workspace.clamp(CACHED_BYTES, LARGE_BYTES) - CACHED_BYTES) as f64 * self.uncached;
         (seconds, words)
     }
 }

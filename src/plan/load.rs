@@ -14,6 +14,8 @@ use super::split::Split;
 const SAMPLE: usize = 48;
 /// Cells of one rank that are looked at.
 const CELL_SAMPLE: usize = 8;
+/// Beyond this many peers, MPI's state for each connection costs more than the model knows.
+const MANY_PEERS: f64 = 200.0;
 /// The panel width that routes are chosen for.
 const NOMINAL_PANEL: f64 = 512.0;
 
@@ -38,6 +40,8 @@ pub(crate) struct Flow {
     pub remote: f64,
     /// What a rank exchanges, as an owner, with other ranks' bricks.
     pub served: f64,
+    /// The ranks that share a face are also its owners, so a rank serves those that serve it.
+    mutual: bool,
     /// The ranks that share a face.
     sharers: f64,
     /// For rows and columns: the classes that a part meets, and how many indices come before the class changes.
@@ -66,7 +70,12 @@ impl Flow {
     }
 
     fn peers(&self) -> f64 {
-        self.messages_for(self.classes[0] * self.classes[1]).max(if self.served > 0.0 { self.sharers } else { 0.0 })
+        let one_way = self.messages_for(self.classes[0] * self.classes[1]).max(if self.served > 0.0 {
+            self.sharers
+        } else {
+            0.0
+        });
+        if self.staged || self.mutual { one_way } else { 2.0 * one_way }
     }
 }
 
@@ -202,6 +211,8 @@ impl Load {
             let exchanged = |holding: &Holding, staged: bool| {
                 if fit.travels { holding.exchanged(sharers, copies, staged) } else { (0.0, 0.0) }
             };
+            let mutual = 2.0 * sharers * holdings.iter().map(|holding| holding.local).sum::<f64>()
+                > holdings.iter().map(|holding| holding.face).sum();
             let route = |staged: bool| {
                 let most = |size: &dyn Fn(&Holding) -> f64| holdings.iter().map(size).fold(0.0, f64::max);
                 let flow = Flow {
@@ -211,6 +222,7 @@ impl Load {
                     local: if staged { 0.0 } else { most(&|holding| holding.local) },
                     remote: most(&|holding| exchanged(holding, staged).0),
                     served: most(&|holding| exchanged(holding, staged).1),
+                    mutual,
                     sharers,
                     classes: [0, 1].map(|side| sides[side].met()),
                     grain: [0, 1].map(|side| match &layout.axes[side] {
@@ -225,10 +237,10 @@ impl Load {
                 (flow.remote.max(flow.served) * rates.wire + relayed + messages * MESSAGE + flow.peers() * PEER, flow)
             };
             let (seconds, direct) = route(false);
-            // A relay adds a hop, so it has to win clearly.
+            // A relay adds a hop, so it has to win clearly, in time or in peers.
             let flow = (fit.travels && sharers > 2.0 && copies == 1.0)
                 .then(|| route(true))
-                .filter(|staged| staged.0 < 0.85 * seconds)
+                .filter(|staged| staged.0 < 0.85 * seconds || direct.peers() > MANY_PEERS.max(1.5 * staged.1.peers()))
                 .map_or(direct, |staged| staged.1);
             for (i, holding) in holdings.iter().enumerate() {
                 let (brick, owner) = exchanged(holding, flow.staged);

@@ -151,8 +151,8 @@ pub struct Plan {
     pub(crate) placement: Placement,
     pub(crate) buffers: [Buffers; 3],
     pub(crate) lag: usize,
-/// It was found without a search.
-pub(crate) by_formula: bool,
+    /// It was found without a search.
+    pub(crate) by_formula: bool,
     workspace: usize,
 }
 
@@ -174,7 +174,9 @@ impl Plan {
             splits,
             placement,
             buffers,
-            lag, by_formula: false, workspace,
+            lag,
+            by_formula: false,
+            workspace,
         }
     }
 

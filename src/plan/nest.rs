@@ -167,8 +167,12 @@ pub(crate) fn choose(planner: &Planner, division: &Division, load: &Load) -> Tal
     }
     // Running further ahead evens out jitter, and gives a relay time for its second hop.
     if let Some(best) = search.tally.best.filter(|best| best.nest.steps() > 2) {
-        let limit = if planner.one_node && planner.device.is_none() { planner.budget.min(CACHED_BYTES) } else { planner.budget };
-let nest = Nest { depth: 2, ..best.nest };
+        let limit = if planner.one_node && planner.device.is_none() {
+            planner.budget.min(CACHED_BYTES)
+        } else {
+            planner.budget
+        };
+        let nest = Nest { depth: 2, ..best.nest };
         if total(&search.buffers(&DIMS.map(|dim| division.cut(dim, nest.blocks[dim])), &nest)) <= limit {
             search.tally.best = Some(Choice { nest, ..best });
         }

@@ -63,12 +63,15 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
     let allowance = (expected * SEARCH_SHARE).min(limit);
     let per_shape = 2e-6 + 0.2e-6 * planner.ranks.min(64) as f64 + 10e-9 * planner.ranks as f64;
     let overlaps = Overlaps::new(problem);
+    let weigh = |shape: Shape| {
+        let division = Division::new(problem, shape, &lineups);
+        let load = Load::new(&division, &overlaps, &rates, planner.ranks);
+        (rates.floor(&load), division, load)
+    };
     let mut weighed: Vec<(f64, Division, Load)> = Vec::new();
     for shape in candidates(problem, &still, &grids) {
         if weighed.iter().all(|(_, division, _)| division.shape != shape) {
-            let division = Division::new(problem, shape, &lineups);
-            let load = Load::new(&division, &overlaps, &rates, planner.ranks);
-            weighed.push((rates.floor(&load), division, load));
+            weighed.push(weigh(shape));
         }
         if weighed.len() as f64 * per_shape > 0.7 * allowance {
             break;
@@ -78,7 +81,12 @@ pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result
 
     let mut found: Vec<(Choice, Division, [bool; 3])> = Vec::new();
     let (mut fastest, mut least, mut spent) = (f64::INFINITY, usize::MAX, 0.0);
-    for (floor, division, load) in weighed {
+    // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
+    let mut last_resort = Some(Shape { aligned: [false; 3], ..weighed[0].1.shape });
+    let mut weighed = weighed.into_iter();
+    while let Some((floor, division, load)) =
+        weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(weigh))
+    {
         if floor > fastest * NEAR_TIE || spent > 0.5 * allowance && !found.is_empty() {
             break;
         }
@@ -202,7 +210,14 @@ fn candidates<'a>(
             let (classes, parts) = (axis.classes(), grid[dim]);
             // Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
             let excess = axis.longest_class() as f64 * classes as f64 / axis.len().max(1) as f64;
-            parts == 1 || (classes % parts == 0 || parts % classes == 0) && excess < if even { 1.002 } else { 1.25 }
+            let tolerated = if parts == 1 {
+                2.0
+            } else if even {
+                1.002
+            } else {
+                1.25
+            };
+            (classes % parts == 0 || parts % classes == 0) && excess < tolerated
         });
         let flipped = flipped && grid[first] > 1 && grid[second] > 1;
         Shape { grid, order, aligned, nesting: if flipped { [second, first, across] } else { [first, second, across] } }

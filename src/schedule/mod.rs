@@ -94,7 +94,7 @@ impl Schedule {
         }
     }
 
-        /// Whether making it again would take only microseconds.
+    /// Whether making it again would take only microseconds.
     pub fn is_cheap(&self) -> bool {
         self.plan().is_none_or(|plan| plan.by_formula) && self.stored.as_ref().is_some_and(|steps| steps.len() <= 64)
     }

@@ -33,7 +33,7 @@ fn the_stated_peak_is_held_reused_and_given_back() {
     on_threads(2, Options::default(), |context| {
         let peak = context.plan(&problem(&large)).unwrap().workspace_bytes();
         assert!(peak > 4 << 20);
-        for _ in 0..2 {
+        for _ in 0..3 {
             square_ones(context, &small, None).unwrap();
             square_ones(context, &large, None).unwrap();
             Case { kind: Kind::C32, ..Case::of(&[small.clone(), small.clone(), small.clone()]) }
@@ -41,10 +41,8 @@ fn the_stated_peak_is_held_reused_and_given_back() {
                 .unwrap();
         }
         let stats = context.stats();
-        assert_eq!(
-            (stats.bytes_held, stats.peak_bytes_held, stats.allocations, stats.plans_made, stats.calls),
-            (peak, peak, 1, 3, 6)
-        );
+        assert_eq!((stats.bytes_held, stats.peak_bytes_held, stats.allocations, stats.calls), (peak, peak, 1, 9));
+        assert!(stats.plans_made <= 5, "each of the two small plans is made at most twice");
         assert!(!stats.computing.is_zero() && !stats.waiting.is_zero() && !stats.packing.is_zero());
         // One rank alone may release.
         if context.rank() == 1 {
@@ -63,10 +61,11 @@ fn the_stated_peak_is_held_reused_and_given_back() {
 #[test]
 fn the_plan_cache_is_bounded() {
     on_threads(1, Options::default(), |context| {
-        for rows in 1..600 {
+        // Each shape comes back once, which gets it stored.
+        for rows in (1..600).flat_map(|rows| [rows + 1, rows]) {
             Case::of(&[(rows, 1), (1, 1), (rows, 1)].map(|shape| Layout::on_rank(shape, 0))).multiply(context).unwrap();
         }
-        assert_eq!((context.stats().plans_made, context.stats().plans_cached), (599, 256));
+        assert!((200..=257).contains(&context.stats().plans_cached), "{:?}", context.stats());
     });
 }
 

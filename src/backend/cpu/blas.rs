@@ -14,7 +14,7 @@ type GemmFn =
     unsafe extern "C" fn(Data, Data, Int, Int, Int, Data, Data, Int, Data, Int, Data, *mut u8, Int, usize, usize);
 
 /// Tuned libraries: a name, a symbol that only they export, and a word of their file's path.
-const TUNED: [(&str, &CStr, &str); 9] = [
+const TUNED: [(&str, &CStr, &str); 8] = [
     ("OpenBLAS", c"openblas_get_corename", "openblas"),
     ("MKL", c"MKL_Get_Max_Threads", "libmkl"),
     ("BLIS", c"bli_thread_get_num_threads", "blis"),
@@ -23,7 +23,6 @@ const TUNED: [(&str, &CStr, &str); 9] = [
     ("NVPL", c"nvpl_blas_get_version", "libnvpl"),
     ("Cray LibSci", c"libsci_version", "libsci_"),
     ("ESSL", c"iessl", "libessl"),
-    ("Accelerate", c"appleblas_dgeadd", "Accelerate"),
 ];
 /// What `COGEMM_KERNEL=blas` loads if the process has no BLAS.
 const FALLBACKS: [&CStr; 4] = [c"libopenblas.so.0", c"libmkl_rt.so", c"libblis.so.4", c"libblas.so.3"];
