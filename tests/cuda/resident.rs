@@ -127,3 +127,14 @@ fn a_bad_device_pointer_is_named() {
         }
     });
 }
+
+#[test]
+fn verification_does_not_touch_device_memory() {
+    let _stand_in = StandIn::new("");
+    on_ranks(2, "verify=on", |context| {
+        let only_here = [[Place::Pageable; 3], ON_DEVICE][context.rank()];
+        for places in [ON_DEVICE, only_here, [Place::Pageable; 3]] {
+            Case { places, ..Case::new([30; 3]) }.check(context);
+        }
+    });
+}

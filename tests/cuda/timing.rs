@@ -4,7 +4,7 @@ use std::ptr;
 
 use cogemm::{Layout, MatMut, MatRef};
 
-use crate::case::on_ranks;
+use crate::case::{multiply_zeros, on_ranks, plan};
 use crate::stand_in::{Application, StandIn};
 
 const SIZE: usize = 32768;
@@ -78,4 +78,30 @@ fn a_large_product_from_pinned_memory_keeps_the_gpu_busy() {
 fn a_slow_link_or_host_shows_on_the_simulated_clock() {
     assert!(busy_share("staging=10e9", "", false) < 0.5);
     assert!(busy_share("link=5e9", "", true) < 0.5);
+}
+
+#[test]
+fn the_timeline_shows_copies_beside_products() {
+    let (stand_in, folder) = (StandIn::new("dry=1 flops=5e12"), tempfile::tempdir().unwrap());
+    let path = folder.path().join("trace.json");
+    let settings = format!("trace={} {}", path.display(), plan("1x1x1", [2, 2, 4], 'm'));
+    on_ranks(1, &settings, |context| multiply_zeros(context, [1024; 3]).unwrap());
+    let trace: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let [uploads, products, downloads] = [1, 2, 3].map(|track| {
+        let slices =
+            trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["tid"] == track && event["ph"] == "X");
+        slices
+            .map(|slice| ["ts", "dur"].map(|key| slice[key].as_f64().unwrap()))
+            .map(|[start, length]| (start, start + length))
+            .collect::<Vec<_>>()
+    });
+    assert_eq!([uploads.len(), products.len(), downloads.len()], [16, 16, 4]);
+    for copies in [uploads, downloads] {
+        assert!(
+            copies
+                .iter()
+                .any(|copy| products.iter().any(|product| copy.0.max(product.0) + 1.0 < copy.1.min(product.1)))
+        );
+    }
+    assert_eq!(stand_in.count("late_allocations"), 0);
 }
