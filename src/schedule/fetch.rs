@@ -69,7 +69,7 @@ impl Product {
     pub(super) fn supply(&self, operand: Operand, step: usize, counters: Counters, out: &mut Writer) {
         if self.plan.fetch(operand, step, counters).1 {
             self.list_orders(operand, counters, out);
-            out.serve(&self.matrices[operand], self.rank, None);
+            out.serve(&self.matrices[operand], self.rank, step, None);
         }
     }
 

@@ -90,6 +90,7 @@ impl Product {
     fn multiply(&self, brick: Brick, step: usize, counters: Counters, out: &mut Writer) {
         let (plan, c) = (&*self.plan, &self.matrices[Operand::C]);
         let [a, b] = [Operand::A, Operand::B].map(|operand| self.assemble(operand, brick, step, counters, out));
+        self.matrices[..2].iter().for_each(|input| out.settle(input, step));
         let slots = DIMS.map(|dim| plan.slot(brick, dim, counters));
         let [m, n] = c.shape(&self.tables, [slots[0], slots[1]]);
         if m == 0 || n == 0 {
@@ -98,8 +99,10 @@ impl Product {
         let round = step / plan.splits[K].blocks;
         let borrowed = c.borrowed(&self.tables, [slots[0], slots[1]]);
         let target = borrowed.unwrap_or_else(|| Place::Work { offset: c.tile(round), ld: m });
-        if counters[K] == 0 && borrowed.is_none() && c.buffers.landing {
+        if counters[K] == 0 && c.buffers.landing && (1..=round).contains(&c.buffers.tiles) {
+            // The tile that had this buffer must have left, and the other bricks' terms of that round have come.
             out.wait(group(Operand::C, Purpose::Tile, round % c.buffers.tiles));
+            out.settle(c, (round - c.buffers.tiles + 1) * plan.splits[K].blocks - 1);
         }
         let opening = match borrowed {
             None => Blend::Replace,

@@ -103,7 +103,7 @@ impl Product {
             }
         }
         if !staged {
-            self.accept(counters, out);
+            self.accept(step, counters, out);
         }
     }
 
@@ -133,12 +133,12 @@ impl Product {
                 }
             }
         }
-        self.accept(counters, out);
+        self.accept(step, counters, out);
     }
 
     /// Receives the terms that the bricks have for this rank's cells.
-    fn accept(&self, counters: Counters, out: &mut Writer) {
+    fn accept(&self, step: usize, counters: Counters, out: &mut Writer) {
         self.list_orders(C, counters, out);
-        out.serve(&self.matrices[C], self.rank, Some(self.final_blend()));
+        out.serve(&self.matrices[C], self.rank, step, Some(self.final_blend()));
     }
 }

@@ -139,7 +139,7 @@ impl Transfer {
                 }));
             }
         }
-        out.serve(source, self.rank, None);
+        out.serve(source, self.rank, round, None);
     }
 
     fn unpack(&self, round: usize, out: &mut Writer) {

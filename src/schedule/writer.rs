@@ -56,6 +56,8 @@ pub(super) struct Order {
 struct Lanes {
     current: usize,
     filled: usize,
+    /// The step that each lane's pieces are for.
+    steps: [usize; RING],
 }
 
 pub(super) struct Writer {
@@ -123,26 +125,38 @@ impl Writer {
         }
     }
 
-    /// Room for a piece in the operand's lanes.
-    fn reserve(&mut self, matrix: &Matrix, piece: &Piece) -> (usize, Group) {
+    /// Room for a piece in the operand's lanes. Each step starts a lane of its own.
+    fn reserve(&mut self, matrix: &Matrix, piece: &Piece, step: usize) -> (usize, Group) {
         let (operand, bytes) = (matrix.operand, elements(piece) * self.element);
-        let Lanes { mut current, mut filled } = self.lanes[operand];
-        if filled + bytes > matrix.buffers.bytes {
+        let Lanes { mut current, mut filled, mut steps } = self.lanes[operand];
+        if filled + bytes > matrix.buffers.bytes || steps[current] != step {
             (current, filled) = ((current + 1) % matrix.buffers.lanes, 0);
             self.drain(group(operand, Purpose::Lane, current));
         }
-        self.lanes[operand] = Lanes { current, filled: filled + bytes };
+        steps[current] = step;
+        self.lanes[operand] = Lanes { current, filled: filled + bytes, steps };
         (matrix.lane(current) + filled, group(operand, Purpose::Lane, current))
     }
 
+    /// Ends this rank's service for the steps up to `step`.
+    ///
+    /// Many transports move a message only while both ends are inside MPI. A rank that went off to
+    /// multiply with such a message open would make its peer wait for the whole of that product.
+    pub fn settle(&mut self, matrix: &Matrix, step: usize) {
+        let (Lanes { current, steps, .. }, lanes) = (self.lanes[matrix.operand], matrix.buffers.lanes);
+        for lane in (current + 1..lanes).chain(0..lanes.min(current + 1)).filter(|&lane| steps[lane] <= step) {
+            self.drain(group(matrix.operand, Purpose::Lane, lane));
+        }
+    }
+
     /// Carries out `self.orders`: sends pieces of A or B, or receives terms of C and later blends them in.
-    pub fn serve(&mut self, matrix: &Matrix, rank: usize, blend: Option<Blend>) {
+    pub fn serve(&mut self, matrix: &Matrix, rank: usize, step: usize, blend: Option<Blend>) {
         let mut orders = std::mem::take(&mut self.orders);
         // Cell by cell, as the bricks list them. Each owner starts with the peers after itself, to spread the load.
         orders.sort_unstable_by_key(|order| (order.cell, order.piece, order.term, order.peer.wrapping_sub(rank)));
         for same in orders.chunk_by(|a, b| (a.cell, a.piece, a.term) == (b.cell, b.piece, b.term)) {
             let (operand, piece) = (matrix.operand, same[0].piece);
-            let (offset, lane) = self.reserve(matrix, &piece);
+            let (offset, lane) = self.reserve(matrix, &piece, step);
             let local = Place::Caller { operand, cell: same[0].cell, origin: [0, 0] };
             match blend {
                 None => self.steps.push(Step::Offer { piece, from: local, offset }),

@@ -3,6 +3,9 @@
 //! A rank that has failed goes on to the end of its schedule, but computes nothing and sends empty
 //! messages. Ranks that receive one fail in turn. So no rank hangs, and none takes bad data for good.
 
+mod messages;
+
+use messages::Unpacked;
 use num_complex::Complex64;
 
 use crate::backend::{Backend, Gemm, Job, Memory};
@@ -11,13 +14,10 @@ use crate::index::Span;
 use crate::pack::{Move, Numbering};
 use crate::plan::Operand;
 use crate::scalar::{Kind, Op};
-use crate::schedule::{Blend, Message, Multiply, Piece, Place, Schedule, Step, Tables};
+use crate::schedule::{Blend, Multiply, Place, Schedule, Step, Tables};
 use crate::stats::{Meter, Phase};
 use crate::transport::Transport;
-use crate::view::{Array, Location, View};
-
-/// MPI libraries send this many bytes without a handshake. A few such messages arrive sooner than one longer one.
-const EAGER: usize = 4000;
+use crate::view::{Array, View};
 
 /// The arguments of a product or, with B the same as A, of a redistribution.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,9 @@ struct Run<'a> {
     tables: &'a Tables,
     outcome: Result<()>,
     /// The piece that `SendOffered` steps send from.
-    offered: *const u8,
+    offered: *mut u8,
+    unpacked: Option<Unpacked>,
+    single_step: bool,
 }
 
 impl<'a> Pipeline<'a> {
@@ -55,12 +57,23 @@ impl<'a> Pipeline<'a> {
     /// The workspace has the schedule's size. Unless `ready` is an error, the views have been checked
     /// and are those that the schedule was made for.
     pub unsafe fn run(self, schedule: &'a Schedule, call: &'a Call<'a>, ready: Result<()>) -> Result<()> {
-        let mut run = Run { offered: self.workspace, on: self, call, tables: schedule.tables(), outcome: ready };
+        let single_step = schedule.plan().is_some_and(|plan| plan.steps() == 1);
+        let mut run = Run {
+            offered: self.workspace,
+            unpacked: None,
+            single_step,
+            on: self,
+            call,
+            tables: schedule.tables(),
+            outcome: ready,
+        };
         // SAFETY: the caller's promise.
         schedule.for_each_step(|step| unsafe { run.step(step) });
         let finished = run.on.backend.finish();
         run.on.meter.enter(None);
-        std::mem::replace(&mut run.outcome, Ok(())).and(finished)
+        let outcome = std::mem::replace(&mut run.outcome, Ok(()));
+        std::mem::forget(run);
+        outcome.and(finished)
     }
 }
 
@@ -72,9 +85,9 @@ impl Run<'_> {
         // for a buffer's transfers before it uses the buffer again.
         unsafe {
             match *step {
-                Step::Send(message) => self.transfer(message, self.on.workspace, true),
-                Step::SendOffered(message) => self.transfer(message, self.offered.cast_mut(), true),
-                Step::Receive(message) => self.transfer(message, self.on.workspace, false),
+                Step::Send(message) => self.send(message, false),
+                Step::SendOffered(message) => self.send(message, true),
+                Step::Receive(message) => self.receive(message),
                 Step::Wait(group) => {
                     self.on.meter.enter(Some(Phase::Waiting));
                     if !self.on.transport.wait(group) && self.outcome.is_ok() {
@@ -127,28 +140,6 @@ impl Run<'_> {
         }
     }
 
-    unsafe fn transfer(&mut self, message: Message, base: *mut u8, send: bool) {
-        self.on.meter.enter(Some(Phase::Waiting));
-        self.on.meter.posted(message.group);
-        let mut done = 0;
-        let limit = if message.bytes <= 3 * EAGER { EAGER.min(self.on.message_limit) } else { self.on.message_limit };
-        while done < message.bytes {
-            let bytes = (message.bytes - done).min(limit);
-            let (data, stats) = (base.wrapping_add(message.offset + done), &mut self.on.meter.stats);
-            if send {
-                let (data, bytes) = if self.outcome.is_ok() { (data, bytes) } else { (self.on.workspace, 0) };
-                (stats.bytes_sent, stats.messages_sent) = (stats.bytes_sent + bytes as u64, stats.messages_sent + 1);
-                // SAFETY: see `step`.
-                unsafe { self.on.transport.send(Message { bytes, ..message }, data) };
-            } else {
-                stats.bytes_received += bytes as u64;
-                // SAFETY: see `step`.
-                unsafe { self.on.transport.receive(Message { bytes, ..message }, data) };
-            }
-            done += bytes;
-        }
-    }
-
     unsafe fn multiply(&mut self, multiply: &Multiply) -> Result<()> {
         self.on.meter.enter(Some(Phase::Computing));
         let &Multiply { step, tiles, slots, sizes, blend, first, last, overlapped } = multiply;
@@ -195,23 +186,6 @@ impl Run<'_> {
         unsafe { self.on.backend.copy(&job, [source.1, target.1]) }
     }
 
-    unsafe fn offer(&mut self, piece: Piece, from: Place, offset: usize) -> Result<()> {
-        let (array, memory) = self.resolve(from);
-        if let ([Some(row), Some(col)], Memory::Caller(Location::Host)) =
-            (piece.map(|indices| self.tables.run_start(indices)), memory)
-            && (piece[0].len == array.ld || piece[1].len == 1)
-        {
-            self.offered = array.at([row, col], self.call.kind.bytes()).ptr;
-            return Ok(());
-        }
-        self.offered = self.on.workspace.wrapping_add(offset);
-        let to = (Place::Work { offset, ld: piece[0].len }, Numbering::Packed);
-        // SAFETY: see `step`.
-        unsafe {
-            self.copy(piece.map(|indices| self.tables.spans(indices)), (from, Numbering::Local), to, Blend::Replace)
-        }
-    }
-
     unsafe fn scale(&mut self, target: Place, shape: [usize; 2], factor: Complex64) -> Result<()> {
         if factor == Complex64::ONE {
             return Ok(());
@@ -224,10 +198,10 @@ impl Run<'_> {
 }
 
 impl Drop for Run<'_> {
-    /// After a panic, open transfers still point into memory that is about to be freed, and the
+    /// Only a panic gets here. Open transfers still point into memory that is about to be freed, and the
     /// peers may never complete them. Neither leaving nor waiting is safe, so the process ends.
     fn drop(&mut self) {
-        if std::thread::panicking() && self.on.transport.ranks() > 1 {
+        if self.on.transport.ranks() > 1 {
             std::process::abort();
         }
     }
