@@ -13,6 +13,7 @@ mod verify;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::time::Instant;
 
 use journal::Format;
@@ -22,7 +23,7 @@ use trace::Timeline;
 use verify::{Check, Verdict};
 
 use crate::context::{Context, Lent};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, say};
 use crate::pipeline::Call;
 use crate::plan::Problem;
 use crate::stats::Stats;
@@ -100,23 +101,26 @@ impl Observer {
         let outcome = context.multiply(problem, call, lent);
         self.note(context, Some(shape), beginning);
         let Some(check) = check else { return outcome };
+        let ranks = context.ranks();
+        let name = || {
+            let [alpha, beta] = [call.alpha, call.beta].map(|factor| verify::show(call.kind, factor));
+            format!("product number {} on these {ranks} rank(s) ({shape}, alpha {alpha}, beta {beta})", self.products)
+        };
         let verdict = check.after(&mut *context.transport, call, outcome.is_ok()).map_err(|error| match error {
-            Error::Verification(fault) => Error::Verification(format!(
-                "product number {} on these {} rank(s) ({shape}, alpha {}, beta {}): {fault}",
-                self.products,
-                context.ranks(),
-                verify::show(call.kind, call.alpha),
-                verify::show(call.kind, call.beta),
-            )),
+            Error::Verification(fault) => Error::Verification(format!("{}: {fault}", name())),
             other => other,
         });
-        if let (Ok(Verdict::OnDevice), 0) = (&verdict, context.rank()) {
-            static SAID: std::sync::Once = std::sync::Once::new();
-            SAID.call_once(|| {
-                crate::error::say(format_args!(
-                    "warning: COGEMM_VERIFY skips products whose matrices lie in GPU memory"
-                ))
-            });
+        static SKIPPED: Once = Once::new();
+        match verdict {
+            _ if context.rank() != 0 => {}
+            Ok(Verdict::OnDevice) => SKIPPED.call_once(|| {
+                say(format_args!("warning: COGEMM_VERIFY skips products whose matrices lie in GPU memory"))
+            }),
+            Ok(Verdict::Doubtful(row)) => say(format_args!(
+                "warning: {} is doubtful: row {row}, counted from 0, is off by more than rounding is likely to cause",
+                name()
+            )),
+            _ => {}
         }
         if self.tallies {
             Process::lock().summary.add_verdict(&verdict);
@@ -153,7 +157,7 @@ impl Observer {
     }
 
     /// Called once, when the context ends. It is local, and makes no MPI call.
-    pub fn finish(self: Box<Self>, _context: &mut Context) -> Result<()> {
+    pub fn finish(self, _context: &mut Context) -> Result<()> {
         let mut process = Process::lock();
         if self.tallies {
             process.summary.leave();

@@ -73,8 +73,8 @@ pub(super) struct Summary {
     transfers: Tally,
     /// Sums of times and counts, and maxima of peaks.
     totals: Stats,
-    /// Products that passed, passed in part, were skipped, and failed.
-    verdicts: [u64; 4],
+    /// Products that passed, passed in part, were skipped, were doubtful, and failed.
+    verdicts: [u64; 5],
 }
 
 fn show(time: Duration) -> String {
@@ -124,7 +124,8 @@ impl Summary {
             Ok(Verdict::Passed) => 0,
             Ok(Verdict::PassedInPart) => 1,
             Ok(Verdict::OnDevice | Verdict::Unchecked) => 2,
-            Err(_) => 3,
+            Ok(Verdict::Doubtful(_)) => 3,
+            Err(_) => 4,
         }] += 1;
     }
 
@@ -176,11 +177,12 @@ impl Display for Summary {
         )?;
         writeln!(f, "  memory     at most {} of workspace, and {} on a GPU", Bytes(peak), Bytes(gpu_peak))?;
         write!(f, "  kernel     {}", self.kernels.iter().cloned().collect::<Vec<_>>().join("; "))?;
-        if self.verdicts != [0; 4] {
-            let [passed, partly, skipped, failed] = self.verdicts;
+        if self.verdicts != [0; 5] {
+            let [passed, partly, skipped, doubtful, failed] = self.verdicts;
             write!(
                 f,
-                "\n  verified   {passed} passed, {partly} passed where finite, {skipped} skipped, {failed} failed"
+                "\n  verified   {passed} passed, {partly} passed where finite, {skipped} skipped, \
+                 {doubtful} doubtful, {failed} failed"
             )?;
         }
         if products.calls == 0 {

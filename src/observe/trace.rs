@@ -16,7 +16,8 @@ const ORIGIN_DIGITS: usize = 20;
 /// Each later event begins with a comma. The trailer tells later processes when the run's time 0 was.
 pub(super) static FORMAT: Format = Format {
     setting: "COGEMM_TRACE",
-    header: "{\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":0,\"tid\":0,\"name\":\"process_name\",\"args\":{\"name\":\"rank 0\"}}",
+    header: "{\"traceEvents\":[\n\
+             {\"ph\":\"M\",\"pid\":0,\"tid\":0,\"name\":\"process_name\",\"args\":{\"name\":\"rank 0\"}}",
     magic: "{\"traceEvents\":[",
     trailer: || format!("\n],\"otherData\":{{\"version\":1,{ORIGIN}{:0ORIGIN_DIGITS$}\"}}}}\n", unix_nanos()),
     limit: 256 << 20,

@@ -55,14 +55,15 @@ fn the_summary_and_the_recording_count_the_same_calls_and_a_new_run_starts_anew(
     assert_eq!(listing["products"].as_array().unwrap().len(), 1);
     assert_eq!(summary.matches("summary of rank").count(), 1, "{summary}");
     assert!(summary.contains(&format!("products   {calls} in ")), "{summary}");
-    assert!(summary.contains(&format!("verified   {calls} passed, 0 passed where finite, 0 skipped, 0 failed")));
+    assert!(summary.contains(&format!("verified   {calls} passed, 0 passed where finite, 0 skipped, 0 doubtful")));
     assert!(summary.contains("f64 NN 200 x 160 x 120"), "{summary}");
 }
 
 #[test]
 fn a_recording_keeps_custom_layouts_and_replaying_leaves_it_alone() {
     let shell = Shell::new();
-    shell.ok("COGEMM_RECORD=calls.txt cogemm bench -m 6 -n 4 -k 2 --ranks 2 --layout native --plan 2x1x1 --op NT --type c --beta -1");
+    let product = "-m 6 -n 4 -k 2 --ranks 2 --layout native --plan 2x1x1 --op NT --type c --beta -1";
+    shell.ok(&format!("COGEMM_RECORD=calls.txt cogemm bench {product}"));
     let recording = shell.read("calls.txt");
     let call = "gemm type=c32 m=6 n=4 k=2 alpha=1 beta=other ranks=2 a=blocks/0,3,6/0,2/0,1 b=blocks/0,4/0,1,2/0,1 \
                 c=blocks/0,3,6/0,4/0,1 op=NT";

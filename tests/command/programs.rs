@@ -58,6 +58,7 @@ fn run_passes_arguments_status_and_other_preloads_through() {
     );
     shell.fails("cogemm run ./missing", 127, "cannot run ./missing");
     shell.fails("cogemm run --lib-dir . true", 1, "libcogemm_pxgemm.so is not in .");
+    shell.fails("PMI_RANK=3 cogemm run ./missing", 127, "on rank 3: cannot run ./missing");
     shell.fails("COGEMM_THREADS=many cogemm run true", 1, "bad setting COGEMM_THREADS");
 }
 

@@ -33,7 +33,8 @@ pub struct Args {
     #[arg(long, default_value_t = 1, allow_negative_numbers = true)]
     alpha: i8,
     /// The factor of the old C: -1, 0 or 1
-    #[arg(long, default_value_t = 0, allow_negative_numbers = true, value_parser = clap::value_parser!(i8).range(-1..=1))]
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i8).range(-1..=1))]
     beta: i8,
     #[command(flatten)]
     rival: scalapack::Choice,

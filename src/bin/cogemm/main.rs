@@ -50,7 +50,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    let agreed = !matches!(command, Command::Run(_));
+    let outcome = match command {
         Command::Plan(args) => plan::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Doctor(args) => doctor::run(&args),
@@ -58,7 +60,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(&args),
     };
     outcome.unwrap_or_else(|fault| {
-        output::complain(&fault);
+        output::complain(&fault, agreed);
         ExitCode::FAILURE
     })
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -15,13 +16,17 @@ pub fn print(text: impl Display) -> Result<(), Fault> {
     }
 }
 
-/// Reports an error that all ranks have, from the first.
-pub fn complain(fault: &Fault) {
-    if team::is_first() {
-        let _ = std::io::stderr().write_all(format!("cogemm: error: {fault}\n").as_bytes());
-    } else {
-        // A launcher ends the job when any rank fails, perhaps before the first has spoken.
-        std::thread::sleep(std::time::Duration::from_millis(300));
+/// Reports an error from the first rank. Another rank speaks only if the ranks have not `agreed` on the error,
+/// and the launcher has not ended the job meanwhile, as it does when the first rank fails too.
+pub fn complain(fault: &Fault, agreed: bool) {
+    let rank = team::launched_rank();
+    if rank > 0 {
+        // Leaving at once would end the job, perhaps before the first has spoken.
+        std::thread::sleep(Duration::from_millis(if agreed { 300 } else { 2000 }));
+    }
+    if rank == 0 || !agreed {
+        let place = if rank == 0 { String::new() } else { format!("on rank {rank}: ") };
+        let _ = std::io::stderr().write_all(format!("cogemm: error: {place}{fault}\n").as_bytes());
     }
 }
 

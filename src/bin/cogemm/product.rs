@@ -123,7 +123,8 @@ impl Product {
 
     pub fn problem(&self, spreads: [Spread; 3], ranks: usize) -> Result<Problem> {
         let [m, n, k] = self.sizes();
-        // Native layouts follow a forced grid only if all three can. Otherwise a printed recipe would change its own problem.
+        // Native layouts follow a forced grid only if all three can. Otherwise a printed recipe,
+        // typed back in, would change its own problem.
         let planner = if spreads == [Spread::Native; 3] { self.planner(ranks) } else { Planner::new(ranks) };
         let native = spreads.contains(&Spread::Native).then(|| planner.plan_native(self.kind, [m, n, k]));
         let native = native.transpose()?;

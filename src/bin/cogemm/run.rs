@@ -94,13 +94,13 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         command.envs(path.as_ref().map(std::path::absolute).transpose()?.map(|path| (name, path)));
     }
     let program = Path::new(&args.command[0]);
-    if team::is_first()
+    if team::launched_rank() == 0
         && let Some(why) = elf::which(program).and_then(|path| Elf::read(&path).ok()?.why_preloading_fails())
     {
         eprintln!("cogemm: warning: the drop-in will not be used: {0} {why}; see cogemm doctor {0}", program.display());
     }
     let error = command.exec();
-    output::complain(&format!("cannot run {}: {error}", program.display()).into());
+    output::complain(&format!("cannot run {}: {error}", program.display()).into(), false);
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
 }
 

@@ -20,9 +20,9 @@ fn launched() -> Option<(usize, Option<usize>)> {
     LAUNCHERS.iter().find_map(|(rank, size)| Some((number(rank)?, number(size)))).or_else(slurm)
 }
 
-/// Whether this is the process that speaks for the job.
-pub fn is_first() -> bool {
-    launched().is_none_or(|(rank, _)| rank == 0)
+/// This process's rank as far as it is known without MPI. Rank 0 speaks for the job.
+pub fn launched_rank() -> usize {
+    launched().map_or(0, |(rank, _)| rank)
 }
 
 /// The MPI family of this build. Only MPICH's handles are integers.

@@ -30,6 +30,8 @@ pub(super) enum Verdict {
     Passed,
     /// Some rows or columns hold NaN or infinity that the inputs explain. The others passed.
     PassedInPart,
+    /// This row is off by more than rounding is likely to cause, though not by more than it can.
+    Doubtful(usize),
     OnDevice,
     /// The call itself failed, or a factor is not finite.
     Unchecked,
@@ -45,16 +47,17 @@ pub(super) struct Sums {
     scales: Scales,
     x: Vec<f64>,
     /// For each row, the entries named below.
-    rows: Vec<[f64; 5]>,
+    rows: Vec<[f64; 6]>,
     /// A bit for each local element of C, in the order of visiting: it was not finite before. Empty if none was.
     holes: Vec<u64>,
 }
 
-/// After the two parts of the residual: a bound on the 2-norm of α |A| |B| in that row, the squared 2-norm
-/// of β C₀, and a count of elements that are not finite for a good reason.
+/// After the two parts of the residual: a bound on the 2-norm of α |A| |B| in that row, the squared 2-norms
+/// of β C₀ and of C, and a count of elements that are not finite for a good reason.
 const PRODUCT_NORM: usize = 2;
 const OLD_SQUARES: usize = 3;
-const EXCUSED: usize = 4;
+const NEW_SQUARES: usize = 4;
+const EXCUSED: usize = 5;
 
 fn add(sum: &mut [f64], value: Complex64) {
     sum[0] += value.re;
@@ -94,7 +97,7 @@ impl Check {
 
         let scales = Scales::measure(transport, call)?;
         let x = (0..n).map(|j| random(seed, j)).collect();
-        let mut sums = Sums { scales, x, rows: vec![[0.0; 5]; m], holes: Vec::new() };
+        let mut sums = Sums { scales, x, rows: vec![[0.0; 6]; m], holes: Vec::new() };
         if terms.product {
             sums.subtract_product(transport, call)?;
         }
@@ -119,9 +122,8 @@ impl Check {
         transport.sum(sums.rows.as_flattened_mut())?;
         transport.agree(finite)?;
         // Ranks may round the sums differently, and must still fail together.
-        transport.agree(sums.judge(call, transport.ranks()))?;
-        let whole = sums.scales.all_finite() && sums.rows.iter().all(|row| row[EXCUSED] == 0.0);
-        Ok(if whole { Verdict::Passed } else { Verdict::PassedInPart })
+        let verdict = sums.judge(call, transport.ranks());
+        transport.agree(verdict.clone().map(drop)).and(verdict)
     }
 }
 
@@ -177,7 +179,9 @@ impl Sums {
             if !(scales.row_is_finite(i) && scales.col_is_finite(j)) {
                 // A or B may have put anything here.
             } else if value.is_finite() {
-                add(&mut self.rows[i], scale(value, -scales.cols[j]) * self.x[j]);
+                let term = scale(value, -scales.cols[j]) * self.x[j];
+                add(&mut self.rows[i], term);
+                self.rows[i][NEW_SQUARES] += term.norm_sqr();
             } else if was_hole() || scales.may_overflow(i, j) {
                 self.rows[i][EXCUSED] += 1.0;
             } else if outcome.is_ok() {
@@ -190,27 +194,38 @@ impl Sums {
         outcome
     }
 
-    /// Holds each row's residual against the worst that rounding can do, in the product and in the check.
-    fn judge(&self, call: &Call, ranks: usize) -> Result<()> {
+    /// Holds each row's residual against what rounding can do, in the product and in the check.
+    fn judge(&self, call: &Call, ranks: usize) -> Result<Verdict> {
         let (n, k) = (self.x.len() as f64, self.scales.inner.len() as f64);
-        let copies = call.views[2].layout.replicas() as f64;
-        let in_product = (k + 8.0) * self.scales.limits.epsilon * n.sqrt().min(SPREAD);
-        let in_check = (n + k + ranks as f64 + 8.0) * f64::EPSILON * n.sqrt();
-        let relative = (in_product + in_check) * if call.kind.is_complex() { 3.0 } else { 1.0 };
+        let (copies, parts) = (call.views[2].layout.replicas() as f64, if call.kind.is_complex() { 3.0 } else { 1.0 });
+        let per_operation = parts * self.scales.limits.epsilon / 2.0 * n.sqrt().min(SPREAD);
+        let in_check = parts * (n + k + ranks as f64 + 8.0) * f64::EPSILON * n.sqrt();
         let floor = copies * 2.0 * self.scales.underflow + (n + k) * 1e-290;
-        let excess = |row: &[f64; 5]| {
-            let old_norm = (copies * (row[OLD_SQUARES] + n * f64::MIN_POSITIVE)).sqrt();
-            let ratio = row[0].hypot(row[1]) / (relative * (row[PRODUCT_NORM] + old_norm) + floor);
-            if ratio.is_nan() { f64::INFINITY } else { ratio }
+        let norm = |squares: f64| (copies * (squares + n * f64::MIN_POSITIVE)).sqrt();
+        // At worst, all k errors of a sum have one sign and the size of its largest terms together. That is likely
+        // only if the terms have one sign too, and then the result shows their size. Otherwise errors grow as √k.
+        let excess = |row: &[f64; 6]| {
+            let (terms, old) = (row[PRODUCT_NORM], norm(row[OLD_SQUARES]));
+            let worst = (k + 8.0) * (terms + old);
+            let likely = (k.sqrt() + 8.0) * terms + (k + 8.0) * (old + norm(row[NEW_SQUARES]));
+            let ratio = |size: f64| row[0].hypot(row[1]) / (per_operation * size + in_check * (terms + old) + floor);
+            [worst, likely].map(ratio).map(|ratio| if ratio.is_nan() { f64::INFINITY } else { ratio })
         };
-        let checked =
-            self.rows.iter().enumerate().filter(|(i, row)| self.scales.row_is_finite(*i) && row[EXCUSED] == 0.0);
-        let wrong: Vec<(usize, f64)> = checked.map(|(i, row)| (i, excess(row))).filter(|row| row.1 > 1.0).collect();
-        let Some((row, excess)) = wrong.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { return Ok(()) };
-        Err(Error::Verification(format!(
-            "{} of the {} rows of C are wrong; row {row}, counted from 0, is off by {excess:.1e} times what rounding allows",
-            wrong.len(),
-            self.rows.len()
-        )))
+        let is_checked = |i: &usize| self.scales.row_is_finite(*i) && self.rows[*i][EXCUSED] == 0.0;
+        let checked: Vec<(usize, [f64; 2])> =
+            (0..self.rows.len()).filter(is_checked).map(|i| (i, excess(&self.rows[i]))).collect();
+        let beyond =
+            |bound: usize| checked.iter().map(move |(i, excess)| (*i, excess[bound])).filter(|row| row.1 > 1.0);
+        match [0, 1].map(|bound| beyond(bound).max_by(|a, b| a.1.total_cmp(&b.1))) {
+            [Some((row, excess)), _] => Err(Error::Verification(format!(
+                "{} of the {} rows of C are wrong; row {row}, counted from 0, is off by {excess:.1e} times \
+                 what rounding allows",
+                beyond(0).count(),
+                self.rows.len()
+            ))),
+            [_, Some((row, _))] => Ok(Verdict::Doubtful(row)),
+            _ if checked.len() == self.rows.len() && self.scales.all_finite() => Ok(Verdict::Passed),
+            _ => Ok(Verdict::PassedInPart),
+        }
     }
 }

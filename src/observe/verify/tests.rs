@@ -1,13 +1,14 @@
 use num_complex::{Complex32, Complex64};
 
 use super::*;
-use crate::{Context, Cyclic, Grid, Layout, Matrix, Op, Options, Scalar};
+use crate::{Context, Cyclic, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Scalar};
 
-const SIZES: [usize; 3] = [23, 19, 31];
+type Change = fn(Complex64) -> Complex64;
 
 /// A product on four ranks, whose result can be damaged before it is checked.
 #[derive(Clone, Copy)]
 struct Trial<'a> {
+    sizes: [usize; 3],
     alpha: Complex64,
     beta: Complex64,
     op: Op,
@@ -15,10 +16,11 @@ struct Trial<'a> {
     /// Changes element (i, j) of op(A), B or C.
     input: &'a (dyn Fn(usize, usize, usize, Complex64) -> Complex64 + Sync),
     /// The element of the result to change, and how. Of several copies, only rank 3's is.
-    damage: Option<([usize; 2], fn(Complex64) -> Complex64)>,
+    damage: Option<([usize; 2], Change)>,
 }
 
 const PLAIN: Trial = Trial {
+    sizes: [23, 19, 31],
     alpha: Complex64::new(0.7, -0.2),
     beta: Complex64::new(-1.3, 0.4),
     op: Op::Plain,
@@ -29,7 +31,7 @@ const PLAIN: Trial = Trial {
 
 impl Trial<'_> {
     fn run<T: Scalar>(self) -> Result<Verdict> {
-        let ([m, n, k], op) = (SIZES, self.op);
+        let ([m, n, k], op) = (self.sizes, self.op);
         let verdicts = Context::on_threads(4, Options::default(), |context| {
             let [a, b, mut c] =
                 [(0, op, [m, k]), (1, Op::Plain, [k, n]), (2, Op::Plain, [m, n])].map(|(x, op, shape)| {
@@ -66,7 +68,7 @@ impl Trial<'_> {
         [self.run::<f32>(), self.run::<f64>(), self.run::<Complex32>(), self.run::<Complex64>()]
     }
 
-    fn damaged(self, place: [usize; 2], change: fn(Complex64) -> Complex64) -> Self {
+    fn damaged(self, place: [usize; 2], change: Change) -> Self {
         Trial { damage: Some((place, change)), ..self }
     }
 }
@@ -112,7 +114,10 @@ fn no_scaling_raises_a_false_alarm() {
         };
         let trial = Trial { alpha: scale(PLAIN.alpha, alpha), beta: scale(PLAIN.beta, beta), input: &input, ..PLAIN };
         let verdicts = trial.in_all_types();
-        assert!(verdicts.iter().all(Result::is_ok), "seed {seed}: {verdicts:?}");
+        assert!(
+            verdicts.iter().all(|verdict| !matches!(verdict, Err(_) | Ok(Verdict::Doubtful(_)))),
+            "seed {seed}: {verdicts:?}"
+        );
     }
 }
 
@@ -152,4 +157,46 @@ fn overflow_excuses_only_its_own_elements() {
     let trial = Trial { input: &huge, ..PLAIN };
     assert_eq!(trial.run::<f64>(), Ok(Verdict::PassedInPart));
     assert_fails(&trial.damaged([6, 9], |_| f64::INFINITY.into()).run::<f64>(), "C(6, 9)");
+}
+
+#[test]
+fn in_a_long_f32_sum_a_fault_within_the_worst_rounding_is_still_noticed() {
+    let trial = Trial { sizes: [4, 8, 50_000], ..PLAIN };
+    assert_eq!(trial.run::<f32>(), Ok(Verdict::Passed));
+    assert_eq!(trial.damaged([2, 5], |value| value + 200.0).run::<f32>(), Ok(Verdict::Doubtful(2)));
+    assert_eq!(Trial { input: &|_, _, _, _| 0.1.into(), ..trial }.run::<f32>(), Ok(Verdict::Passed));
+}
+
+#[test]
+fn a_view_that_one_rank_cannot_read_skips_the_check_on_all() {
+    let layout = Layout::block_cyclic((4, 4), (2, 2), &Grid::new(1, 2)).unwrap();
+    let verdicts = Context::on_threads(2, Options::default(), |context| {
+        let (good, rank) = (Matrix::<f64>::zeros(context, &layout).unwrap(), context.rank());
+        // SAFETY: no product runs, and the test is that the check reads neither.
+        let bad = unsafe {
+            let view = |ptr| MatRef::<f64>::from_raw_parts(&layout, rank, ptr, 4);
+            [view(std::ptr::dangling()).on_device(std::ptr::null_mut()), view(std::ptr::null())]
+        };
+        bad.map(|bad| {
+            let (good, b) = (good.view(), if rank == 1 { bad } else { good.view() });
+            let views = [&good.view, &b.view, &good.view];
+            let call = Call { kind: Kind::F64, alpha: Complex64::ONE, beta: Complex64::ZERO, views };
+            Check::before(&mut *context.transport, &call, 1)?.after(&mut *context.transport, &call, true)
+        })
+    });
+    assert_eq!(verdicts.unwrap(), [const { [Ok(Verdict::OnDevice), Ok(Verdict::Unchecked)] }; 2]);
+}
+
+#[test]
+fn interleaved_windows_of_one_array_pass() {
+    let layout = Layout::on_rank((12, 12), 0);
+    let outcomes = Context::on_threads(1, Options { verify: true, ..Options::default() }, |context| {
+        let mut array: Vec<f64> = (0..144).map(|index| random(1, index)).collect();
+        let start = array.as_mut_ptr();
+        // SAFETY: the array holds the layout, and the three windows have no element in common.
+        let (whole, c) =
+            unsafe { (MatRef::from_raw_parts(&layout, 0, start, 12), MatMut::from_raw_parts(&layout, 0, start, 12)) };
+        context.gemm(-1.0, whole.clone().sub(4..12, 0..4)?, whole.sub(0..4, 4..12)?, 1.0, c.sub(4..12, 4..12)?)
+    });
+    assert_eq!(outcomes, Ok(vec![Ok(())]));
 }

@@ -15,7 +15,7 @@ use crate::output::{self, bytes, count, row};
 use crate::team::{self, Team};
 
 /// The side of the local product that is timed, on one thread.
-const SIDE: usize = 768;
+const SIDE: usize = 512;
 /// A kernel or a rank is slow if another is this many times faster.
 const SLOW: f64 = 2.0;
 const SHOWN: usize = 32;
@@ -151,7 +151,7 @@ fn speed(kernel: Kernel) -> f64 {
     let timed = Context::on_threads(1, options, |context| {
         let a = Matrix::from_fn(context, &Layout::on_rank((SIDE, SIDE), 0), |i, j| (i + j) as f64)?;
         let (mut c, mut best) = (a.clone(), f64::INFINITY);
-        for _ in 0..5 {
+        for _ in 0..12 {
             let start = Instant::now();
             context.gemm(1.0, &a, &a, 0.0, &mut c)?;
             best = best.min(start.elapsed().as_secs_f64());

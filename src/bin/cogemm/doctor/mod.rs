@@ -98,13 +98,14 @@ impl Findings {
     fn json(&self, ranks: &[machine::Rank]) -> Value {
         let facts: Map<String, Value> =
             self.facts.iter().map(|(topic, text)| (topic.to_lowercase(), json!(text))).collect();
+        let problems = self.problems.iter().map(|[problem, cure]| json!({ "problem": problem, "cure": cure }));
         json!({
             "version": 1,
             "ok": self.problems.is_empty(),
             "mpi_family": FAMILY,
             "facts": facts,
             "ranks": ranks.iter().map(machine::Rank::json).collect::<Vec<Value>>(),
-            "problems": self.problems.iter().map(|[problem, cure]| json!({ "problem": problem, "cure": cure })).collect::<Vec<Value>>(),
+            "problems": problems.collect::<Vec<Value>>(),
         })
     }
 }

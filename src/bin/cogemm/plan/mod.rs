@@ -69,7 +69,7 @@ struct Survey {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Fault> {
-    if !team::is_first() {
+    if team::launched_rank() > 0 {
         return Ok(ExitCode::SUCCESS);
     }
     let fit = args.fit.map(|memory| fit::fewest_ranks(args, memory)).transpose()?;

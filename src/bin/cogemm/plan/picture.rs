@@ -55,8 +55,9 @@ pub(super) fn draw(survey: &Survey) -> String {
     traffic(&mut canvas, survey, 385.0);
     comparison(&mut canvas, survey, 710.0);
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{HEIGHT}\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" \
-         font-family=\"Helvetica, Arial, sans-serif\">\n<title>{title}</title>\n{}\n</svg>\n",
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{HEIGHT}\" \
+         viewBox=\"0 0 {WIDTH} {HEIGHT}\" font-family=\"Helvetica, Arial, sans-serif\">\n\
+         <title>{title}</title>\n{}\n</svg>\n",
         canvas.0.join("\n")
     )
 }

@@ -83,7 +83,7 @@ impl Total {
     }
 
     fn row(&self, name: &str) -> Vec<String> {
-        let mut cells = row![name, self.calls, format!("{:.3}", self.flops * 1e-9)];
+        let mut cells = row![name, self.calls, format!("{:.1}", self.flops * 1e-6)];
         cells.extend(self.ours.map(seconds));
         cells.extend(self.both.iter().flat_map(|[theirs, ours]| [seconds(*theirs), format!("{:.2}", theirs / ours)]));
         cells
@@ -167,11 +167,12 @@ impl Report<'_> {
         if totals.is_empty() {
             return lines.join("\n");
         }
-        let mut heading = row!["product", "calls", "Gflop", "cogemm", "ScaLAPACK", "speedup"];
+        let mut heading = row!["line: product on ranks", "calls", "Mflop", "cogemm", "ScaLAPACK", "speedup"];
         heading.truncate(all.row("").len());
         let (shown, rest) =
             totals.split_at(if self.outcomes.is_empty() { totals.len() } else { totals.len().min(SHOWN) });
-        let name = |entry: &Entry| format!("{} on {}", product::title(&entry.case.problem), entry.ranks);
+        let name =
+            |entry: &Entry| format!("{}: {} on {}", entry.line, product::title(&entry.case.problem), entry.ranks);
         let mut rows = vec![heading];
         rows.extend(shown.iter().map(|(entry, total)| total.row(&name(entry))));
         rows.extend(
@@ -200,6 +201,7 @@ impl Report<'_> {
         let product = |(entry, total): &(&Entry, Total)| {
             let (problem, [m, n, k]) = (&entry.case.problem, entry.case.problem.sizes());
             let outcome = self.outcomes.get(&entry.line);
+            let theirs = outcome.and_then(|outcome| outcome.theirs.as_ref().ok());
             json!({
                 "line": entry.line,
                 "m": m, "n": n, "k": k,
@@ -209,7 +211,7 @@ impl Report<'_> {
                 "calls": total.calls,
                 "correct": outcome.map(|outcome| outcome.ours.right),
                 "seconds": total.ours,
-                "scalapack_correct": outcome.and_then(|outcome| outcome.theirs.as_ref().ok()).map(|theirs| theirs.right),
+                "scalapack_correct": theirs.map(|theirs| theirs.right),
                 "scalapack_seconds": total.both.map(|both| both[0]),
                 "speedup": total.speedup(),
             })
