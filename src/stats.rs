@@ -71,6 +71,7 @@ pub(crate) enum Activity {
     Host(Phase),
     /// A group of messages, from the start of its first to the end of the wait for it.
     Messages(Group),
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     Gpu(Stream),
 }
 

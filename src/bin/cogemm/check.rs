@@ -49,7 +49,7 @@ pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) ->
     for l in (rank..k).step_by(context.ranks()) {
         let left: Residue = (0..m).map(|i| operand(0, i, l) * weight(0, i)).sum();
         let right: Residue = (0..n).map(|j| operand(1, l, j) * weight(1, j)).sum();
-        difference = difference - left * right * alpha;
+        difference -= left * right * alpha;
     }
     let mut values = c.local().iter().map(|value| value.widen());
     for block in c.layout().local_blocks(rank) {
@@ -60,7 +60,7 @@ pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) ->
             for (&i, value) in rows.iter().zip(&mut values).filter(|_| counts) {
                 fractions += u64::from(value.re.fract() != 0.0 || value.im.fract() != 0.0);
                 let change = residue(value) - residue(element::<T>(2, i, j).widen()) * beta;
-                difference = difference + change * (weight(0, i) * weight(1, j));
+                difference += change * (weight(0, i) * weight(1, j));
             }
         }
     }
