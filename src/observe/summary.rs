@@ -176,7 +176,8 @@ impl Display for Summary {
             Bytes(received)
         )?;
         writeln!(f, "  memory     at most {} of workspace, and {} on a GPU", Bytes(peak), Bytes(gpu_peak))?;
-        write!(f, "  kernel     {}", self.kernels.iter().cloned().collect::<Vec<_>>().join("; "))?;
+        let kernels = self.kernels.iter().map(String::as_str).chain((gpu_peak > 0).then_some("cuBLAS on the GPU"));
+        write!(f, "  kernel     {}", kernels.collect::<Vec<_>>().join("; "))?;
         if self.verdicts != [0; 5] {
             let [passed, partly, skipped, doubtful, failed] = self.verdicts;
             write!(

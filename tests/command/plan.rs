@@ -50,6 +50,12 @@ fn the_picture_has_a_cell_for_each_pair_of_ranks_that_talk() {
 }
 
 #[test]
+fn a_plan_with_billions_of_steps_is_not_walked() {
+    let plan = Shell::new().json("timeout 60 cogemm plan -m 3000000 --ranks 4 --max-memory 16M --svg plan.svg");
+    assert!(number(&plan["steps"]) > 1e9 && plan["messages_sent"].is_null() && number(&plan["bytes_sent"]) > 0.0);
+}
+
+#[test]
 fn bad_input_is_named() {
     let shell = Shell::new();
     for (arguments, status, words) in [

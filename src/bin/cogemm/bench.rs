@@ -50,6 +50,8 @@ struct Report {
     spreads: [Spread; 3],
     processes: bool,
     kernel: String,
+    /// `plan` is the CPU's, so on a GPU only its product counts.
+    on_gpu: bool,
     threads: usize,
     outcome: Outcome,
 }
@@ -75,7 +77,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         let bar = output::progress(context.rank() == 0, args.repeat);
         let outcome = Trial { case: &case, effort, scalapack: &scalapack, comm }.run(context, &|| bar.inc(1));
         let threads = context.options().threads.unwrap_or(1);
-        Ok(Report { plan, spreads, processes, kernel: context.kernel(), threads, outcome: outcome? })
+        let on_gpu = context.stats().peak_gpu_bytes_held > 0;
+        let kernel = if on_gpu { context.device() } else { context.kernel() };
+        Ok(Report { plan, spreads, processes, kernel, on_gpu, threads, outcome: outcome? })
     })?;
     let Some(report) = report else { return Ok(ExitCode::SUCCESS) };
     let library = scalapack.as_ref().map_or("", |library| &library.name);
@@ -84,6 +88,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
 }
 
 impl Report {
+    fn recipe(&self) -> Option<String> {
+        (!self.on_gpu).then(|| self.plan.recipe().to_string())
+    }
+
     fn gflops(&self, timing: &Timing) -> f64 {
         self.plan.problem().flops() / timing.median() * 1e-9
     }
@@ -106,7 +114,7 @@ impl Report {
             ),
             format!("layout     {}", product::describe(self.spreads)),
             format!("kernel     {}, {} per rank", self.kernel, count(self.threads, "thread")),
-            format!("recipe     {}", self.plan.recipe()),
+            format!("recipe     {}", self.recipe().unwrap_or_else(|| "set COGEMM_LOG=on to see the GPU's".into())),
             format!(
                 "per rank   {} received, {} of workspace",
                 bytes(*bytes_received as f64),
@@ -134,8 +142,8 @@ impl Report {
             "transport": if self.processes { "mpi" } else { "threads" },
             "kernel": self.kernel,
             "threads": self.threads,
-            "grid": self.plan.grid(),
-            "recipe": self.plan.recipe().to_string(),
+            "grid": (!self.on_gpu).then(|| self.plan.grid()),
+            "recipe": self.recipe(),
             "bytes_received": bytes_received,
             "workspace_bytes": workspace_bytes,
             "correct": ours.right,

@@ -19,6 +19,9 @@ use compare::Cost;
 /// Counting takes memory for each rank, and no machine has more.
 const MAX_RANKS: usize = 1 << 22;
 
+/// Messages are counted by walking a schedule. No more steps than this are walked in all.
+const MAX_STEPS: usize = 1 << 20;
+
 const EXAMPLES: &str = "\
 Examples:
   cogemm plan -m 50000 --ranks 1024
@@ -57,15 +60,15 @@ struct Survey {
     plan: Plan,
     spreads: [Spread; 3],
     traffic: Vec<Traffic>,
-    /// The rank that sends and receives most, and its messages.
+    /// The rank that sends and receives most.
     busiest: usize,
-    census: Census,
+    /// Its messages, and the seconds that building and walking its schedule took; `None` if that has too many steps.
+    census: Option<(Census, f64)>,
     /// The most bytes of A, B and C on one rank.
     matrices: f64,
     /// The memory that was asked about, and the fewest ranks that fit it.
     fewest: Option<(usize, usize)>,
     planning_seconds: f64,
-    schedule_seconds: f64,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Fault> {
@@ -84,11 +87,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     let traffic = plan.traffic();
     let busiest = (0..ranks).rev().max_by_key(|&rank| traffic[rank].sent.saturating_add(traffic[rank].received));
     let (busiest, start) = (busiest.unwrap_or(0), Instant::now());
-    let census = plan.census(busiest);
-    let schedule_seconds = start.elapsed().as_secs_f64();
+    let census = (plan.steps() <= MAX_STEPS).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
     let (matrices, fewest) = (fit::matrix_bytes(plan.problem(), ranks), args.fit.zip(fit.map(|fit| fit.ranks)));
-    let survey =
-        Survey { plan, spreads, traffic, busiest, census, matrices, fewest, planning_seconds, schedule_seconds };
+    let survey = Survey { plan, spreads, traffic, busiest, census, matrices, fewest, planning_seconds };
     if let Some(path) = &args.svg {
         std::fs::write(path, picture::draw(&survey))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
@@ -123,7 +124,6 @@ impl Survey {
             self.comparison()
                 .map(|(name, cost)| row![name, bytes(cost.received), bytes(cost.memory), format!("{:.3}", cost.ratio)]),
         );
-        let Census { messages_sent, messages_received, .. } = self.census;
         let mut lines = vec![
             self.plan.to_string(),
             format!(
@@ -131,16 +131,18 @@ impl Survey {
                 product::describe(self.spreads),
                 bytes(self.matrices)
             ),
-            format!(
-                "messages   rank {} is busiest: {messages_sent} sent, {messages_received} received, {}",
-                self.busiest,
-                output::count(self.census.peers(), "peer")
-            ),
-            format!(
-                "planning   {} for the plan, {} for that rank's schedule",
-                seconds(self.planning_seconds),
-                seconds(self.schedule_seconds)
-            ),
+            match &self.census {
+                Some((census, time)) => format!(
+                    "messages   rank {} is busiest: {} sent, {} received, {}; its schedule takes {} to build and walk",
+                    self.busiest,
+                    census.messages_sent,
+                    census.messages_received,
+                    output::count(census.peers(), "peer"),
+                    seconds(*time)
+                ),
+                None => "messages   not counted: there are too many steps".into(),
+            },
+            format!("planning   {}", seconds(self.planning_seconds)),
         ];
         lines.extend(
             self.fewest
@@ -152,6 +154,7 @@ impl Survey {
     fn json(&self) -> Value {
         let (plan, problem, [m, n, k]) = (&self.plan, self.plan.problem(), self.plan.problem().sizes());
         let ((summa_grid, summa), bound) = (compare::summa(plan), compare::bound(plan));
+        let census = self.census.as_ref().map(|census| &census.0);
         json!({
             "version": 1,
             "m": m, "n": n, "k": k,
@@ -169,16 +172,16 @@ impl Survey {
             "bytes_received": self.most(|rank| rank.received),
             "bytes_sent": self.most(|rank| rank.sent),
             "busiest_rank": self.busiest,
-            "messages_sent": self.census.messages_sent,
-            "messages_received": self.census.messages_received,
-            "peers": self.census.peers(),
+            "messages_sent": census.map(|census| census.messages_sent),
+            "messages_received": census.map(|census| census.messages_received),
+            "peers": census.map(Census::peers),
             "matrix_bytes": self.matrices as u64,
             "workspace_bytes": plan.workspace_bytes(),
             "peak_memory_bytes": self.cost().memory as u64,
             "ratio_to_bound": plan.ratio_to_bound(),
             "planning_seconds": self.planning_seconds,
-            "schedule_seconds": self.schedule_seconds,
-            "schedule_bytes": self.census.schedule_bytes,
+            "schedule_seconds": self.census.as_ref().map(|census| census.1),
+            "schedule_bytes": census.map(|census| census.schedule_bytes),
             "lower_bound": { "bytes_received": bound.received as u64, "peak_memory_bytes": bound.memory as u64 },
             "summa": {
                 "grid": summa_grid,

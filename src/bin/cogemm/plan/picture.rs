@@ -1,6 +1,6 @@
 //! A plan as a picture: the volume cut into bricks, who sends how much to whom, and how that compares.
 
-use super::Survey;
+use super::{MAX_STEPS, Survey};
 use crate::output::{bytes, count};
 use crate::product;
 
@@ -126,7 +126,11 @@ fn volume(canvas: &mut Canvas, survey: &Survey, left: f64) {
 /// A heat map of bytes by sender and receiver. Of many ranks, one in each group is asked whom it sends to.
 fn traffic(canvas: &mut Canvas, survey: &Survey, left: f64) {
     let ranks = survey.plan.ranks();
-    let group = ranks.div_ceil(MOST_CELLS);
+    let affordable = MOST_CELLS.min(MAX_STEPS / survey.plan.steps().max(1));
+    if affordable == 0 {
+        return canvas.heading(left, "The traffic", "not counted: there are too many steps");
+    }
+    let group = ranks.div_ceil(affordable);
     let cells = ranks.div_ceil(group);
     let rows: Vec<Vec<u64>> = (0..cells)
         .map(|row| {
