@@ -67,6 +67,7 @@ fn bad_input_is_named() {
         ("-m 9 --ranks 4 --grid 3x3", 1, "more than the 4 ranks"),
         ("-m 9 --ranks 4 --plan 2x2x2", 1, "needs 8 ranks"),
         ("-m 9000 --ranks 4 --max-memory 1B", 1, "needs at least"),
+        ("-m 100000000000000 --ranks 4", 1, "cannot be counted"),
         ("-m 9 --ranks 4 --svg missing/plan.svg", 1, "cannot write missing/plan.svg"),
     ] {
         shell.fails(&format!("cogemm plan {arguments}"), status, words);

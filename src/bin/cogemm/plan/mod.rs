@@ -85,6 +85,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     let plan = args.product.plan(spreads, ranks, budget, args.gpu_memory)?;
     let planning_seconds = start.elapsed().as_secs_f64();
     let traffic = plan.traffic();
+    if traffic.iter().any(|rank| rank.sent.max(rank.received) == u64::MAX) {
+        return Err("a rank would move more than 16 EiB, which cannot be counted; check the sizes".into());
+    }
     let busiest = (0..ranks).rev().max_by_key(|&rank| traffic[rank].sent.saturating_add(traffic[rank].received));
     let (busiest, start) = (busiest.unwrap_or(0), Instant::now());
     let census = (plan.steps() <= MAX_STEPS).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
