@@ -45,11 +45,16 @@ fn against_the_bound() -> Result<()> {
 }
 
 fn on_many_ranks() -> Result<()> {
-    println!("\n| shape | layouts | grid | plan, ms | schedule, ms | schedule, KiB | peers |\n|---|---|---|---|---|---|---|");
+    println!(
+        "\n| shape | layouts | grid | plan, ms | schedule, ms | schedule, KiB | peers |\n|---|---|---|---|---|---|---|"
+    );
     let planner = Planner::new(18_432);
     for (name, sizes) in SHAPES {
         let problem = block_cyclic(sizes, &Grid::new(128, 144))?;
-        let plans = [("native", timed(|| planner.plan_native(Kind::F64, sizes))), ("block-cyclic", timed(|| planner.plan(&problem)))];
+        let plans = [
+            ("native", timed(|| planner.plan_native(Kind::F64, sizes))),
+            ("block-cyclic", timed(|| planner.plan(&problem))),
+        ];
         for (layouts, (plan, planning)) in plans {
             let plan = plan?;
             let ((census, building), [m, n, k]) = (timed(|| plan.census(0)), plan.grid());
@@ -61,16 +66,16 @@ fn on_many_ranks() -> Result<()> {
 }
 
 fn under_a_memory_limit() -> Result<()> {
-    println!("\n| workspace, MiB | M, million words | received / (2mnk / (P √M)) |\n|---|---|---|");
-    let (size, ranks) = (50_000, 4096);
-    let problem = block_cyclic([size; 3], &Grid::squarest(ranks))?;
-    let received = |plan: &Plan| plan.traffic().iter().map(|rank| rank.received).max().unwrap_or(0) as f64 / 8.0;
+    println!("\n| workspace limit M | native | block-cyclic |\n|---|---|---|");
+    let (sizes, ranks) = ([50_000; 3], 512);
+    let problem = block_cyclic(sizes, &Grid::squarest(ranks))?;
     for mib in [1, 4, 16, 64, 256] {
-        let plan = Planner::new(ranks).max_memory(mib << 20).plan(&problem)?;
-        // A rank's memory is its share of the three matrices, and the workspace.
-        let memory = (3 * size * size / ranks + (mib << 20) / 8) as f64;
-        let factor = received(&plan) / (problem.flops() / (ranks as f64 * memory.sqrt()));
-        println!("| {mib} | {:.1} | {factor:.2} |", memory / 1e6);
+        let planner = Planner::new(ranks).max_memory(mib << 20);
+        let leading_term = problem.flops() / (ranks as f64 * (((mib << 20) / 8) as f64).sqrt());
+        let factor =
+            |plan: Plan| plan.traffic().iter().map(|rank| rank.received).max().unwrap_or(0) as f64 / 8.0 / leading_term;
+        let (native, cyclic) = (factor(planner.plan_native(Kind::F64, sizes)?), factor(planner.plan(&problem)?));
+        println!("| {mib} MiB | {native:.2} | {cyclic:.2} |");
     }
     Ok(())
 }

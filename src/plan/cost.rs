@@ -14,8 +14,8 @@ const COPY_RATE: f64 = 8e9;
 const WIRE_RATE: f64 = 2.5e9;
 /// Bytes per second of the first and last transfers, which nothing hides. Slow links weigh in here.
 const EXPOSED_RATE: f64 = 1e9;
-/// The same between ranks of one node, where a message is one copy.
-const EXPOSED_RATE_ON_NODE: f64 = 5e9;
+/// The same between ranks of one node, where the copy takes the receiver's time whenever it is made.
+const EXPOSED_RATE_ON_NODE: f64 = 20e9;
 /// Seconds per byte of workspace, for page faults and cache misses; and more for what is beyond a rank's
 /// share of the cache. So memory is taken only where it saves a good deal of time.
 const WORKSPACE_COST: f64 = 0.03e-9;

@@ -79,11 +79,14 @@ impl Flow {
     }
 }
 
+/// A class of each of two operands, and the number of indices that they have in common.
+type Overlap = ([usize; 2], usize);
+
 /// For each axis and each of its two operands: the size of every non-empty intersection of one of
 /// that operand's classes with one of the other's, sorted. Made on demand.
 pub(crate) struct Overlaps<'a> {
     problem: &'a Problem,
-    lists: [[OnceCell<Vec<([usize; 2], usize)>>; 3]; 3],
+    lists: [[OnceCell<Vec<Overlap>>; 3]; 3],
 }
 
 impl<'a> Overlaps<'a> {
@@ -91,7 +94,7 @@ impl<'a> Overlaps<'a> {
         Overlaps { problem, lists: Default::default() }
     }
 
-    fn list(&self, dim: Dim, order: Operand, other: Operand) -> &[([usize; 2], usize)] {
+    fn list(&self, dim: Dim, order: Operand, other: Operand) -> &[Overlap] {
         self.lists[dim][order].get_or_init(|| {
             if let Some(mirror) = self.lists[dim][other].get() {
                 let mut list: Vec<_> = mirror.iter().map(|&([a, b], size)| ([b, a], size)).collect();
@@ -121,7 +124,7 @@ impl<'a> Overlaps<'a> {
 struct Side<'a> {
     split: &'a Split,
     /// `None` if the side has one class, or follows the split.
-    overlaps: Option<&'a [([usize; 2], usize)]>,
+    overlaps: Option<&'a [Overlap]>,
     classes: usize,
 }
 

@@ -17,12 +17,14 @@ pub(crate) enum Placement {
     Listed { ranks: Vec<u32>, strides: [usize; 3], grid: [usize; 3] },
 }
 
+/// The ranks, and how many of them hold a class at all.
+type Lineup = (Vec<u32>, usize);
+
 /// The ranks sorted by the class that they hold, for each side of each operand. Made on demand.
 pub(crate) struct Lineups<'a> {
     problem: &'a Problem,
     ranks: usize,
-    /// The ranks, and how many of them hold a class at all.
-    sorted: [[OnceCell<(Vec<u32>, usize)>; 2]; 3],
+    sorted: [[OnceCell<Lineup>; 2]; 3],
 }
 
 impl<'a> Lineups<'a> {
@@ -30,7 +32,7 @@ impl<'a> Lineups<'a> {
         Lineups { problem, ranks, sorted: Default::default() }
     }
 
-    fn get(&self, operand: Operand, dim: Dim) -> &(Vec<u32>, usize) {
+    fn get(&self, operand: Operand, dim: Dim) -> &Lineup {
         let (layout, side) = (&self.problem.layouts[operand], self.problem.side(operand, dim));
         self.sorted[operand][side].get_or_init(|| {
             // A counting sort, with one more key for the ranks that hold nothing of this axis.

@@ -25,7 +25,7 @@ impl Split {
         let mut split = Split { order, parts, blocks: 1, aligned, longest_part: 0, longest_class };
         split.longest_part = match split.order.classes() {
             classes if !aligned || classes == 1 || parts == 1 => split.order.len().div_ceil(parts),
-            classes if parts % classes == 0 => longest_class.div_ceil(parts / classes),
+            classes if parts.is_multiple_of(classes) => longest_class.div_ceil(parts / classes),
             _ => (0..parts).map(|part| split.part(part).len()).max().unwrap_or(0),
         };
         split

@@ -130,9 +130,8 @@ impl Backend for Cpu {
             Some(pool) => {
                 let (cols, parts) = (job.shape()[1], pool.current_num_threads());
                 // SAFETY: the caller's promise; the workers take distinct columns.
-                pool.install(|| {
-                    (0..parts).into_par_iter().for_each(|part| unsafe { job.run(even_part(cols, part, parts)) })
-                });
+                let run = |part: usize| unsafe { job.run(even_part(cols, part, parts)) };
+                pool.install(|| (0..parts).into_par_iter().for_each(run));
             }
             // SAFETY: the caller's promise.
             None => unsafe { job.run(0..usize::MAX) },
