@@ -202,7 +202,7 @@ impl Context {
     }
 
     fn end(&mut self) -> Result<()> {
-        let outcome = self.observer.take().map_or(Ok(()), |observer| observer.finish(self));
+        let outcome = self.observer.take().map_or(Ok(()), |observer| observer.finish());
         self.accelerator.release();
         outcome
     }

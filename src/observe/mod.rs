@@ -157,7 +157,7 @@ impl Observer {
     }
 
     /// Called once, when the context ends. It is local, and makes no MPI call.
-    pub fn finish(self, _context: &mut Context) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         let mut process = Process::lock();
         if self.tallies {
             process.summary.leave();

@@ -125,13 +125,10 @@ fn a_refused_allocation_on_one_rank_ends_the_call_on_all() {
         let a = Matrix::from_fn(&context, &square(1200, 32, 2), |_, _| 1.0).unwrap();
         let mut c = a.clone();
         let limit = |bytes: u64| {
+            let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
             // SAFETY: the limit is a plain value.
-            assert_eq!(
-                unsafe {
-                    libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY })
-                },
-                0
-            );
+            let status = unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) };
+            assert_eq!(status, 0);
         };
         if context.rank() == 1 {
             let pages: u64 =
