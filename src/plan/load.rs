@@ -240,10 +240,15 @@ impl Load {
                 (flow.remote.max(flow.served) * rates.wire + relayed + messages * MESSAGE + flow.peers() * PEER, flow)
             };
             let (seconds, direct) = route(false);
-            // A relay adds a hop, so it has to win clearly, in time or in peers.
+            // A relay adds a hop, so it has to win clearly: in time, in bytes or in peers.
+            let wins = |(time, staged): &(f64, Flow)| {
+                let lighter = staged.remote.max(staged.served) < 0.9 * direct.remote.max(direct.served);
+                *time < seconds * if lighter { 1.0 } else { 0.85 }
+                    || direct.peers() > MANY_PEERS.max(1.5 * staged.peers())
+            };
             let flow = (fit.travels && sharers > 2.0 && copies == 1.0)
                 .then(|| route(true))
-                .filter(|staged| staged.0 < 0.85 * seconds || direct.peers() > MANY_PEERS.max(1.5 * staged.1.peers()))
+                .filter(wins)
                 .map_or(direct, |staged| staged.1);
             for (i, holding) in holdings.iter().enumerate() {
                 let (brick, owner) = exchanged(holding, flow.staged);

@@ -14,6 +14,8 @@ use super::{Planner, offload};
 const EFFICIENT: usize = 256;
 /// No budget makes blocks smaller than this.
 pub(crate) const SMALLEST: usize = 8;
+/// On one node a deeper pipeline gains about 2%, which pays for this much workspace for each second of the product.
+const SLACK_BYTES_PER_SECOND: f64 = 90e6;
 /// Wider panels make GEMM no faster.
 const WIDEST_PANEL: usize = 4096;
 
@@ -167,11 +169,9 @@ pub(crate) fn choose(planner: &Planner, division: &Division, load: &Load) -> Tal
     }
     // Running further ahead evens out jitter, and gives a relay time for its second hop.
     if let Some(best) = search.tally.best.filter(|best| best.nest.steps() > 2) {
-        let limit = if planner.one_node && planner.device.is_none() {
-            planner.budget.min(CACHED_BYTES)
-        } else {
-            planner.budget
-        };
+        let worthwhile = CACHED_BYTES.max((best.seconds * SLACK_BYTES_PER_SECOND) as usize);
+        let limit =
+            if planner.one_node && planner.device.is_none() { planner.budget.min(worthwhile) } else { planner.budget };
         let nest = Nest { depth: 2, ..best.nest };
         if total(&search.buffers(&DIMS.map(|dim| division.cut(dim, nest.blocks[dim])), &nest)) <= limit {
             search.tally.best = Some(Choice { nest, ..best });
