@@ -4,6 +4,7 @@ import json
 import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 VERSION = 1
 BASELINE = "ScaLAPACK"
@@ -64,7 +65,7 @@ def load(path: Path) -> list[Table]:
         raise SystemExit(f"cannot read the results in {path}: {error}") from error
 
 
-def _row(label: str, arguments: str, timings: dict[str, dict]) -> Row:
+def _row(label: str, arguments: str, timings: dict[str, dict[str, Any]]) -> Row:
     return Row(label, arguments, {name: Timing(**timing) for name, timing in timings.items()})
 
 
