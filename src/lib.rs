@@ -7,7 +7,7 @@
 //! ```
 //! use cogemm::{Context, Grid, Layout, Matrix, Options};
 //!
-//! let corners = Context::on_threads(4, Options::default(), |context| {
+//! let corners = Context::on_threads(4, Options::default(), |context| -> cogemm::Result<_> {
 //!     let layout = Layout::block_cyclic((100, 100), (8, 8), &Grid::new(2, 2))?;
 //!     let a = Matrix::from_fn(context, &layout, |i, j| (i + j) as f64)?;
 //!     let b = Matrix::from_fn(context, &layout, |_, _| 1.0)?;
@@ -15,7 +15,7 @@
 //!     context.gemm(1.0, &a, &b, 0.0, &mut c)?;
 //!     Ok(context.gather(0, &c)?.map(|whole| whole[0]))
 //! })?;
-//! assert_eq!(corners[0], cogemm::Result::Ok(Some(4950.0)));
+//! assert_eq!(corners[0], Ok(Some(4950.0)));
 //! # Ok::<(), cogemm::Error>(())
 //! ```
 //!
