@@ -8,12 +8,9 @@ CARGO_OUT := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debu
 SYSTEM_LIBS := -lpthread -ldl -lm
 OBJCOPY ?= objcopy
 
-objects = $(patsubst %.c,$(OBJ)/%.o,$(wildcard $1))
-cogemm_OBJECTS := $(call objects,capi/src/api/*.c)
-pxgemm_SOURCES := capi/libs/pxgemm.c
-redist_SOURCES := capi/libs/redist.c
-cosma_SOURCES := $(wildcard capi/src/cosma/*.c)
-DROP_INS := pxgemm redist cosma
+# These are also built for 64-bit integers, from the same source and with the same exports.
+BOTH_WIDTHS := pxgemm redist
+DROP_INS := $(BOTH_WIDTHS) $(BOTH_WIDTHS:%=%_ilp64) cosma
 LIBRARIES := cogemm $(DROP_INS:%=cogemm_%)
 SHARED := $(LIBRARIES:%=$(LIB)/lib%.so)
 STATIC := $(LIBRARIES:%=$(LIB)/lib%.a)
@@ -41,19 +38,10 @@ $(OBJ)/mpi.txt: FORCE | build-tools
 $(INCLUDE)/%.h: capi/include/%.h
 	install -D -m 644 $< $@
 
-C_INPUTS := $(wildcard capi/libs/*.h capi/src/*/*.h) $(HEADERS) $(OBJ)/mpi.txt
+C_INPUTS := $(wildcard capi/libs/*) $(HEADERS) $(OBJ)/mpi.txt
 COMPILE = $(MPICC) -std=c99 -Wall -Wextra -fPIC $(CPPFLAGS) $(CFLAGS) -I$(INCLUDE) -Icapi/libs -c $< -o $@
 
-$(OBJ)/%.o: %.c $(C_INPUTS)
-	@mkdir -p $(@D)
-	$(COMPILE)
-
-$(OBJ)/%.static.o: %.c $(C_INPUTS)
-	@mkdir -p $(@D)
-	$(COMPILE) -DCOGEMM_STATIC
-
 $(OBJ)/cogemm.symbols: $(wildcard capi/exports/cogemm*.txt)
-$(DROP_INS:%=$(OBJ)/%.symbols): $(OBJ)/%.symbols: capi/exports/%.txt
 $(OBJ)/%.symbols:
 	@mkdir -p $(@D)
 	@sed 's/#.*//' $^ | tr -s ' \n' '\n' | sed '/^$$/d' | LC_ALL=C sort -u >$@
@@ -62,7 +50,7 @@ $(OBJ)/%.map: $(OBJ)/%.symbols
 	@{ echo '{'; sed -e 's/$$/;/' -e '1s/^/global: /' $<; echo 'local: *; };'; } >$@
 
 # One object with only the listed symbols global, so that it links beside other Rust libraries.
-$(OBJ)/cogemm.o: $(cogemm_OBJECTS) $(OBJ)/rust.a $(OBJ)/cogemm.symbols
+$(OBJ)/cogemm.o: $(OBJ)/rust.a $(OBJ)/cogemm.symbols
 	@echo "link $@"
 	@$(LD) -r --gc-sections --force-group-allocation -u rust_eh_personality \
 		$$(sed 's/^/--require-defined=/' $(OBJ)/cogemm.symbols) $(filter %.o %.a,$^) -o $@
@@ -80,15 +68,26 @@ $(LIB)/libcogemm.a: $(OBJ)/cogemm.o
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^ && $(OBJCOPY) --strip-debug $@
 
+# drop_in(NAME, SOURCE, LIST, FLAGS)
 define drop_in
-$(LIB)/libcogemm_$1.so.$(VERSION): $($1_SOURCES:%.c=$(OBJ)/%.o) $(OBJ)/$1.map $(LIB)/libcogemm.so
+$(OBJ)/$1.symbols: capi/exports/$3.txt
+
+$(OBJ)/$1.o: $2 $(C_INPUTS)
+	$$(COMPILE) $4
+
+$(OBJ)/$1.static.o: $2 $(C_INPUTS)
+	$$(COMPILE) $4 -DCOGEMM_STATIC
+
+$(LIB)/libcogemm_$1.so.$(VERSION): $(OBJ)/$1.o $(OBJ)/$1.map $(LIB)/libcogemm.so
 	$$(LINK_SHARED) -L$(LIB) -lcogemm -Wl,-rpath,'$$$$ORIGIN'
 
-$(LIB)/libcogemm_$1.a: $($1_SOURCES:%.c=$(OBJ)/%.static.o)
+$(LIB)/libcogemm_$1.a: $(OBJ)/$1.static.o
 	@mkdir -p $$(@D)
 	rm -f $$@ && $(AR) rcs $$@ $$^
 endef
-$(foreach name,$(DROP_INS),$(eval $(call drop_in,$(name))))
+$(foreach name,$(BOTH_WIDTHS),$(eval $(call drop_in,$(name),capi/libs/$(name).c,$(name))))
+$(foreach name,$(BOTH_WIDTHS),$(eval $(call drop_in,$(name)_ilp64,capi/libs/$(name).c,$(name),-DCOGEMM_ILP64)))
+$(eval $(call drop_in,cosma,capi/src/cosma/forward.c,cosma))
 
 $(SHARED): %.so: %.so.$(VERSION)
 	@ln -sf $(<F) $@.$(SOVERSION)

@@ -3,25 +3,25 @@
 
 #define GEADD(name, NAME)                                                                       \
     FORWARD(name, NAME,                                                                         \
-            (const char *trans, const int *m, const int *n, const void *alpha, SUBMATRIX(a),    \
+            (const char *trans, const Int *m, const Int *n, const void *alpha, SUBMATRIX(a),    \
              const void *beta, SUBMATRIX(c)),                                                   \
             (trans, m, n, alpha, PASS(a), beta, PASS(c)))
 
 #define TRAN(name, NAME)                                                                        \
     FORWARD(name, NAME,                                                                         \
-            (const int *m, const int *n, const void *alpha, SUBMATRIX(a), const void *beta,     \
+            (const Int *m, const Int *n, const void *alpha, SUBMATRIX(a), const void *beta,     \
              SUBMATRIX(c)),                                                                     \
             (m, n, alpha, PASS(a), beta, PASS(c)))
 
 /* The C spelling takes its integers by value. */
 #define GEMR2D(name, NAME)                                                                      \
     FORWARD(name, NAME,                                                                         \
-            (const int *m, const int *n, SUBMATRIX(a), SUBMATRIX(b), const int *ictxt),         \
+            (const Int *m, const Int *n, SUBMATRIX(a), SUBMATRIX(b), const Int *ictxt),         \
             (m, n, PASS(a), PASS(b), ictxt))                                                    \
-    void C##name(int m, int n, void *a, int ia, int ja, const int *desca, void *b, int ib,      \
-                 int jb, const int *descb, int ictxt)                                           \
+    void C##name(Int m, Int n, void *a, Int ia, Int ja, const Int *desca, void *b, Int ib,      \
+                 Int jb, const Int *descb, Int ictxt)                                           \
     {                                                                                           \
-        cogemm_##name(&m, &n, a, &ia, &ja, desca, b, &ib, &jb, descb, &ictxt);                  \
+        PREFIXED(name)(&m, &n, a, &ia, &ja, desca, b, &ib, &jb, descb, &ictxt);                 \
     }
 
 GEADD(psgeadd, PSGEADD)

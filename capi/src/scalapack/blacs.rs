@@ -1,17 +1,21 @@
-//! The host's BLACS: which grid a context handle names, and the communicator behind it.
+//! The host's BLACS: how wide its integers are, which grid a context handle names, and the
+//! communicator behind it.
 //!
 //! libcogemm must load without ScaLAPACK, so it refers to these routines weakly. Unlike `dlsym`,
 //! a weak reference also finds a ScaLAPACK that was linked statically.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::transmute;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use cogemm::{Context, Grid};
+use mpi::ffi;
+use smallvec::SmallVec;
 
 use super::descriptor::Seat;
-use crate::guard::Fault;
+use super::width::{Width, with_int};
+use crate::guard::{self, Fault};
 use crate::{host, registry};
 
 std::arch::global_asm!(
@@ -24,33 +28,37 @@ std::arch::global_asm!(
     ".popsection",
 );
 
+/// One of the host's routines. Its signature depends on the width of the integers.
+type Untyped = unsafe extern "C" fn();
+
 unsafe extern "C" {
-    safe static cogemm_weak_blacs: [Option<NonNull<c_void>>; 3];
+    safe static cogemm_weak_blacs: [Option<Untyped>; 3];
 }
 
-type GridInfo = extern "C" fn(c_int, &mut c_int, &mut c_int, &mut c_int, &mut c_int);
-type Get = unsafe extern "C" fn(&c_int, &c_int, &mut c_int);
-type Abort = unsafe extern "C" fn(c_int, *const c_char, c_int);
+type GridInfo<Int> = extern "C" fn(Int, &mut Int, &mut Int, &mut Int, &mut Int);
+type Get<Int> = unsafe extern "C" fn(&Int, &Int, &mut Int);
+type Abort<Int> = unsafe extern "C" fn(Int, *const c_char, Int);
 
 /// What `blacs_get` is asked for the Fortran handle of a grid's communicator.
-const COMMUNICATOR: c_int = 10;
+const COMMUNICATOR: u8 = 10;
 
-/// The routines of the host's BLACS and PBLAS that we call.
+/// The routines of the host's ScaLAPACK that we call.
 pub struct Blacs {
-    grid_info: GridInfo,
-    get: Get,
-    abort: Option<Abort>,
+    pub width: Width,
+    grid_info: Untyped,
+    get: Untyped,
+    abort: Option<Untyped>,
 }
 
 /// A live BLACS grid that this rank belongs to.
 #[derive(Clone, Copy)]
 pub struct Member {
     /// The BLACS handle, which means nothing to other ranks.
-    pub handle: i32,
+    pub handle: i64,
     /// Rows and columns of the grid.
-    pub shape: [i32; 2],
+    pub shape: [i64; 2],
     /// This rank's row and column.
-    pub place: [i32; 2],
+    pub place: [i64; 2],
 }
 
 impl Member {
@@ -66,12 +74,27 @@ impl Member {
 }
 
 impl Blacs {
-    /// Fails unless the program has a BLACS, and a running MPI that we can talk to.
+    /// Fails unless the program has a BLACS with integers of this width, and a running MPI that we can talk to.
     #[inline]
-    pub fn of_host() -> Result<&'static Self, Fault> {
+    pub fn of_host(width: Width) -> Result<&'static Self, Fault> {
         static FOUND: OnceLock<Result<Blacs, String>> = OnceLock::new();
         registry::check_mpi()?;
-        FOUND.get_or_init(Self::find).as_ref().map_err(|missing| missing.as_str().into())
+        match FOUND.get_or_init(Self::find) {
+            Ok(blacs) if blacs.width == width => Ok(blacs),
+            Ok(blacs) => Err(blacs.describe_other_width(width)),
+            Err(missing) => Err(missing.as_str().into()),
+        }
+    }
+
+    #[cold]
+    fn describe_other_width(&self, ours: Width) -> Fault {
+        let (theirs, ours) = (self.width.bits(), ours.bits());
+        let with = if self.width == Width::Wide { "with" } else { "without" };
+        format!(
+            "the program's ScaLAPACK has {theirs}-bit integers, but this routine takes {ours}-bit ones; \
+             use the drop-in library, or the cogemm_ routine, {with} _ilp64 at the end of its name"
+        )
+        .into()
     }
 
     /// Whether the program was linked with a BLACS.
@@ -80,8 +103,10 @@ impl Blacs {
     }
 
     fn find() -> Result<Self, String> {
-        let find = |weak: Option<_>, name: &CStr| {
-            weak.or_else(|| host::symbol(name)).ok_or_else(|| {
+        let find = |weak: Option<Untyped>, name: &CStr| {
+            // SAFETY: each of these names is a function.
+            let found = || host::symbol(name).map(|address| unsafe { transmute::<NonNull<c_void>, Untyped>(address) });
+            weak.or_else(found).ok_or_else(|| {
                 let name = name.to_string_lossy();
                 format!(
                     "the program has no {name}; link it with ScaLAPACK, and if that is a static \
@@ -90,36 +115,45 @@ impl Blacs {
             })
         };
         let [grid_info, get, abort] = cogemm_weak_blacs;
-        // SAFETY: every BLACS and PBLAS gives these names these signatures.
-        unsafe {
-            Ok(Self {
-                grid_info: transmute::<NonNull<c_void>, GridInfo>(find(grid_info, c"Cblacs_gridinfo")?),
-                get: transmute::<NonNull<c_void>, Get>(find(get, c"blacs_get_")?),
-                abort: find(abort, c"PB_Cabort").ok().map(|address| transmute::<NonNull<c_void>, Abort>(address)),
-            })
-        }
+        let grid_info = find(grid_info, c"Cblacs_gridinfo")?;
+        // BLACS answers -1 about the handle -1, and so fills as many bytes as its integers have.
+        let [mut rows, mut cols, mut row, mut col] = [0; 4];
+        // SAFETY: a narrow BLACS reads half of the register, and writes to half of each result.
+        let wide = unsafe { transmute::<Untyped, GridInfo<i64>>(grid_info) };
+        wide(-1, &mut rows, &mut cols, &mut row, &mut col);
+        Ok(Self {
+            width: if row == -1 { Width::Wide } else { Width::Narrow },
+            grid_info,
+            get: find(get, c"blacs_get_")?,
+            abort: find(abort, c"PB_Cabort").ok(),
+        })
     }
 
     /// The grid that `handle` names, if it is alive and this rank is in it.
     #[inline]
-    pub fn member(&self, handle: i32) -> Option<Member> {
-        let [mut rows, mut cols, mut row, mut col] = [-1; 4];
-        (self.grid_info)(handle, &mut rows, &mut cols, &mut row, &mut col);
-        ((0..rows).contains(&row) && (0..cols).contains(&col)).then_some(Member {
-            handle,
-            shape: [rows, cols],
-            place: [row, col],
-        })
+    pub fn member(&self, handle: i64) -> Option<Member> {
+        let [rows, cols, row, col] = with_int!(self.width, Int => {
+            let [mut rows, mut cols, mut row, mut col] = [-1; 4];
+            // SAFETY: every BLACS gives the routine this signature.
+            let grid_info = unsafe { transmute::<Untyped, GridInfo<Int>>(self.grid_info) };
+            grid_info(handle as Int, &mut rows, &mut cols, &mut row, &mut col);
+            [rows, cols, row, col].map(i64::from)
+        });
+        let inside = (0..rows).contains(&row) && (0..cols).contains(&col);
+        inside.then_some(Member { handle, shape: [rows, cols], place: [row, col] })
     }
 
     /// The Fortran handle of the grid's communicator. The C interface would do too, but adds an
     /// entry to a table that BLACS never cleans.
     #[inline]
-    pub fn communicator(&self, member: &Member) -> i32 {
-        let mut comm = 0;
-        // SAFETY: a `Member` holds a live handle, which `blacs_get` does not check.
-        unsafe { (self.get)(&member.handle, &COMMUNICATOR, &mut comm) };
-        comm
+    fn communicator(&self, member: &Member) -> i32 {
+        with_int!(self.width, Int => {
+            let mut comm = 0;
+            // SAFETY: every BLACS gives the routine this signature. A `Member` holds a live handle,
+            // which `blacs_get` does not check.
+            unsafe { transmute::<Untyped, Get<Int>>(self.get)(&(member.handle as Int), &COMMUNICATOR.into(), &mut comm) };
+            comm as _
+        })
     }
 
     /// Runs `body`, whose matrices have `bytes`, on the grid's context.
@@ -143,15 +177,30 @@ impl Blacs {
         registry::checks_arguments(self.communicator(member))
     }
 
+    /// Collective: each entry's maximum over the grid. A collective cannot meet BLACS's own messages.
+    pub fn greatest(&self, member: &Member, mine: &[i64]) -> Result<SmallVec<[i64; 128]>, Fault> {
+        let mut all = SmallVec::from_slice(mine);
+        // SAFETY: MPI is running, the communicator belongs to a live grid, and both buffers have `count` entries.
+        let status = unsafe {
+            let (count, comm) = (i32::try_from(mine.len())?, ffi::RSMPI_Comm_f2c(self.communicator(member)));
+            let (from, to): (*const i64, *mut i64) = (mine.as_ptr(), all.as_mut_ptr());
+            ffi::MPI_Allreduce(from.cast(), to.cast(), count, ffi::RSMPI_INT64_T, ffi::RSMPI_MAX, comm)
+        };
+        match status {
+            0 => Ok(all),
+            _ => Err(format!("MPI_Allreduce failed with the code {status}").into()),
+        }
+    }
+
     /// Reports an illegal argument as PBLAS does. Returns only if the host has replaced
     /// `PB_Cabort` with a routine that returns, as ScaLAPACK's testers do.
     #[cold]
-    pub fn refuse(&self, handle: i32, routine: &CStr, code: i32, reason: &str) {
-        let name = routine.to_string_lossy();
-        let message = format_args!("{reason} (code {code})");
-        let Some(abort) = self.abort else { crate::guard::abort(&name, &message, code) };
-        crate::guard::report(&name, &message);
-        // SAFETY: PB_Cabort accepts any handle, and only reads the name.
-        unsafe { abort(handle, routine.as_ptr(), code) }
+    pub fn abort(&self, handle: i64, routine: &str, code: i64, reason: &str) {
+        let message = format!("{reason} (code {code})");
+        let Some(abort) = self.abort else { guard::abort(routine, &message, code as i32) };
+        guard::report(routine, &message);
+        let name = CString::new(routine).expect("a routine's name has no NUL");
+        // SAFETY: PB_Cabort has this signature, accepts any handle, and only reads the name.
+        with_int!(self.width, Int => unsafe { transmute::<Untyped, Abort<Int>>(abort)(handle as Int, name.as_ptr(), code as Int) });
     }
 }

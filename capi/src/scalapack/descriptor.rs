@@ -4,38 +4,42 @@ use std::cmp::Ordering;
 
 use cogemm::{Cyclic, Grid, Layout, MatMut, MatRef, Scalar};
 
-use super::{Operand, null_argument, required};
-use crate::guard::Fault;
+use super::entry::Pointer;
+use super::width::Width;
 
 /// The source coordinate that gives every process along an axis a copy.
-pub const REPLICATED: i32 = -1;
+pub const REPLICATED: i64 = -1;
 
 /// How the rows, or the columns, of a whole matrix are dealt out. Unchecked.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Axis {
-    pub len: i32,
-    pub first_block: i32,
-    pub block: i32,
-    pub source: i32,
+    pub len: i64,
+    pub first_block: i64,
+    pub block: i64,
+    pub source: i64,
 }
 
 /// A descriptor as the caller wrote it. With an unknown `dtype`, only `handle` means anything.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Descriptor {
-    pub dtype: i32,
-    pub handle: i32,
+    pub dtype: i64,
+    pub handle: i64,
     pub axes: [Axis; 2],
-    pub lld: i32,
+    pub lld: i64,
 }
 
 /// The part of a matrix that a call names. Unchecked.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
+    /// This rank's local array of the whole matrix.
+    pub data: Pointer,
     pub descriptor: Descriptor,
     /// The first row and column, counted from 1.
-    pub start: [i32; 2],
+    pub start: [i64; 2],
     /// Rows and columns, as stored.
-    pub size: [i32; 2],
+    pub size: [i64; 2],
+    /// The descriptor's position among the arguments. The row and the column stand before it.
+    pub position: i64,
 }
 
 /// Where a rank sits.
@@ -45,14 +49,14 @@ pub struct Seat<'a> {
     /// Its number in the context's communicator.
     pub rank: usize,
     /// Its row and column in the grid; any, if it is outside.
-    pub place: [i32; 2],
+    pub place: [i64; 2],
 }
 
 impl Axis {
     /// How many indices the process at `place` holds, of `processes` along this axis.
     /// The axis must be valid.
     #[inline]
-    pub fn local_len(&self, place: i32, processes: i32) -> i32 {
+    pub fn local_len(&self, place: i64, processes: i64) -> i64 {
         if self.source == REPLICATED || processes == 1 {
             return self.len;
         }
@@ -71,23 +75,23 @@ impl Axis {
         first + blocks / processes * self.block + last
     }
 
-    /// The `len` indices after the first `skipped`, as an axis of their own, and how many of the
-    /// skipped ones the process at `place` holds.
+    /// The `len` indices after the first `skipped`, as an axis of their own.
     #[inline]
-    fn part(&self, skipped: i32, len: i32, place: i32, processes: i32) -> (Cyclic, usize) {
-        let axis = Cyclic::new(len as usize, self.block as usize);
-        let before = if skipped == 0 { 0 } else { Self { len: skipped, ..*self }.local_len(place, processes) as usize };
-        if self.source == REPLICATED {
-            return (axis.replicated(), before);
+    fn part(&self, skipped: i64, len: i64, processes: i64) -> Self {
+        match skipped - self.first_block {
+            _ if self.source == REPLICATED => Self { len, first_block: self.block, ..*self },
+            short @ ..0 => Self { len, first_block: -short, ..*self },
+            rest => {
+                let source = ((self.source as u64 + 1 + (rest / self.block) as u64) % processes as u64) as i64;
+                Self { len, first_block: self.block - rest % self.block, block: self.block, source }
+            }
         }
-        let (first, source) = match skipped - self.first_block {
-            short @ ..0 => (-short, self.source as u32),
-            rest => (
-                self.block - rest % self.block,
-                (self.source as u32 + 1 + (rest / self.block) as u32) % processes as u32,
-            ),
-        };
-        (axis.first(first as usize).source(source as usize), before)
+    }
+
+    #[inline]
+    fn cyclic(&self) -> Cyclic {
+        let axis = Cyclic::new(self.len as usize, self.block as usize).first(self.first_block as usize);
+        if self.source == REPLICATED { axis.replicated() } else { axis.source(self.source as usize) }
     }
 }
 
@@ -95,29 +99,26 @@ impl Descriptor {
     /// Reads no more entries than the descriptor's type has.
     ///
     /// # Safety
-    /// `entries` is null or points to a descriptor.
+    /// `entries` points to a descriptor whose integers have this width.
     #[inline]
-    pub unsafe fn read(name: &str, entries: *const i32) -> Result<Self, Fault> {
-        if entries.is_null() {
-            return Err(null_argument(name));
-        }
+    pub unsafe fn read(width: Width, entries: Pointer) -> Self {
         // SAFETY: every descriptor starts with its type and context, and the type gives its length.
-        Ok(unsafe {
-            match entries.cast::<[i32; 2]>().read() {
-                [1, _] => Self::from_nine(entries.cast::<[i32; 9]>().read()),
-                [2, _] => Self::from_eleven(entries.cast::<[i32; 11]>().read()),
+        unsafe {
+            match width.read(entries) {
+                [1, _] => Self::from_nine(width.read(entries)),
+                [2, _] => Self::from_eleven(width.read(entries)),
                 [dtype, handle] => Self { dtype, handle, ..Self::default() },
             }
-        })
+        }
     }
 
     #[inline]
-    pub fn from_nine([dtype, handle, m, n, mb, nb, rsrc, csrc, lld]: [i32; 9]) -> Self {
+    pub fn from_nine([dtype, handle, m, n, mb, nb, rsrc, csrc, lld]: [i64; 9]) -> Self {
         Self::from_eleven([dtype, handle, m, n, mb, nb, mb, nb, rsrc, csrc, lld])
     }
 
     #[inline]
-    pub fn from_eleven(entries: [i32; 11]) -> Self {
+    fn from_eleven(entries: [i64; 11]) -> Self {
         let axis = |which: usize| Axis {
             len: entries[2 + which],
             first_block: entries[4 + which],
@@ -126,38 +127,62 @@ impl Descriptor {
         };
         Self { dtype: entries[0], handle: entries[1], axes: [axis(0), axis(1)], lld: entries[10] }
     }
+
+    /// Words to add to a refusal if this descriptor, read with `width`, seems to have the other width.
+    pub fn width_hint(&self, width: Width) -> &'static str {
+        let [rows, cols] = self.axes;
+        match width {
+            // Every second entry is then the upper half of a small number.
+            Width::Narrow if rows.first_block > 0 && [self.handle, cols.len, cols.first_block] == [0; 3] => {
+                "; the program seems to pass 64-bit integers, but its ScaLAPACK has 32-bit ones"
+            }
+            // CTXT is then made of M and N.
+            Width::Wide if self.handle > i32::MAX.into() => {
+                "; the program seems to pass 32-bit integers, but its ScaLAPACK has 64-bit ones"
+            }
+            _ => "",
+        }
+    }
 }
 
 impl Window {
-    /// # Safety
-    /// The operand's descriptor is null or points to one.
-    #[inline]
-    pub unsafe fn read<P>(
-        [row_name, col_name, name]: [&str; 3],
-        (_, row, col, entries): Operand<'_, P>,
-        size: [i32; 2],
-    ) -> Result<Self, Fault> {
-        Ok(Self {
-            // SAFETY: the caller's promise.
-            descriptor: unsafe { Descriptor::read(name, entries) }?,
-            start: [required(row_name, row)?, required(col_name, col)?],
-            size,
-        })
-    }
-
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.size[0] == 0 || self.size[1] == 0
     }
 
+    /// The number of elements over all ranks. It means something only if the sizes are legal.
+    #[inline]
+    pub fn elements(&self) -> usize {
+        (self.size[0] as usize).saturating_mul(self.size[1] as usize)
+    }
+
+    /// The key of a fault in the first row (0) or the first column (1).
+    #[inline]
+    pub fn offset_key(&self, which: usize) -> i64 {
+        100 * (self.position - 2 + which as i64)
+    }
+
+    /// How many rows (0) or columns (1) of the matrix come before the window. An empty one may start anywhere.
+    #[inline]
+    fn skipped(&self, which: usize) -> i64 {
+        if self.is_empty() { 0 } else { self.start[which] - 1 }
+    }
+
+    /// The window's rows (0) or columns (1) as an axis of their own. The descriptor must be valid.
+    #[inline]
+    pub fn part(&self, which: usize, processes: i64) -> Axis {
+        self.descriptor.axes[which].part(self.start[which] - 1, self.size[which], processes)
+    }
+
     /// The window in the engine's terms.
     ///
     /// # Safety
-    /// The window has passed the checks, and `data` is this rank's local array, which can be read
-    /// during `'a` wherever it holds a part of the window.
+    /// The window has passed the checks, and its array can be read during `'a` wherever it holds a
+    /// part of the window.
     #[inline]
-    pub unsafe fn view<'a, T: Scalar>(&self, seat: &Seat, data: *const T) -> cogemm::Result<MatRef<'a, T>> {
-        let (layout, first) = self.locate(seat, data)?;
+    pub unsafe fn view<'a, T: Scalar>(&self, seat: &Seat) -> cogemm::Result<MatRef<'a, T>> {
+        let (layout, first) = self.locate::<T>(seat)?;
         // SAFETY: the caller's promise.
         Ok(unsafe { MatRef::from_raw_parts(&layout, seat.rank, first, self.descriptor.lld as usize) })
     }
@@ -165,34 +190,29 @@ impl Window {
     /// # Safety
     /// As [`Self::view`], and the window can be written too.
     #[inline]
-    pub unsafe fn view_mut<'a, T: Scalar>(&self, seat: &Seat, data: *mut T) -> cogemm::Result<MatMut<'a, T>> {
-        let (layout, first) = self.locate(seat, data)?;
+    pub unsafe fn view_mut<'a, T: Scalar>(&self, seat: &Seat) -> cogemm::Result<MatMut<'a, T>> {
+        let (layout, first) = self.locate(seat)?;
         // SAFETY: the caller's promise.
-        Ok(unsafe { MatMut::from_raw_parts(&layout, seat.rank, first.cast_mut(), self.descriptor.lld as usize) })
+        Ok(unsafe { MatMut::from_raw_parts(&layout, seat.rank, first, self.descriptor.lld as usize) })
     }
 
     /// The window's layout, and the address of this rank's first element in it. This is what the
     /// engine's `sub` would find from the whole matrix, at a fraction of the cost.
     #[inline]
-    fn locate<T>(&self, seat: &Seat, data: *const T) -> cogemm::Result<(Layout, *const T)> {
+    fn locate<T>(&self, seat: &Seat) -> cogemm::Result<(Layout, *mut T)> {
         let (grid_rows, grid_cols) = seat.grid.shape();
-        let part = |which: usize, processes: usize| {
-            // An empty window may start anywhere.
-            let skipped = if self.is_empty() { 0 } else { self.start[which] - 1 };
-            self.descriptor.axes[which].part(skipped, self.size[which], seat.place[which], processes as i32)
+        let part = |which: usize, processes: i64| {
+            let (whole, skipped) = (self.descriptor.axes[which], self.skipped(which));
+            let before =
+                if skipped == 0 { 0 } else { Axis { len: skipped, ..whole }.local_len(seat.place[which], processes) };
+            (whole.part(skipped, self.size[which], processes).cyclic(), before as usize)
         };
-        let ((rows, row), (cols, col)) = (part(0, grid_rows), part(1, grid_cols));
+        let ((rows, row), (cols, col)) = (part(0, grid_rows as i64), part(1, grid_cols as i64));
         // Null stays null, so that the engine can report it.
-        let offset = if data.is_null() { 0 } else { row + col * self.descriptor.lld as usize };
-        Ok((Layout::cyclic(rows, cols, seat.grid)?, data.wrapping_add(offset)))
+        let offset =
+            if self.data.is_null() { 0 } else { col.wrapping_mul(self.descriptor.lld as usize).wrapping_add(row) };
+        Ok((Layout::cyclic(rows, cols, seat.grid)?, self.data.cast::<T>().wrapping_add(offset)))
     }
-}
-
-/// The size of these checked windows, over all ranks.
-#[inline]
-pub fn bytes<T>(windows: &[&Window]) -> usize {
-    let elements: usize = windows.iter().map(|window| window.size[0] as usize * window.size[1] as usize).sum();
-    elements.saturating_mul(size_of::<T>())
 }
 
 #[cfg(test)]
@@ -208,14 +228,14 @@ mod tests {
                 let block_of = |i| if i < first_block { 0 } else { 1 + (i - first_block) / block };
                 let owned = (0..len).filter(|&i| (source + block_of(i)) % processes == place);
                 let axis = Axis { len, first_block, block, source };
-                assert_eq!(axis.local_len(place, processes), owned.count() as i32, "{axis:?}");
+                assert_eq!(axis.local_len(place, processes), owned.count() as i64, "{axis:?}");
             }
         }
     }
 
     #[test]
     fn local_len_does_not_overflow_on_the_longest_axis() {
-        let axis = Axis { len: i32::MAX, first_block: 1, block: i32::MAX, source: 2 };
-        assert_eq!([0, 1, 2].map(|place| axis.local_len(place, 3)), [i32::MAX - 1, 0, 1]);
+        let axis = Axis { len: i64::MAX, first_block: 1, block: i64::MAX, source: 2 };
+        assert_eq!([0, 1, 2].map(|place| axis.local_len(place, 3)), [i64::MAX - 1, 0, 1]);
     }
 }

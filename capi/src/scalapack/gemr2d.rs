@@ -3,23 +3,31 @@
 //! Every member of a third grid, which covers both, calls. A rank outside A's or B's grid knows
 //! nothing of that matrix, so the call starts with one reduction that tells everybody everything.
 
-use cogemm::{Grid, Scalar};
-use mpi::ffi;
-use num_complex::{Complex32, Complex64};
+use cogemm::{Complex32, Complex64, Grid, Scalar};
 use smallvec::{SmallVec, smallvec};
 
-use super::blacs::{Blacs, Member};
-use super::check::Checker;
-use super::descriptor::{Descriptor, REPLICATED, Seat, Window, bytes};
-use super::{Int, Operand, null_argument, required};
-use crate::guard::{self, Fault};
+use super::blacs::Member;
+use super::call::Call;
+use super::descriptor::{Axis, Descriptor, REPLICATED, Seat, Window};
+use super::entry::{Outcome, routines};
+use super::illegal::{ELEVEN, Faults};
+use super::pblas::check_window;
+use crate::guard::Fault;
 
-const ARGUMENTS: &str = "M N A IA JA DESCA B IB JB DESCB ICTXT";
+routines! {
+    { m n a ia ja desca b ib jb descb ictxt }
+    psgemr2d => copy::<f32>,
+    pdgemr2d => copy::<f64>,
+    pcgemr2d => copy::<Complex32>,
+    pzgemr2d => copy::<Complex64>,
+    // A redistribution copies bits and does no arithmetic, so integers travel as floats.
+    pigemr2d => |call| if call.blacs.width.bits() == 64 { copy::<f64>(call) } else { copy::<f32>(call) },
+}
 
 /// Loses every maximum, so it stands for what a rank does not know.
-const UNKNOWN: i32 = i32::MIN;
-/// A matrix is told as these facts, then each rank's cell of its grid.
-const FACTS: usize = 10;
+const UNKNOWN: i64 = i64::MIN;
+/// A matrix is told as four facts for each axis, then each rank's cell of its grid.
+const FACTS: usize = 8;
 
 /// A rank's own part in A or B.
 struct Held {
@@ -27,41 +35,31 @@ struct Held {
     window: Window,
 }
 
-/// # Safety
-/// The arguments are those of a `p?gemr2d` call.
-unsafe fn copy<T: Scalar>(
-    mn: [Int<'_>; 2],
-    a: Operand<'_, *const T>,
-    b: Operand<'_, *mut T>,
-    handle: Int<'_>,
-) -> Result<(), Fault> {
-    let size = [required("M", mn[0])?, required("N", mn[1])?];
+fn copy<T: Scalar>(call: &mut Call) -> Outcome {
+    let size = [call.int(), call.int()];
     if size.contains(&0) {
-        return Ok(());
+        return Ok(None);
     }
     if size[0] < 0 || size[1] < 0 {
         return Err(format!("M and N are {} and {}, but must not be negative", size[0], size[1]).into());
     }
-    let blacs = Blacs::of_host()?;
-    let handle = required("ICTXT", handle)?;
+    let held = [Held::take(call, size)?, Held::take(call, size)?];
+    let (blacs, handle) = (call.blacs, call.int());
     let all = blacs.member(handle).ok_or_else(|| format!("ICTXT is {handle}, but this rank is in no such grid"))?;
-    // SAFETY: the caller's promise.
-    let held = unsafe {
-        [Held::read(blacs, ["IA", "JA", "DESCA"], 6, a, size)?, Held::read(blacs, ["IB", "JB", "DESCB"], 10, b, size)?]
-    };
 
     let len = FACTS + all.ranks();
-    let mut known: SmallVec<[i32; 128]> = smallvec![UNKNOWN; 2 * len];
+    let mut known: SmallVec<[i64; 128]> = smallvec![UNKNOWN; 2 * len];
     for (held, known) in held.iter().zip(known.chunks_mut(len)) {
         if let Some(held) = held {
-            held.tell(all.rank(), known);
+            known[..FACTS].copy_from_slice(&held.facts());
+            known[FACTS + all.rank()] = held.member.rank() as i64;
         }
     }
-    let known = greatest(blacs.communicator(&all), &known)?;
+    let known = blacs.greatest(&all, &known)?;
     let (grid_a, from) = learn("A", &known[..len], size, held[0].as_ref())?;
     let (grid_b, to) = learn("B", &known[len..], size, held[1].as_ref())?;
 
-    blacs.with_context(&all, bytes::<T>(&[&from, &to]), |context, _| {
+    call.run(&all, None, from.elements().saturating_mul(2 * size_of::<T>()), |context, _| {
         let seat = |grid, held: &Option<Held>| Seat {
             grid,
             rank: all.rank(),
@@ -69,73 +67,55 @@ unsafe fn copy<T: Scalar>(
         };
         let (seat_a, seat_b) = (seat(&grid_a, &held[0]), seat(&grid_b, &held[1]));
         // SAFETY: a rank that holds a part of a window has checked it against its own descriptor.
-        let (from, to) = unsafe { (from.view(&seat_a, a.0)?, to.view_mut(&seat_b, b.0)?) };
-        Ok(context.redistribute(from, to)?)
+        let (from, to) = unsafe { (from.view::<T>(&seat_a)?, to.view_mut(&seat_b)?) };
+        context.redistribute(from, to)
     })
 }
 
 impl Held {
-    /// Checks the matrix whose descriptor is at `position`. `None` if this rank is not in its grid.
-    ///
-    /// # Safety
-    /// The descriptor is null or has 9 entries, of which a rank outside the grid needs only two.
-    unsafe fn read<P>(
-        blacs: &Blacs,
-        [row_name, col_name, name]: [&str; 3],
-        position: i32,
-        (_, row, col, entries): Operand<'_, P>,
-        size: [i32; 2],
-    ) -> Result<Option<Self>, Fault> {
-        if entries.is_null() {
-            return Err(null_argument(name));
+    /// Takes the next matrix from the call and checks it. `None` if this rank is not in its grid.
+    fn take(call: &mut Call, size: [i64; 2]) -> Result<Option<Self>, Fault> {
+        let mut window = call.window_of_nine(size);
+        let Some(member) = call.blacs.member(window.descriptor.handle) else { return Ok(None) };
+        // ScaLAPACK ignores the type here, and lets a rank with no rows pass a stride of 0.
+        window.descriptor.dtype = 1;
+        let mut faults = Faults::default();
+        check_window(&mut faults, &member, &window, 0);
+        if let Some(fault) = faults.first {
+            return Err((fault.describe(call.routine, ELEVEN) + window.descriptor.width_hint(call.blacs.width)).into());
         }
-        // SAFETY: the caller's promise.
-        let Some(member) = blacs.member(unsafe { entries.add(1).read() }) else {
-            return Ok(None);
-        };
-        // SAFETY: the caller's promise.
-        let descriptor = Descriptor::from_nine(unsafe { entries.cast::<[i32; 9]>().read() });
-        let window = Window {
-            // ScaLAPACK ignores the type here, so programs leave anything in it.
-            descriptor: Descriptor { dtype: 1, ..descriptor },
-            start: [required(row_name, row)?, required(col_name, col)?],
-            size,
-        };
-        let mut check = Checker::new(&member);
-        check.window(position, &window);
-        check.finish().map_err(|fault| fault.describe(ARGUMENTS))?;
-        if descriptor.axes.iter().any(|axis| axis.source == REPLICATED) {
+        if window.descriptor.axes.iter().any(|axis| axis.source == REPLICATED) {
+            let name = call.routine.parameter(window.position);
             return Err(format!("RSRC or CSRC of {name} is -1, but this routine copies no replicated matrix").into());
         }
         Ok(Some(Self { member, window }))
     }
 
-    fn facts(&self) -> [i32; FACTS] {
-        let ([rows, cols], [row, col]) = (self.window.descriptor.axes, self.window.start);
-        let [grid_rows, grid_cols] = self.member.shape;
-        [grid_rows, grid_cols, row, col, rows.len, cols.len, rows.block, cols.block, rows.source, cols.source]
-    }
-
-    fn tell(&self, rank: usize, known: &mut [i32]) {
-        known[..FACTS].copy_from_slice(&self.facts());
-        known[FACTS + rank] = self.member.rank() as i32;
+    /// What decides where the window's elements lie. ScaLAPACK lets the ranks differ on the rest,
+    /// such as the size of the whole matrix, or the block size along an axis that one process has whole.
+    fn facts(&self) -> [i64; FACTS] {
+        let along = |which: usize| match (self.member.shape[which], self.window.part(which, self.member.shape[which])) {
+            (processes, Axis { len, first_block, source, .. }) if processes == 1 || len <= first_block => {
+                [processes, len, len, source]
+            }
+            (processes, Axis { first_block, block, source, .. }) => [processes, first_block, block, source],
+        };
+        let along = [along(0), along(1)];
+        std::array::from_fn(|fact| along[fact / 4][fact % 4])
     }
 }
 
 /// The grid and the window of the matrix `name`, from what its holders told.
-fn learn(name: &str, known: &[i32], size: [i32; 2], held: Option<&Held>) -> Result<(Grid, Window), Fault> {
+fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&Held>) -> Result<(Grid, Window), Fault> {
     let (facts, cells) = known.split_first_chunk::<FACTS>().expect("the facts come first");
-    let [grid_rows, grid_cols, row, col, m, n, mb, nb, rsrc, csrc] = *facts;
-    if grid_rows == UNKNOWN {
+    if facts[0] == UNKNOWN {
         return Err(format!("DESC{name} names a grid on no rank of ICTXT").into());
     }
-    // The size of the whole matrix moves no element, and ScaLAPACK lets it differ.
-    let placing = |facts: &[i32; FACTS]| [0, 1, 2, 3, 6, 7, 8, 9].map(|fact| facts[fact]);
-    if held.is_some_and(|held| placing(&held.facts()) != placing(facts)) {
+    if held.is_some_and(|held| held.facts() != *facts) {
         return Err(format!("the ranks that hold {name} disagree on its grid, offsets, block sizes or sources").into());
     }
 
-    let (grid_rows, grid_cols) = (grid_rows as usize, grid_cols as usize);
+    let (grid_rows, grid_cols) = (facts[0] as usize, facts[4] as usize);
     let mut ranks: SmallVec<[usize; 64]> = smallvec![usize::MAX; grid_rows * grid_cols];
     let mut members = 0;
     for (rank, &cell) in cells.iter().enumerate().filter(|&(_, &cell)| cell != UNKNOWN) {
@@ -149,59 +129,11 @@ fn learn(name: &str, known: &[i32], size: [i32; 2], held: Option<&Held>) -> Resu
         )
         .into());
     }
-    let lld = held.map_or(1, |held| held.window.descriptor.lld);
-    let window =
-        Window { descriptor: Descriptor::from_nine([1, -1, m, n, mb, nb, rsrc, csrc, lld]), start: [row, col], size };
-    Ok((Grid::with_ranks(grid_rows, grid_cols, &ranks)?, window))
-}
-
-/// Each entry's maximum over the ranks of `comm`. A collective cannot meet BLACS's own messages.
-fn greatest(comm: i32, mine: &[i32]) -> Result<SmallVec<[i32; 128]>, Fault> {
-    let mut all = SmallVec::<[i32; 128]>::from_slice(mine);
-    // SAFETY: MPI is running, `comm` belongs to a live grid, and both buffers have `count` entries.
-    let status = unsafe {
-        let (count, comm) = (i32::try_from(mine.len())?, ffi::RSMPI_Comm_f2c(comm));
-        ffi::MPI_Allreduce(
-            mine.as_ptr().cast(),
-            all.as_mut_ptr().cast(),
-            count,
-            ffi::RSMPI_INT32_T,
-            ffi::RSMPI_MAX,
-            comm,
-        )
+    let from_outside = || {
+        let axis = |len, facts: &[i64]| Axis { len, first_block: facts[1], block: facts[2], source: facts[3] };
+        let axes = [axis(size[0], &facts[..4]), axis(size[1], &facts[4..])];
+        let descriptor = Descriptor { axes, lld: 1, ..Descriptor::default() };
+        Window { data: std::ptr::null_mut(), descriptor, start: [1, 1], size, position: 0 }
     };
-    match status {
-        0 => Ok(all),
-        _ => Err(format!("MPI_Allreduce failed with the code {status}").into()),
-    }
+    Ok((Grid::with_ranks(grid_rows, grid_cols, &ranks)?, held.map_or_else(from_outside, |held| held.window)))
 }
-
-macro_rules! entry_point {
-    ($name:ident, $routine:literal, $t:ty) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(
-            m: Int,
-            n: Int,
-            a: *const $t,
-            ia: Int,
-            ja: Int,
-            desca: *const i32,
-            b: *mut $t,
-            ib: Int,
-            jb: Int,
-            descb: *const i32,
-            ictxt: Int,
-        ) {
-            let (a, b) = ((a, ia, ja, desca), (b, ib, jb, descb));
-            // SAFETY: the C or Fortran caller keeps the contract of p?gemr2d.
-            guard::or_abort($routine, || unsafe { copy([m, n], a, b, ictxt) });
-        }
-    };
-}
-
-entry_point!(cogemm_psgemr2d, "PSGEMR2D", f32);
-entry_point!(cogemm_pdgemr2d, "PDGEMR2D", f64);
-entry_point!(cogemm_pcgemr2d, "PCGEMR2D", Complex32);
-entry_point!(cogemm_pzgemr2d, "PZGEMR2D", Complex64);
-// A redistribution copies bits and does no arithmetic, so integers travel as floats.
-entry_point!(cogemm_pigemr2d, "PIGEMR2D", f32);

@@ -45,16 +45,20 @@ extern "C" fn cogemm_finalize_() {
     cogemm_finalize();
 }
 
-/// Called by libcogemm_pxgemm at process exit, so it only prints: no MPI and no CUDA.
-/// `hidden` says that another library's `pdgemm_` came first.
+/// Called by each drop-in at process exit, so it only prints: no MPI and no CUDA.
+/// `hidden` says that another library's routines came first.
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_internal_drop_in_unloads(hidden: c_int) {
     // A panic here has nothing left to spoil, and the hook has printed it.
     let _ = guard::catch_panic(|| {
-        if !CALLED.load(Relaxed) && speaks_for_the_job() && Options::from_env().is_ok_and(|options| options.summary) {
+        // With several drop-ins loaded, only the first to unload speaks.
+        if !CALLED.swap(true, Relaxed)
+            && speaks_for_the_job()
+            && Options::from_env().is_ok_and(|options| options.summary)
+        {
             let cause = match hidden {
-                0 => "either this rank called no p?gemm, or ScaLAPACK is linked into the program statically",
-                _ => "another library's p?gemm hides it, so link libcogemm_pxgemm before ScaLAPACK, or preload it",
+                0 => "either this rank called none of its routines, or ScaLAPACK is linked into the program statically",
+                _ => "another library's routines hide it, so link it before ScaLAPACK, or preload it",
             };
             guard::report("summary", &format_args!("the drop-in was loaded and never called: {cause}"));
         }

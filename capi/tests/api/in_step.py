@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[3]
 Signatures = dict[str, list[str]]
 
 # Exported for libcogemm's own companions, and for Fortran programs that do without the module.
-UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)|\w+_")
+UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)|\w+_(ilp64)?")
 STRUCTS = {"Matrix": "cogemm_matrix", "Axis": "cogemm_axis", "Array": "cogemm_array", "Stats": "cogemm_stats"}
 ALIKE = STRUCTS | {
     **dict.fromkeys(("int64_t", "long", "size_t", "i64", "usize"), "64 bits"),
