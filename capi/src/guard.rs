@@ -17,6 +17,21 @@ pub type Fault = Box<dyn std::error::Error>;
 /// How long the other ranks leave it to rank 0 to report a fault that all may have met.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// If our MPI came before the program's in the order of loading, the program's own MPI calls would
+/// reach the wrong library and crash before it ever called us. So that case is refused on loading.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn refuse_to_hide_the_programs_mpi() {
+        if let Err(mismatch) = host::check_load_order() {
+            report("loading", &mismatch);
+            // SAFETY: the program has not started, so there is nothing to flush.
+            unsafe { libc::_exit(1) }
+        }
+    }
+    refuse_to_hide_the_programs_mpi
+};
+
 /// Runs `body`, and turns a panic into its message.
 #[inline]
 pub fn catch_panic<R>(body: impl FnOnce() -> R) -> Result<R, String> {

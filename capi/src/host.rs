@@ -53,21 +53,14 @@ fn describe_mismatch() -> String {
     )
 }
 
-/// If our MPI came before the program's in the order of loading, the program's own MPI calls would
-/// reach the wrong library and crash before it ever called us. So that case is refused on loading.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn refuse_to_hide_the_programs_mpi() {
-        let library = |name| global_symbol(name).and_then(library_base);
-        if global_symbol(FAMILIES.1.marker).is_some() && library(c"PMPI_Init") == library(FAMILIES.0.marker) {
-            crate::guard::report("loading", &describe_mismatch());
-            // SAFETY: the program has not started, so there is nothing to flush.
-            unsafe { libc::_exit(1) }
-        }
+/// Fails if our MPI came before the program's in the order of loading. It calls no MPI.
+pub fn check_load_order() -> Result<(), String> {
+    let library = |name| global_symbol(name).and_then(library_base);
+    if global_symbol(FAMILIES.1.marker).is_some() && library(c"PMPI_Init") == library(FAMILIES.0.marker) {
+        return Err(describe_mismatch());
     }
-    refuse_to_hide_the_programs_mpi
-};
+    Ok(())
+}
 
 /// Identifies the library that holds `address`.
 fn library_base(address: NonNull<c_void>) -> Option<NonNull<c_void>> {
