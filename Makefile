@@ -55,7 +55,7 @@ test: test-tools test-rust
 	@echo "All tests passed."
 
 test-rust: all | test-tools
-	TEST_LIB_DIR=$(abspath $(LIB)) scripts/cargo-mpi test --workspace
+	TEST_LIB_DIR=$(abspath $(LIB)) scripts/cargo-mpi test --workspace -- --include-ignored
 
 build-tools:
 	@scripts/setup build

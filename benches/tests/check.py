@@ -1,6 +1,8 @@
 """check.py FAULTY_LIBRARY COMMAND...: tests the benchmark's checks, tables and picture. It judges no speed."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,6 +12,7 @@ from xml.etree import ElementTree
 
 FAULTY, RUN = sys.argv[1], sys.argv[2:]
 PLOT = Path(__file__).parent.parent / "plot.py"
+RELEASED = Path(__file__).parents[2] / "tests/fixtures/results.json"
 
 
 def race(fault: str, cases: list[str], *more: str) -> list[list[str]]:
@@ -43,6 +46,16 @@ class Benchmark(unittest.TestCase):
 
     def test_a_peer_that_crashes_does_not_cost_the_others_their_figures(self) -> None:
         self.assertEqual(race("crash", ["m=40 grid=1x2"]), [["time", "time", "failed"]])
+
+    def test_a_released_results_file_is_drawn_and_survives_loading_and_saving(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            results = Path(shutil.copy(RELEASED, folder))
+            subprocess.run([sys.executable, PLOT, results, f"{folder}/results.svg"], check=True)
+            words = set(ElementTree.parse(f"{folder}/results.svg").getroot().itertext())
+            again = "import sys, results; p = results.Path(sys.argv[1]); results.save(p, results.load(p))"
+            subprocess.run([sys.executable, "-c", again, results], cwd=PLOT.parent, check=True)
+            self.assertEqual(json.loads(results.read_bytes())["tables"], json.loads(RELEASED.read_bytes())["tables"])
+        self.assertLessEqual({"m=40 grid=1x2", "kind=tran m=30 grid=2x1"}, words)
 
 
 unittest.main(argv=sys.argv[:1])

@@ -37,12 +37,15 @@ fn matrices_beyond_the_memory_are_refused() {
 
 #[cfg(feature = "mpi")]
 #[test]
+#[ignore = "needs ScaLAPACK; run make test"]
 fn under_mpirun_one_rank_reports_and_scalapack_runs_too() {
-    let shell = Shell::new();
-    if crate::libraries().is_some() {
-        let run =
-            shell.json("mpirun -n 3 cogemm bench -m 90 -n 70 -k 50 --type z --op CT --layout cyclic:8:1x2 --beta 1");
-        assert!(run["ranks"] == 3 && run["correct"] == true && run["scalapack"]["correct"] == true, "{run}");
-    }
-    shell.fails("mpirun -n 2 cogemm bench -m 9 --scalapack ./missing.so", 1, "cannot use ScaLAPACK");
+    let run =
+        Shell::new().json("mpirun -n 3 cogemm bench -m 90 -n 70 -k 50 --type z --op CT --layout cyclic:8:1x2 --beta 1");
+    assert!(run["ranks"] == 3 && run["correct"] == true && run["scalapack"]["correct"] == true, "{run}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_scalapack_that_is_named_and_missing_is_an_error() {
+    Shell::new().fails("mpirun -n 2 cogemm bench -m 9 --scalapack ./missing.so", 1, "cannot use ScaLAPACK");
 }

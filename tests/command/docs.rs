@@ -1,10 +1,20 @@
 //! The examples of the manual work.
 
-use crate::{Shell, libraries};
+use crate::Shell;
 
+/// Whether `doctor` failed, and only for what a small or busy test machine can cause: crowded CPUs, or uneven speed.
+#[cfg(feature = "mpi")]
+fn blames_only_the_machine(script: &str, ran: &crate::Ran) -> bool {
+    let problems: Vec<&str> = ran.out.lines().filter(|line| line.starts_with("problem ")).collect();
+    let of_the_machine = |problem: &&str| problem.contains("threads in all share") || problem.contains("GFLOP/s");
+    script.contains("cogemm doctor") && ran.status == 1 && !problems.is_empty() && problems.iter().all(of_the_machine)
+}
+
+#[cfg(feature = "mpi")]
 #[test]
+#[ignore = "needs the built libraries; run make test"]
 fn the_commands_of_the_manual_run() {
-    let Some(_) = libraries().filter(|_| cfg!(feature = "mpi")) else { return };
+    crate::libraries();
     for page in [include_str!("../../docs/command.md"), include_str!("../../docs/diagnostics.md")] {
         let shell = Shell::new();
         shell.build_program();
@@ -12,8 +22,7 @@ fn the_commands_of_the_manual_run() {
         assert!(scripts.len() > 2);
         for script in scripts {
             let ran = shell.run(script);
-            // On a crowded test machine, doctor may rightly find a problem.
-            assert!(ran.status == 0 || ran.out.ends_with(" found.\n"), "{script}\n{ran:?}");
+            assert!(ran.status == 0 || blames_only_the_machine(script, &ran), "{script}\n{ran:?}");
         }
     }
 }

@@ -4,11 +4,12 @@
 mod bench;
 mod diagnostics;
 mod docs;
+mod fixtures;
 mod plan;
 #[cfg(feature = "mpi")]
 mod programs;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
@@ -28,13 +29,11 @@ struct Ran {
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const PRELUDE: &str = r#"mpirun() { shift; "$ROOT/scripts/launch" "$@"; }; set -e -o pipefail"#;
 
-/// The built libraries, which `make test` names. Plain `cargo test` has none.
-fn libraries() -> Option<PathBuf> {
-    let folder = std::env::var_os("TEST_LIB_DIR").map(PathBuf::from);
-    folder.or_else(|| {
-        eprintln!("skipped: this needs the drop-in; run make test");
-        None
-    })
+/// The built libraries, which `make test` names. Plain `cargo test` has none, so the tests that need them are
+/// marked `#[ignore]`, and `make test` includes them.
+#[cfg(feature = "mpi")]
+fn libraries() -> std::path::PathBuf {
+    std::env::var_os("TEST_LIB_DIR").expect("TEST_LIB_DIR names the built libraries; run make test").into()
 }
 
 impl Shell {
@@ -82,6 +81,7 @@ impl Shell {
     }
 
     /// Builds `./program`, a ScaLAPACK program with several grids.
+    #[cfg(feature = "mpi")]
     fn build_program(&self) {
         self.ok(r#"${MPICC:-mpicc} -Wall -Wextra -Werror "$ROOT/tests/command/grids.c" -o program \
             ${SCALAPACK_LIBS:-$("$ROOT/scripts/find-scalapack" libs)}"#);

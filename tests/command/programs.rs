@@ -4,8 +4,9 @@ use crate::diagnostics::tracks;
 use crate::{Shell, libraries, number};
 
 #[test]
+#[ignore = "needs the built libraries; run make test"]
 fn a_program_with_several_grids_gives_one_whole_summary_timeline_and_recording() {
-    let Some(_) = libraries() else { return };
+    libraries();
     let shell = Shell::new();
     shell.build_program();
     // The second run must replace the files of the first.
@@ -33,8 +34,9 @@ fn a_program_with_several_grids_gives_one_whole_summary_timeline_and_recording()
 }
 
 #[test]
+#[ignore = "needs the built libraries; run make test"]
 fn a_path_that_only_some_ranks_have_reaches_all_and_a_forgotten_finalize_loses_nothing() {
-    let Some(_) = libraries() else { return };
+    libraries();
     let shell = Shell::new();
     shell.build_program();
     let on_rank_1 =
@@ -45,8 +47,9 @@ fn a_path_that_only_some_ranks_have_reaches_all_and_a_forgotten_finalize_loses_n
 }
 
 #[test]
+#[ignore = "needs the built libraries; run make test"]
 fn run_passes_arguments_status_and_other_preloads_through() {
-    let Some(libraries) = libraries() else { return };
+    let libraries = libraries();
     let shell = Shell::new();
     let ran = shell.run(r#"LD_PRELOAD=libm.so.6 cogemm run sh -c 'echo "$1 $LD_PRELOAD"; exit 7' sh --summary"#);
     assert_eq!(
@@ -63,8 +66,9 @@ fn run_passes_arguments_status_and_other_preloads_through() {
 }
 
 #[test]
+#[ignore = "needs the built libraries; run make test"]
 fn doctor_tells_which_programs_can_take_the_drop_in() {
-    let Some(_) = libraries() else { return };
+    libraries();
     let shell = Shell::new();
     shell.build_program();
     let report = shell.run("mpirun -n 2 cogemm doctor ./program").out;

@@ -1,0 +1,40 @@
+//! What a released version wrote still loads.
+
+use crate::{Shell, number};
+
+#[test]
+fn released_recipes_load_whole_and_give_exact_products() {
+    let shell = Shell::new();
+    let mut multiplied = 0;
+    for line in include_str!("../fixtures/recipes.txt").lines() {
+        let plan = shell.json(&format!("cogemm plan {line}"));
+        assert_eq!(plan["recipe"], line.split_once("--plan ").unwrap().1);
+        if number(&plan["ranks"]) <= 8.0 {
+            let run = shell.json(&format!("cogemm bench {line} --beta 1 --repeat 1"));
+            assert!(run["correct"] == true && run["recipe"] == plan["recipe"], "{run}");
+            multiplied += 1;
+        }
+    }
+    assert_eq!(multiplied, 5);
+}
+
+#[test]
+fn a_released_recording_replays_whole() {
+    let replay = Shell::new().json(r#"cogemm replay "$ROOT/tests/fixtures/recording.txt" --repeat 1"#);
+    let mut products = Vec::new();
+    for product in replay["products"].as_array().unwrap() {
+        assert_eq!(product["correct"], true, "{product}");
+        let numbers = ["line", "m", "n", "k", "ranks", "calls"].map(|field| number(&product[field]) as usize);
+        products.push((numbers, ["type", "op"].map(|field| product[field].as_str().unwrap())));
+    }
+    products.sort_unstable();
+    let recorded = [
+        ([2, 30, 30, 30, 2, 3], ["f64", "NT"]),
+        ([5, 40, 40, 40, 3, 3], ["f64", "NT"]),
+        ([7, 20, 20, 20, 2, 2], ["f64", "NT"]),
+        ([11, 6, 4, 2, 2, 1], ["c32", "NT"]),
+        ([13, 9, 7, 5, 4, 1], ["c64", "CT"]),
+    ];
+    assert_eq!(products, recorded);
+    assert!(replay["cut_off_line"].is_null());
+}
