@@ -44,6 +44,7 @@ pub use context::Context;
 pub use error::{Error, Result};
 pub use layout::{Cyclic, Grid, Layout, LocalBlock};
 pub use matrix::Matrix;
+pub use memory::limits::node_memory;
 /// The version of the `mpi` crate that [`Context::new`] takes its communicator from.
 #[cfg(feature = "mpi")]
 pub use mpi;

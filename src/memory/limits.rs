@@ -11,8 +11,13 @@ const WORKSPACE_SHARE: usize = 4;
 
 /// A quarter of this rank's even share of the node's memory, or of its cgroup's limit.
 pub(crate) fn default_budget(node_ranks: usize) -> usize {
+    node_memory() / node_ranks / WORKSPACE_SHARE
+}
+
+/// The bytes of memory that the ranks of this node share: the node's, or its cgroup's limit if that is less.
+pub fn node_memory() -> usize {
     static MEMORY: OnceLock<usize> = OnceLock::new();
-    MEMORY.get_or_init(memory) / node_ranks / WORKSPACE_SHARE
+    *MEMORY.get_or_init(memory)
 }
 
 fn memory() -> usize {

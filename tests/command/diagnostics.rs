@@ -109,6 +109,33 @@ fn replay_refuses_what_is_no_recording() {
     shell.fails(r"printf 'cogemm-record 1\n\ngemm m=x\n' >bad; cogemm replay bad", 1, "bad: line 3: m is \"x\"");
 }
 
+/// A recording of one product on two ranks, which hold equal parts of each matrix.
+fn recording([m, n, k]: [usize; 3]) -> String {
+    let layout = "cyclic/1x2/R/64,64,0/64,64,0";
+    let call = format!("gemm type=f64 m={m} n={n} k={k} alpha=1 beta=0 ranks=2 a={layout} b={layout} c={layout} op=NN");
+    format!("printf 'cogemm-record 1\\n{call}\\n' >calls.txt")
+}
+
+#[test]
+fn an_empty_product_replays_however_long_its_other_side() {
+    const LONG: usize = 70_000_000_000_000_000;
+    for sizes in [[0, 0, LONG], [0, LONG, 0], [LONG, 0, 0]] {
+        let replay = Shell::new().json(&format!("{}; timeout 100 cogemm replay calls.txt", recording(sizes)));
+        assert_eq!(replay["products"][0]["correct"], true, "{sizes:?}");
+    }
+}
+
+#[test]
+fn replay_refuses_ranks_that_fit_their_node_singly_but_not_together() {
+    // Each rank's three halves take 0.6 of the memory. Should the check miss that, `ulimit` spares the machine.
+    let side = (cogemm::node_memory() as f64 * 1.2 / 24.0).sqrt() as usize;
+    let limited = format!("{}; ulimit -v {}", recording([side; 3]), (cogemm::node_memory() >> 12).max(1 << 20));
+    let words = "line 2: bad argument size: the 2 ranks on the node of rank 0 would hold";
+    Shell::new().fails(&format!("{limited}; cogemm replay calls.txt"), 1, words);
+    #[cfg(feature = "mpi")]
+    Shell::new().fails(&format!("{limited}; mpirun -n 2 cogemm replay calls.txt --no-scalapack"), 1, words);
+}
+
 #[test]
 fn doctor_gives_a_cure_for_each_bad_setting() {
     let ran = Shell::new().run("COGEMM_MAX_MEMROY=1G COGEMM_KERNEL=fast cogemm doctor --json");

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use cogemm::{Options, Plan};
 use serde_json::{Value, json};
 
+use crate::check::Case;
 use crate::output::{self, bytes, count, row, seconds};
 use crate::product::{self, Product, Spread};
 use crate::team::Team;
-use crate::trial::{Case, Effort, Outcome, Timing, Trial};
+use crate::trial::{Effort, Outcome, Timing, Trial};
 use crate::{Fault, scalapack};
 
 const EXAMPLES: &str = "\
@@ -131,14 +132,7 @@ impl Report {
 
     fn json(&self, library: &str) -> Value {
         let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
-        let (problem, [m, n, k]) = (self.plan.problem(), self.plan.problem().sizes());
-        json!({
-            "version": 1,
-            "m": m, "n": n, "k": k,
-            "type": problem.kind().to_string(),
-            "op": product::op_letters(problem),
-            "layouts": self.spreads.map(|spread| spread.to_string()),
-            "ranks": self.plan.ranks(),
+        let figures = json!({
             "transport": if self.processes { "mpi" } else { "threads" },
             "kernel": self.kernel,
             "threads": self.threads,
@@ -159,6 +153,7 @@ impl Report {
             })),
             "scalapack_skipped": theirs.as_ref().err(),
             "speedup": theirs.as_ref().ok().map(|theirs| theirs.median() / ours.median()),
-        })
+        });
+        product::report(&self.plan, self.spreads, figures)
     }
 }

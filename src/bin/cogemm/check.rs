@@ -6,13 +6,20 @@
 
 use std::num::Wrapping;
 
-use cogemm::{Complex64, Context, Matrix, Op, Scalar};
+use cogemm::{Complex64, Context, Matrix, Op, Problem, Scalar};
 use num_complex::Complex;
 
 use crate::team;
-use crate::trial::Case;
 
 type Residue = Complex<Wrapping<u64>>;
+
+/// A call without its data. The factors are integers, so that the result is exact.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Case {
+    pub problem: Problem,
+    pub alpha: i8,
+    pub beta: i8,
+}
 
 /// The output function of SplitMix64, on a seed and two indices.
 fn hash(seed: u64, i: usize, j: usize) -> u64 {
@@ -46,7 +53,9 @@ pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) ->
     };
     let [alpha, beta] = [case.alpha, case.beta].map(|factor| Wrapping(i64::from(factor) as u64));
     let (mut difference, mut fractions) = (Residue::default(), 0);
-    for l in (rank..k).step_by(context.ranks()) {
+    // If C is empty, no matrix need be as long as k, so it can be any number.
+    let depth = if m == 0 || n == 0 { 0 } else { k };
+    for l in (rank..depth).step_by(context.ranks()) {
         let left: Residue = (0..m).map(|i| operand(0, i, l) * weight(0, i)).sum();
         let right: Residue = (0..n).map(|j| operand(1, l, j) * weight(1, j)).sum();
         difference -= left * right * alpha;
@@ -69,7 +78,7 @@ pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) ->
 
 #[cfg(test)]
 mod tests {
-    use cogemm::{Complex32, Grid, Kind, Layout, Options, Problem};
+    use cogemm::{Complex32, Grid, Kind, Layout, Options};
 
     use super::*;
 

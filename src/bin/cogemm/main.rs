@@ -10,6 +10,7 @@ mod output;
 mod plan;
 mod product;
 mod replay;
+mod room;
 mod run;
 mod scalapack;
 mod team;

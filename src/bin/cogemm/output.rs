@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
 
 use crate::{Fault, team};
 
@@ -57,11 +58,17 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// One JSON object with the fields of all `objects`, in their order.
+pub fn join<const N: usize>(objects: [Value; N]) -> Value {
+    objects.into_iter().filter_map(|mut object| object.as_object_mut().map(std::mem::take)).flatten().collect()
+}
+
 /// Lines up rows of cells: the first column to the left, the others to the right.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(String::len).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
     let line = |row: &Vec<String>| {
-        let cell = |(column, cell): (usize, &String)| match (column, width(column)) {
+        let cell = |(column, cell): (usize, &String)| match (column, widths[column]) {
             (0, width) => format!("{cell:<width$}"),
             (_, width) => format!("   {cell:>width$}"),
         };

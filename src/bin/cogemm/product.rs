@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use cogemm::{Grid, Kind, Layout, Op, Plan, Planner, Problem, Recipe, Result};
+use serde_json::{Value, json};
+
+use crate::output;
 
 const DEFAULT_BLOCK: usize = 64;
 type Pair = (usize, usize);
@@ -169,7 +172,19 @@ pub fn title(problem: &Problem) -> String {
     format!("{} {} {m} x {n} x {k}", problem.kind(), op_letters(problem))
 }
 
-pub fn op_letters(problem: &Problem) -> String {
+/// What [`title`] says, as the fields of a JSON object.
+pub fn json(problem: &Problem) -> Value {
+    let [m, n, k] = problem.sizes();
+    json!({ "m": m, "n": n, "k": k, "type": problem.kind().to_string(), "op": op_letters(problem) })
+}
+
+/// The JSON object of a command that is about one product: which product it is, and then `figures`.
+pub fn report(plan: &Plan, spreads: [Spread; 3], figures: Value) -> Value {
+    let spread = json!({ "layouts": spreads.map(|spread| spread.to_string()), "ranks": plan.ranks() });
+    output::join([json!({ "version": 1 }), json(plan.problem()), spread, figures])
+}
+
+fn op_letters(problem: &Problem) -> String {
     problem.ops().iter().map(|op| op.letter()).collect()
 }
 

@@ -145,7 +145,7 @@ impl Team {
 }
 
 /// Collective: the ranks' `values`, of one length above 0, one after another on rank 0. The others get nothing.
-fn gather(context: &mut Context, values: &[u64]) -> cogemm::Result<Vec<u64>> {
+pub fn gather(context: &mut Context, values: &[u64]) -> cogemm::Result<Vec<u64>> {
     let (len, ranks) = (values.len(), context.ranks());
     let layout = Layout::block_cyclic((len, ranks), (len, 1), &Grid::new(1, ranks))?;
     let mine = Matrix::from_fn(context, &layout, |i, _| f64::from_bits(values[i]))?;

@@ -2,19 +2,12 @@
 
 use std::time::Instant;
 
-use cogemm::{Complex32, Complex64, Context, Kind, Matrix, Problem, Scalar};
+use cogemm::{Complex32, Complex64, Context, Kind, Matrix, Scalar};
 
+use crate::check::{self, Case};
 use crate::scalapack::Scalapack;
 use crate::team::{self, Handle};
-use crate::{Fault, check, output, product};
-
-/// A call without its data. The factors are integers, so that the result is exact.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Case {
-    pub problem: Problem,
-    pub alpha: i8,
-    pub beta: i8,
-}
+use crate::{Fault, room};
 
 /// How thoroughly to time.
 #[derive(Clone, Copy)]
@@ -64,8 +57,7 @@ type Contender<'a, T> = &'a dyn Fn(&mut Context, &mut Matrix<T>) -> cogemm::Resu
 impl Trial<'_> {
     /// Collective. `tick` is called after each round of samples.
     pub fn run(&self, context: &mut Context, tick: &dyn Fn()) -> Result<Outcome, Fault> {
-        let fits = check_memory(&self.case.problem, context.rank());
-        context.agree(fits)?;
+        room::check(context, &self.case.problem)?;
         let missing = self.scalapack.as_ref().map(drop).map_err(|why| cogemm::Error::argument("scalapack", why));
         let scalapack = match context.agree(missing) {
             Err(cogemm::Error::Argument { problem, .. }) => Err(problem),
@@ -154,18 +146,4 @@ fn time(
     let nanos = start.elapsed().as_nanos() as u64;
     context.agree(outcome)?;
     Ok(team::reduce(context, [nanos], u64::max)?[0] as f64 * 1e-9 / calls as f64)
-}
-
-/// The system would grant too much memory, and then kill the process for using it.
-fn check_memory(problem: &Problem, rank: usize) -> cogemm::Result<()> {
-    // SAFETY: `sysconf` only reads.
-    let node = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as f64 * libc::sysconf(libc::_SC_PAGESIZE) as f64 };
-    let needed = product::matrix_bytes(problem, rank);
-    if node <= 0.0 || needed <= node {
-        return Ok(());
-    }
-    let [needed, node] = [needed, node].map(output::bytes);
-    let problem =
-        format!("rank {rank} would hold {needed} of matrices, but its node has {node}; see cogemm plan --fit");
-    Err(cogemm::Error::argument("size", problem))
 }

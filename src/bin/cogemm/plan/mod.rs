@@ -155,16 +155,10 @@ impl Survey {
     }
 
     fn json(&self) -> Value {
-        let (plan, problem, [m, n, k]) = (&self.plan, self.plan.problem(), self.plan.problem().sizes());
+        let plan = &self.plan;
         let ((summa_grid, summa), bound) = (compare::summa(plan), compare::bound(plan));
         let census = self.census.as_ref().map(|census| &census.0);
-        json!({
-            "version": 1,
-            "m": m, "n": n, "k": k,
-            "type": problem.kind().to_string(),
-            "op": product::op_letters(problem),
-            "layouts": self.spreads.map(|spread| spread.to_string()),
-            "ranks": plan.ranks(),
+        let figures = json!({
             "grid": plan.grid(),
             "idle_ranks": plan.ranks() - plan.grid().iter().product::<usize>(),
             "brick": plan.brick(),
@@ -193,6 +187,7 @@ impl Survey {
                 "ratio_to_bound": summa.ratio,
             },
             "fewest_ranks": self.fewest.map(|(_, ranks)| ranks),
-        })
+        });
+        product::report(plan, self.spreads, figures)
     }
 }

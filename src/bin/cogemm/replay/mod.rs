@@ -199,14 +199,9 @@ impl Report<'_> {
     fn json(&self) -> Value {
         let (totals, all) = self.totals();
         let product = |(entry, total): &(&Entry, Total)| {
-            let (problem, [m, n, k]) = (&entry.case.problem, entry.case.problem.sizes());
             let outcome = self.outcomes.get(&entry.line);
             let theirs = outcome.and_then(|outcome| outcome.theirs.as_ref().ok());
-            json!({
-                "line": entry.line,
-                "m": m, "n": n, "k": k,
-                "type": problem.kind().to_string(),
-                "op": product::op_letters(problem),
+            let figures = json!({
                 "ranks": entry.ranks,
                 "calls": total.calls,
                 "correct": outcome.map(|outcome| outcome.ours.right),
@@ -214,7 +209,8 @@ impl Report<'_> {
                 "scalapack_correct": theirs.map(|theirs| theirs.right),
                 "scalapack_seconds": total.both.map(|both| both[0]),
                 "speedup": total.speedup(),
-            })
+            });
+            output::join([json!({ "line": entry.line }), product::json(&entry.case.problem), figures])
         };
         json!({
             "version": 1,

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use cogemm::{Cyclic, Grid, Layout, Op, Problem};
 
+use crate::check::Case;
 use crate::output::bytes;
-use crate::trial::Case;
 use crate::{Fault, product};
 
 const MAGIC: &str = "cogemm-record";
