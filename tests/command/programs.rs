@@ -1,5 +1,7 @@
 //! Whole ScaLAPACK programs, under the drop-in.
 
+use serde_json::Value;
+
 use crate::diagnostics::tracks;
 use crate::{Shell, libraries, number};
 
@@ -52,10 +54,8 @@ fn run_passes_arguments_status_and_other_preloads_through() {
     let libraries = libraries();
     let shell = Shell::new();
     let ran = shell.run(r#"LD_PRELOAD=libm.so.6 cogemm run sh -c 'echo "$1 $LD_PRELOAD"; exit 7' sh --summary"#);
-    assert_eq!(
-        (ran.status, ran.out),
-        (7, format!("--summary {}/libcogemm_pxgemm.so:libm.so.6\n", libraries.display()))
-    );
+    let preloaded = format!("{0}/libcogemm_pxgemm.so:{0}/libcogemm_cosma.so", libraries.display());
+    assert_eq!((ran.status, ran.out), (7, format!("--summary {preloaded}:libm.so.6\n")));
     shell.ok(
         r#"ln -s "$TEST_LIB_DIR" 'my lib'; cogemm run --lib-dir 'my lib' grep -q libcogemm_pxgemm /proc/self/maps"#,
     );
@@ -90,4 +90,203 @@ fn doctor_tells_which_programs_can_take_the_drop_in() {
     shell.ok(r#"${MPICC:-mpicc} "$ROOT/tests/command/grids.c" -o hidden -Wl,--no-as-needed \
         ${SCALAPACK_LIBS:-$("$ROOT/scripts/find-scalapack" libs)} -L"$TEST_LIB_DIR" -lcogemm_pxgemm"#);
     shell.fails("cogemm doctor ./hidden", 1, "comes first and hides it");
+}
+
+/// `library FILE SOURCE [FLAGS...]` and `program FILE SOURCE [FLAGS...]` compile C. `lib` has an empty file for each
+/// drop-in, and `libscalapack.so` is a ScaLAPACK whose `pdgetrf` calls its `pdgemm`.
+const STAND_INS: &str = r#"
+    program() { echo "$2" | cc -w -x c - -x none -o "$1" -L. -Wl,-rpath,"$PWD",--no-as-needed "${@:3}"; }
+    library() { program "$@" -shared -fPIC; }
+    scalapack='void pdgemm_() {} void pdtrsm_() {} void pdpotrf_() {} void pdgetrf_() { pdgemm_(); }'
+    if [ ! -d lib ]; then
+        mkdir lib
+        library empty.so ''
+        for name in {pxgemm,pblas,cholesky,redist}{,_ilp64} cosma; do cp empty.so "lib/libcogemm_$name.so"; done
+        library libscalapack.so "$scalapack"
+    fi
+"#;
+
+fn build(shell: &Shell, script: &str) {
+    shell.ok(&format!("{STAND_INS}{script}"));
+}
+
+/// The report of `doctor`. Its status is left out, since the machine too can make a problem.
+struct Report(Value);
+
+impl Report {
+    fn of(shell: &Shell, arguments: &str) -> Report {
+        let ran = shell.run(&format!("cogemm doctor --json --lib-dir lib {arguments}"));
+        Report(serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}")))
+    }
+
+    /// Each as `NAME is taken REASON` or `NAME is left REASON`.
+    fn routines(&self) -> Vec<String> {
+        let line = |routine: &Value| {
+            let [name, reason] = ["name", "reason"].map(|field| routine[field].as_str().unwrap());
+            format!("{name} is {} {reason}", if routine["taken"] == true { "taken" } else { "left" })
+        };
+        self.0["routines"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    /// Without those of the machine, which all speak of ranks or of the kernel.
+    fn problems(&self) -> Vec<&str> {
+        let all = self.0["problems"].as_array().unwrap().iter().map(|entry| entry["problem"].as_str().unwrap());
+        all.filter(|problem| !problem.contains("rank") && !problem.contains("GFLOP/s")).collect()
+    }
+}
+
+#[test]
+fn the_flags_of_run_choose_the_drop_ins_and_the_program_their_width() {
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"library libmkl_scalapack_ilp64.so "$scalapack"
+        source='char *getenv(); int main() { puts(getenv("LD_PRELOAD")); return 0; }'
+        program narrow "$source" -lscalapack; program wide "$source" -lmkl_scalapack_ilp64"#,
+    );
+    for (arguments, expected) in [
+        ("./narrow", "pxgemm cosma"),
+        ("--pblas ./narrow", "pblas cosma"),
+        ("--cholesky --redist ./narrow", "pxgemm cholesky redist cosma"),
+        ("--all --pblas ./narrow", "pblas cholesky redist cosma"),
+        ("--ilp64 ./narrow", "pxgemm_ilp64"),
+        ("--all ./wide", "pblas_ilp64 cholesky_ilp64 redist_ilp64"),
+    ] {
+        let out = shell.ok(&format!("cogemm run --lib-dir lib {arguments}")).out;
+        let names = out.trim().split(':').map(|file| file.rsplit("libcogemm_").next().unwrap().trim_end_matches(".so"));
+        assert_eq!(names.collect::<Vec<_>>().join(" "), expected, "{arguments}");
+    }
+    shell.ok("rm lib/libcogemm_{cosma,cholesky}.so; cogemm run --lib-dir lib ./narrow");
+    shell.fails("cogemm run --lib-dir lib --all ./narrow", 1, "libcogemm_cholesky.so is not in lib");
+}
+
+#[test]
+#[ignore = "needs the built libraries; run make test"]
+fn run_takes_the_products_of_a_program_that_was_built_for_cosma() {
+    libraries();
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"library libcosma_prefixed_pxgemm.so 'void cosma_pdgemm() { exit(9); }'
+        ${MPICC:-mpicc} "$ROOT"/capi/tests/dropin/{named,support}.c -DROUTINE=cosma_pdgemm -o program \
+            -L. -Wl,-rpath,"$PWD" -lcosma_prefixed_pxgemm ${SCALAPACK_LIBS:-$("$ROOT/scripts/find-scalapack" libs)}
+        program built-in 'void cosma_pdgemm() {} int main() { cosma_pdgemm(); return 0; }' -lscalapack"#,
+    );
+    let log = shell.ok("COGEMM_LOG=1 mpirun -n 2 cogemm run ./program").err;
+    assert!(log.contains("kernel"), "{log}");
+    let routines = Report::of(&shell, "./program").routines();
+    assert_eq!(routines, ["cosma_pdgemm is taken by `cogemm run`"]);
+
+    assert!(shell.ok("cogemm run ./built-in").err.contains("has COSMA linked into it"));
+    let problem = "COSMA cannot be taken over by preloading: the program has COSMA linked into it";
+    assert_eq!(Report::of(&shell, "./built-in").problems(), [problem]);
+}
+
+#[test]
+fn doctor_says_of_each_routine_how_it_is_taken_or_why_not() {
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"library libsolver.so 'void solve() { pdtrsm_(); pdgetrf_(); }' -lscalapack
+        program user 'void pdtran_() {} int main() { pdgemm_(); pdpotrf_(); pdtran_(); solve(); }' -lsolver -lscalapack
+        rm lib/libcogemm_cholesky.so"#,
+    );
+    let report = Report::of(&shell, "./user");
+    let expected = [
+        "pdgemm is taken by `cogemm run`",
+        "pdtrsm is taken by `cogemm run --pblas`",
+        "pdpotrf is left because libcogemm_cholesky.so is not in lib",
+        "pdtran is left because ./user is bound to a copy of its own",
+        "pdgetrf is left because cogemm has no such routine",
+    ];
+    assert_eq!((report.routines(), report.problems()), (expected.map(String::from).into(), vec![]));
+}
+
+#[test]
+fn doctor_knows_every_name_that_a_drop_in_exports() {
+    let shell = Shell::new();
+    let lists = shell.ok(r#"cd "$ROOT/capi/exports"; ls *.txt | grep -v '^cogemm'"#).out;
+    assert!(lists.lines().count() >= 3);
+    for name in lists.lines().map(|list| list.trim_end_matches(".txt")) {
+        let symbols = shell.ok(&format!(r#"sed 's/#.*//' "$ROOT/capi/exports/{name}.txt""#)).out;
+        let calls: String = symbols.split_whitespace().map(|symbol| format!("{symbol}();")).collect();
+        build(&shell, &format!("library user.so 'void all() {{ {calls} }}'"));
+        let routines = Report::of(&shell, "./user.so").routines();
+        for symbol in symbols.split_whitespace() {
+            let routine = symbol.replace("Cp", "p").to_lowercase();
+            let taken = format!("{} is taken by `cogemm run", routine.trim_end_matches('_'));
+            let ways = [format!("{taken}`"), format!("{taken} --{name}`")];
+            assert!(ways.iter().any(|way| routines.contains(way)), "{symbol} of {name}: {routines:?}");
+        }
+    }
+}
+
+#[test]
+fn doctor_is_right_about_shared_objects_and_wide_integers() {
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"library plugin.so 'void work() { pdgemm_(); }' -lscalapack
+        library open.so "$scalapack"; library closed.so "$scalapack" -fvisibility=hidden
+        library libscalapack64.so "$scalapack"; library libwide.so 'void work() { pdtrsm_(); }' -lscalapack64
+        program wide 'int main() { work(); }' -lwide
+        library libcogemm_pxgemm.so 'void pdgemm_() {}'
+        program mixed 'int main() { pdgemm_(); }' -lcogemm_pxgemm -lscalapack64
+        program static 'int main() {}' -static"#,
+    );
+    for file in ["./plugin.so", "./open.so"] {
+        let report = Report::of(&shell, file);
+        assert_eq!((&report.routines()[0][..], report.problems()), ("pdgemm is taken by `cogemm run`", vec![]));
+    }
+    assert!(Report::of(&shell, "./closed.so").problems()[0].contains("has p?gemm linked into it"));
+    assert!(Report::of(&shell, "./static").problems()[0].contains("linked statically"));
+    let report = Report::of(&shell, "./wide");
+    assert_eq!(report.routines(), ["pdtrsm is taken by `cogemm run --pblas --ilp64`"]);
+    assert_eq!(report.problems(), [""; 0]);
+    assert!(Report::of(&shell, "./mixed").problems()[0].contains("64-bit integers, and libcogemm_pxgemm.so 32-bit"));
+}
+
+#[test]
+fn doctor_follows_the_imports_of_a_python_program_and_runs_none_of_them() {
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"mkdir -p site/solver site/solver-1.dist-info
+        library site/_kernel.so 'void work() { pdgemm_(); }' -lscalapack
+        echo 'open("ran", "w")' >site/solver/__init__.py
+        printf 'def lazy():\n    import os, _kernel as k\n' >site/solver/lazy.py
+        printf '[console_scripts]\nsolve = solver.cli:main\n' >site/solver-1.dist-info/entry_points.txt
+        printf 'open("ran", "w")\nfrom solver.lazy import lazy\n' >script.py
+        echo '#!/usr/bin/env python3' >solve
+        echo 'import json' >plain.py"#,
+    );
+    for program in ["python3 script.py", "script.py", "python3 solver.cli", "./solve"] {
+        let ran = shell.run(&format!("PYTHONPATH=site cogemm doctor --lib-dir lib {program}"));
+        assert!(ran.out.contains("site/_kernel.so") && ran.out.contains("by `cogemm run`: pdgemm"), "{ran:?}");
+    }
+    shell.ok("[ ! -e ran ]");
+    assert!(Report::of(&shell, "plain.py").problems()[0].starts_with("no module that the program imports"));
+    shell.fails("cogemm doctor python3 missing.py", 1, "there is no such script or module");
+    shell.fails("cogemm doctor python3", 1, "name the script or the module too");
+}
+
+#[test]
+#[ignore = "needs the built libraries; run make test"]
+fn doctor_tells_a_program_that_calls_cogemm_itself_from_one_that_has_a_drop_in() {
+    libraries();
+    let shell = Shell::new();
+    build(
+        &shell,
+        r#"link() { echo "$2" | ${MPICC:-mpicc} -w -x c - -x none -o "$1" -L"$TEST_LIB_DIR" "${@:3}" -ldl -lm; }
+        link shared 'int main() { cogemm_finalize(); }' -lcogemm
+        link mixed 'void pdgemm_() {} int main() { cogemm_finalize(); }' -lcogemm
+        link drop-in 'void Cblacs_gridinfo() {} void blacs_get_() {} int main() { pdgemm_(); }' \
+            -l:libcogemm_pxgemm.a -lcogemm"#,
+    );
+    let report = Report::of(&shell, "./shared");
+    assert!(report.0["facts"]["direct"].is_string() && report.problems().is_empty(), "{}", report.0);
+    assert!(Report::of(&shell, "./mixed").problems()[0].contains("has p?gemm linked into it"));
+    let report = Report::of(&shell, "./drop-in");
+    assert!(report.routines().contains(&"pdgemm is taken already, by ./drop-in".into()), "{}", report.0);
+    assert!(report.0["facts"]["direct"].is_null() && report.problems().is_empty(), "{}", report.0);
 }

@@ -5,6 +5,7 @@
 mod bench;
 mod check;
 mod doctor;
+mod drop_in;
 mod elf;
 mod output;
 mod plan;

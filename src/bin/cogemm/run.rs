@@ -1,4 +1,4 @@
-//! `cogemm run`: becomes the program, with the drop-in preloaded.
+//! `cogemm run`: becomes the program, with the drop-ins preloaded.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -8,26 +8,36 @@ use std::process::{Command, ExitCode};
 
 use cogemm::Options;
 
-use crate::elf::{self, Elf};
+use crate::drop_in::{DropIn, Width};
+use crate::elf::{self, Elf, Kind};
 use crate::{Fault, output, team};
-
-pub const DROP_IN: &str = "libcogemm_pxgemm.so";
-const REDIST: &str = "libcogemm_redist.so";
 
 const EXAMPLES: &str = "\
 Examples:
-  mpirun -n 4 cogemm run -- cp2k.psmp -i water.inp
+  mpirun -n 4 cogemm run --all -- cp2k.psmp -i water.inp
   mpirun -n 4 cogemm run --summary --verify -- ./program
 
 The exit status is the program's; 127 if it is not found, and 126 if it cannot be started.";
 
-/// Run an unmodified program with cogemm in place of ScaLAPACK's p?gemm
+/// Run an unmodified program with cogemm in place of ScaLAPACK's and COSMA's p?gemm
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Take over all that cogemm can: the same as --pblas --cholesky --redist
+    #[arg(long)]
+    all: bool,
+    /// Take over p?symm, p?hemm, p?syrk, p?herk, p?syr2k, p?her2k, p?trmm and p?trsm too
+    #[arg(long)]
+    pblas: bool,
+    /// Take over p?potrf, p?potri, p?trtri, p?lauum, p?sygst, p?hegst, p?syngst and p?hengst too
+    #[arg(long)]
+    cholesky: bool,
     /// Take over p?gemr2d, p?tran and p?geadd too
     #[arg(long)]
     redist: bool,
+    /// The program's ScaLAPACK has 64-bit integers [default: if the program names such a library]
+    #[arg(long)]
+    ilp64: bool,
     /// Print a summary of the calls at the end (COGEMM_SUMMARY)
     #[arg(long)]
     summary: bool,
@@ -40,7 +50,7 @@ pub struct Args {
     /// Record the calls for cogemm replay (COGEMM_RECORD)
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// The folder of the drop-in [default: the lib folder beside this command's bin]
+    /// The folder of the drop-ins [default: the lib folder beside this command's bin]
     #[arg(long, value_name = "FOLDER")]
     lib_dir: Option<PathBuf>,
     /// The program and its arguments
@@ -48,60 +58,86 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// Finds one of our libraries in `folder`, or else beside this command or on the library path.
-pub fn find_library(name: &str, folder: Option<&Path>) -> Result<PathBuf, String> {
-    let usual = || {
-        let prefix = std::env::current_exe().ok().and_then(|command| Some(command.parent()?.parent()?.to_owned()));
-        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-        let installed = prefix.iter().flat_map(|prefix| ["lib", "lib64", &multiarch].map(|lib| prefix.join(lib)));
-        let path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        installed.chain(std::env::split_paths(&path).filter(|folder| folder.is_absolute())).collect()
-    };
-    let folders: Vec<PathBuf> = folder.map_or_else(usual, |folder| vec![folder.into()]);
-    let found =
-        folders.iter().filter_map(|folder| std::path::absolute(folder.join(name)).ok()).find(|file| file.is_file());
-    found.ok_or_else(|| {
-        format!("{name} is not in {}", folders.first().map_or(Path::new("sight"), |folder| folder).display())
-    })
-}
-
 pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     Options::from_env()?;
-    let mut command = Command::new(&args.command[0]);
-    let mut preload = OsString::new();
-    for name in &[DROP_IN, REDIST][..1 + usize::from(args.redist)] {
-        let library = find_library(name, args.lib_dir.as_deref())
-            .map_err(|why| format!("{why}; build it with make, or give its folder with --lib-dir"))?;
-        let has = |letter: u8| library.as_os_str().as_encoded_bytes().contains(&letter);
-        match library.parent() {
-            _ if has(b':') => {
-                return Err(format!("the loader cannot take the colon in {}; move it", library.display()).into());
-            }
-            // The loader splits LD_PRELOAD at spaces, but not its search path.
-            Some(folder) if has(b' ') => {
-                command.env("LD_LIBRARY_PATH", before(folder.into(), "LD_LIBRARY_PATH"));
-                preload.push(name);
-            }
-            _ => preload.push(&library),
-        }
-        preload.push(if args.redist && *name == DROP_IN { ":" } else { "" });
-    }
-    command.args(&args.command[1..]).env("LD_PRELOAD", before(preload, "LD_PRELOAD"));
+    let program = Path::new(&args.command[0]);
+    let file = elf::which(program);
+    let needed = file.as_ref().and_then(|file| elf::needed(file).ok()).unwrap_or_default();
+    let width = if args.ilp64 { Width::Ilp64 } else { Width::of_needed(&needed) };
+
+    let mut command = Command::new(program);
+    command.args(&args.command[1..]);
+    preload(&mut command, &libraries(args, width)?)?;
     for (name, _) in [("COGEMM_SUMMARY", args.summary), ("COGEMM_VERIFY", args.verify)].iter().filter(|flag| flag.1) {
         command.env(name, "on");
     }
     for (name, path) in [("COGEMM_TRACE", &args.trace), ("COGEMM_RECORD", &args.record)] {
         command.envs(path.as_ref().map(std::path::absolute).transpose()?.map(|path| (name, path)));
     }
-    let program = Path::new(&args.command[0]);
     if team::launched_rank() == 0
-        && let Some(why) = elf::which(program).and_then(|path| Elf::read(&path).ok()?.why_preloading_fails())
+        && let Some(why) = file.and_then(|file| what_is_missed(&Elf::read(&file).ok()?))
     {
         eprintln!("cogemm: warning: the drop-in will not be used: {0} {why}; see cogemm doctor {0}", program.display());
     }
     let error = command.exec();
     output::complain(&format!("cannot run {}: {error}", program.display()).into(), false);
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+/// The files of the drop-ins that the flags ask for.
+fn libraries(args: &Args, width: Width) -> Result<Vec<PathBuf>, Fault> {
+    // libcogemm_pblas has p?gemm too.
+    let products = if args.all || args.pblas { DropIn::Pblas } else { DropIn::Pxgemm };
+    let wanted =
+        [(products, true), (DropIn::Cholesky, args.all || args.cholesky), (DropIn::Redist, args.all || args.redist)];
+    let files = wanted.iter().filter(|entry| entry.1).map(|entry| entry.0.find(width, args.lib_dir.as_deref()));
+    let mut files = files
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|why| format!("{why}; build it with make, or give its folder with --lib-dir"))?;
+    // A call of COSMA may hide in any library of the program, or behind a script, so its names are always taken.
+    // Nobody asks for them, and so a folder that lacks them is no error.
+    if width == Width::Lp64 {
+        files.extend(DropIn::Cosma.find(width, files[0].parent()));
+    }
+    Ok(files)
+}
+
+fn preload(command: &mut Command, libraries: &[PathBuf]) -> Result<(), Fault> {
+    let (mut names, mut folders) = (Vec::new(), Vec::new());
+    for library in libraries {
+        let has = |letter: u8| library.as_os_str().as_encoded_bytes().contains(&letter);
+        match library.parent().zip(library.file_name()) {
+            _ if has(b':') => {
+                return Err(format!("the loader cannot take the colon in {}; move it", library.display()).into());
+            }
+            // The loader splits LD_PRELOAD at spaces, but not its search path.
+            Some((folder, name)) if has(b' ') => {
+                folders.push(folder.as_os_str());
+                names.push(name);
+            }
+            _ => names.push(library.as_os_str()),
+        }
+    }
+    folders.dedup();
+    for (variable, list) in [("LD_PRELOAD", names), ("LD_LIBRARY_PATH", folders)] {
+        if !list.is_empty() {
+            command.env(variable, before(list.join(":".as_ref()), variable));
+        }
+    }
+    Ok(())
+}
+
+/// Why preloading misses the products of `program`, as a predicate: "is linked statically".
+fn what_is_missed(program: &Elf) -> Option<&'static str> {
+    let has_own = |drop_in| program.defines(drop_in).is_some_and(|routine| !program.forwards(routine));
+    match program {
+        _ if has_own(DropIn::Cosma) => Some("has COSMA linked into it"),
+        _ if has_own(DropIn::Pxgemm) => Some("has p?gemm linked into it"),
+        _ if program.uses_cogemm() => None,
+        Elf { kind: Kind::StaticProgram, .. } => Some("is linked statically"),
+        Elf { is_privileged: true, .. } => Some("is set-user-ID or set-group-ID"),
+        _ => None,
+    }
 }
 
 /// Puts `first` in front of the list that a variable holds.

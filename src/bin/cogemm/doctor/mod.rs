@@ -1,31 +1,38 @@
 //! `cogemm doctor`: what a job would run on, and what is wrong with that.
 
+mod files;
 mod machine;
 mod program;
+mod python;
+mod routines;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
+use crate::Fault;
+use crate::drop_in::{DropIn, Width};
 use crate::output::{self, count};
 use crate::team::{FAMILY, Team};
-use crate::{Fault, run};
 
 const EXAMPLES: &str = "\
 Examples:
   cogemm doctor
   mpirun -n 8 cogemm doctor cp2k.psmp
+  cogemm doctor python3 script.py
 
 Start it as you start the job, with the same launcher and settings. The exit status is 1 if there is a problem.";
 
-/// Check MPI, the kernel, threads, GPUs and settings, and whether a program can take the drop-in
+/// Check MPI, the kernel, threads, GPUs and settings, and which routines of a program cogemm would take
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A program to examine. It is not run, but its BLAS is loaded and timed
+    /// A program, shared object or Python script to examine. It is not run, but its BLAS is loaded and timed
     program: Option<PathBuf>,
-    /// The folder of the drop-in [default: the lib folder beside this command's bin]
+    /// If PROGRAM is Python itself: the script, or the name of a module
+    script: Option<PathBuf>,
+    /// The folder of the drop-ins [default: the lib folder beside this command's bin]
     #[arg(long, value_name = "FOLDER")]
     lib_dir: Option<PathBuf>,
     /// Print one JSON object
@@ -39,6 +46,7 @@ struct Findings {
     facts: Vec<(&'static str, String)>,
     /// What is wrong, and its cure.
     problems: Vec<[String; 2]>,
+    routines: Vec<routines::Group>,
 }
 
 impl Findings {
@@ -58,14 +66,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     let (team, mut findings) = (Team::start(1)?, Findings::default());
     findings.fact("cogemm", env!("CARGO_PKG_VERSION"));
     findings.fact("MPI", describe_mpi());
-    match run::find_library(run::DROP_IN, args.lib_dir.as_deref()) {
-        Ok(library) => findings.fact("drop-in", library.display().to_string()),
-        Err(why) if args.program.is_some() => {
-            findings.problem(why, "build it with make, or give its folder with --lib-dir")
-        }
-        Err(why) => findings.fact("drop-in", why),
-    }
-    let blas = args.program.as_ref().map(|path| program::examine(path, &mut findings));
+    let drop_in = DropIn::Pxgemm.find(Width::Lp64, args.lib_dir.as_deref());
+    findings.fact("drop-in", drop_in.map_or_else(|why| why, |library| library.display().to_string()));
+    let blas = args.program.as_ref().map(|path| program::examine(path, args, &mut findings));
     let blas = team.agree(blas.transpose())?.flatten();
     let Some(ranks) = machine::examine(&team, blas.as_deref(), &mut findings)? else { return Ok(ExitCode::SUCCESS) };
     output::print(if args.json { format!("{:#}", findings.json(&ranks)) } else { findings.text(&ranks) })?;
@@ -85,6 +88,10 @@ fn describe_mpi() -> String {
 impl Findings {
     fn text(&self, ranks: &[machine::Rank]) -> String {
         let mut lines: Vec<String> = self.facts.iter().map(|(topic, text)| format!("{topic:<11}{text}")).collect();
+        if !self.routines.is_empty() {
+            lines.push(String::new());
+            lines.extend(self.routines.iter().map(routines::Group::text));
+        }
         lines.push(format!("\n{}\n", machine::table(ranks)));
         lines.extend(self.problems.iter().map(|[problem, cure]| format!("problem    {problem}\n  cure     {cure}\n")));
         lines.push(if self.problems.is_empty() {
@@ -104,6 +111,7 @@ impl Findings {
             "ok": self.problems.is_empty(),
             "mpi_family": FAMILY,
             "facts": facts,
+            "routines": self.routines.iter().flat_map(routines::Group::json).collect::<Vec<Value>>(),
             "ranks": ranks.iter().map(machine::Rank::json).collect::<Vec<Value>>(),
             "problems": problems.collect::<Vec<Value>>(),
         })
