@@ -2,6 +2,7 @@
 # make demo                   runs a distributed product, checks it and prints GFLOP/s
 # make test                   runs every test
 # make install PREFIX=DIR     fills DIR/bin, DIR/lib and DIR/include (DESTDIR is honoured)
+# make dist                   packs the source and its crates into an archive that builds offline
 #
 # MPICC=... chooses the MPI. docs/install.md lists the other variables.
 
@@ -29,11 +30,18 @@ INCLUDE := $(BUILD)/include
 OBJ := $(BUILD)/obj
 TESTS := $(BUILD)/tests
 
+comma := ,
+
 # For test programs and examples.
 STRICT := -Wall -Wextra -Werror
 USE_BUILD := -I$(INCLUDE) -L$(LIB) -Wl,-rpath,$(abspath $(LIB))
 SCALAPACK_LIBS ?= $(shell MPICC='$(MPICC)' scripts/find-scalapack libs)
 LAUNCH := scripts/launch
+
+# Environments of conda-forge's packages, for the targets that need some.
+MICROMAMBA ?= micromamba
+ENVIRONMENTS ?= $(abspath $(BUILD))/environments
+CREATE_ENVIRONMENT = $(MICROMAMBA) create --quiet --yes --override-channels --channel conda-forge --prefix $@
 
 DEMO_RANKS ?= 2
 DEMO_SIZE ?= 3000
@@ -43,12 +51,12 @@ DEMO_SIZE ?= 3000
 .SECONDARY:
 # Cargo is parallel itself, its builds for two MPIs share file names, and ranks need the cores.
 .NOTPARALLEL:
-.PHONY: all demo test test-rust clean build-tools test-tools FORCE
+.PHONY: all demo test test-rust clean build-tools launch-tools test-tools FORCE
 
 include mk/build.mk
 include $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
 
-demo: all
+demo: all | launch-tools
 	LAUNCH_SECONDS=600 $(LAUNCH) $(DEMO_RANKS) $(BIN)/cogemm bench -m $(DEMO_SIZE) -n $(DEMO_SIZE) -k $(DEMO_SIZE)
 
 test: test-tools test-rust
@@ -59,6 +67,9 @@ test-rust: all | test-tools
 
 build-tools:
 	@scripts/setup build
+
+launch-tools:
+	@scripts/setup launch
 
 test-tools: build-tools
 	@scripts/setup test

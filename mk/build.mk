@@ -22,9 +22,13 @@ FORTRAN_LIB := $(if $(filter no,$(FORTRAN)),,$(LIB)/libcogemm_fortran.a)
 all: shared $(STATIC) $(FORTRAN_LIB)
 shared: $(SHARED) $(HEADERS)
 
+RUN_PATH = $(shell MPICC='$(MPICC)' scripts/run-path $(LDFLAGS))
+
 # Cargo knows what is stale. The copies change only with their content, so nothing else is relinked.
 $(OBJ)/rust.a: FORCE | build-tools
 	scripts/cargo-mpi build --workspace --profile $(PROFILE) $(CARGO_FLAGS) $(if $(FEATURES),--features '$(FEATURES)')
+	$(if $(RUN_PATH),scripts/cargo-mpi rustc --bin cogemm --profile $(PROFILE) $(CARGO_FLAGS) \
+		$(if $(FEATURES),--features '$(FEATURES)') -- -C 'link-arg=-Wl$(comma)-rpath$(comma)$(RUN_PATH)')
 	@mkdir -p $(OBJ) $(BIN)
 	@install -C $(CARGO_OUT)/cogemm $(BIN)/cogemm
 	@install -C -m 644 $(CARGO_OUT)/libcogemm_capi.a $@

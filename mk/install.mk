@@ -40,9 +40,10 @@ test-install: all | test-tools
 UNOPTIMISED = --config profile.$(PROFILE).package.$1.opt-level=0
 RESTORE := scripts/cargo-mpi build --quiet --workspace --profile $(PROFILE) $(if $(FEATURES),--features '$(FEATURES)')
 
+# The variables that name another MPI must lose against MPICC.
 MPICH_MPICC ?= mpicc.mpich
 test-mpich: | shared test-tools
-	env -u MPICXX -u MPIFC -u MPIEXEC MAKEFLAGS= $(MAKE) MPICC=$(MPICH_MPICC) BUILD=$(BUILD)/mpich PROFILE=$(PROFILE) \
+	env -u MPICXX -u MPIFC -u MPIEXEC MAKEFLAGS= MPI_PKG_CONFIG=absent CRAY_MPICH_DIR=/absent $(MAKE) MPICC=$(MPICH_MPICC) BUILD=$(BUILD)/mpich PROFILE=$(PROFILE) \
 		CARGO_FLAGS='$(call UNOPTIMISED,cogemm) $(call UNOPTIMISED,cogemm-capi)' \
 		$(addprefix $(BUILD)/mpich/tests/dropin/,compare lifetime pdgemm)
 	$(RESTORE)

@@ -21,9 +21,19 @@ run_docs() {
     succeeds env PATH="$scratch/tools:$PATH" MPIEXEC="$(command -v "${MPIEXEC:-mpiexec}")" bash -eu commands
 }
 
-promise 'set-up names the packages that it may not install'
-refuses env INSTALL_PACKAGES=no MPICC=mpicc MPIEXEC=absent "$root/scripts/setup" build
-prints 'apt-get install libopenmpi-dev openmpi-bin$'
+promise 'building needs no launcher, and set-up names the packages that it may not install'
+succeeds env INSTALL_PACKAGES=no MPIEXEC=absent "$root/scripts/setup" build
+refuses env INSTALL_PACKAGES=no MPICC=mpicc MPIEXEC=absent "$root/scripts/setup" launch
+prints 'apt-get install openmpi-bin$'
+
+promise "the run path is read from the flags of Open MPI's, MPICH's and Intel's wrappers"
+cat >tools/wrapper <<'SH'
+#!/bin/sh
+echo 'cc -L/no -Wl,-rpath -Wl,/a -Wl,-rpath-link,/no -Xlinker -rpath -Xlinker "/b c" -Wl,-O2,-rpath=/d -lmpi'
+SH
+chmod +x tools/wrapper
+succeeds env MPICC="$scratch/tools/wrapper" "$root/scripts/run-path" -Wl,-rpath,/e
+prints '^/a:/b c:/d:/e$'
 
 promise 'make demo checks a product and prints its speed'
 succeeds make -C "$root" demo DEMO_SIZE=300 DEMO_RANKS=3
@@ -41,13 +51,17 @@ succeeds ls "$PREFIX"/include/cogemm.{h,mod} "$PREFIX"/include/cogemm.[fF]90
 
 listed() { sed 's/#.*//' "$@" | tr -s ' \n' '\n' | sed '/^$/d' | LC_ALL=C sort; }
 defined() { nm --defined-only --extern-only --format=posix "$@" | awk 'NF > 2 { print $1 }' | LC_ALL=C sort; }
-for name in cogemm pxgemm redist cosma; do
+drop_ins=("$BUILD"/lib/libcogemm_*.so)
+drop_ins=("${drop_ins[@]##*/libcogemm_}")
+drop_ins=("${drop_ins[@]%.so}")
+for name in cogemm "${drop_ins[@]}"; do
     library=libcogemm_$name
     library=${library%_cogemm}
+    name=${name%_ilp64}
     promise "$library has a soname, and exports exactly its list, shared and static"
     succeeds readelf -d "$PREFIX/lib/$library.so"
     prints "soname: .$library\\.so\\.0"
-    never_prints 'scalapack|blas|gfortran|cuda'
+    never_prints 'NEEDED.*(scalapack|blas|gfortran|cuda)'
     succeeds diff <(listed "$root/capi/exports/$name"*.txt) <(defined -D "$PREFIX/lib/$library.so")
     succeeds diff <(listed "$root/capi/exports/$name"*.txt) <(defined "$PREFIX/lib/$library.a")
 done
@@ -94,10 +108,19 @@ run_docs install.md pkg-config
 succeeds ./from_c
 succeeds ./from_fortran
 
-promise 'the CMake package serves C and Fortran, shared and static, from a tree that has moved'
+promise 'each drop-in has flags that keep it under --as-needed'
+for name in "${drop_ins[@]}"; do
+    read -r -a flags < <(pkg-config --cflags --libs "cogemm-$name")
+    succeeds tools/mpicc -Wl,--as-needed uses_api.c -o program "${flags[@]}" "${scalapack[@]}"
+    succeeds readelf -d program
+    # No ScaLAPACK calls COSMA's names, so a program that needs them names them.
+    [ "$name" = cosma ] || prints "libcogemm_$name\\.so"
+done
+
+promise 'the CMake package serves C and Fortran, shared and static, and as COSMA, from a tree that has moved'
 mv "$PREFIX" moved
 mkdir project
-cp uses_api.* pdgemm.f90 "$here"/{solve.c,support.c,support.h} project
+cp uses_api.* pdgemm.f90 "$here"/{solve.c,named.c,support.c,support.h} project
 {
     from_docs install.md cmake
     cat <<'CMAKE'
@@ -108,13 +131,32 @@ foreach(kind "" _static)
   target_link_libraries(fortran${kind} cogemm::cogemm${kind})
   add_executable(solve${kind} solve.c support.c)
   target_link_libraries(solve${kind} ${SCALAPACK} cogemm::pxgemm${kind} cogemm::redist${kind} cogemm::cosma${kind})
+  foreach(name ${DROP_INS})
+    get_target_property(file cogemm::${name}${kind} IMPORTED_LOCATION)
+    file(SIZE "${file}" size)
+  endforeach()
 endforeach()
+
+# The rest asks for COSMA as CP2K's build does.
+find_package(cosma QUIET)
+if(cosma_DIR MATCHES cogemm)
+  message(FATAL_ERROR "cogemm stood in for COSMA unasked")
+endif()
+set(cosma_DIR "${AS_COSMA}" CACHE PATH "" FORCE)
+find_package(cosma 2.7 REQUIRED)
+get_target_property(headers cosma::cosma INTERFACE_INCLUDE_DIRECTORIES)
+get_target_property(libraries cosma::cosma INTERFACE_LINK_LIBRARIES)
+add_executable(for_cosma named.c support.c)
+target_compile_definitions(for_cosma PRIVATE ROUTINE=cosma_pdgemm)
+target_include_directories(for_cosma PRIVATE ${headers})
+target_link_libraries(for_cosma cosma::cosma_prefixed_pxgemm cosma::cosma_pxgemm_cpp ${libraries} ${SCALAPACK})
 CMAKE
 } >project/CMakeLists.txt
-succeeds cmake -S project -B project/out -DCMAKE_PREFIX_PATH="$scratch/moved" -DSCALAPACK="$SCALAPACK_LIBS"
+succeeds cmake -S project -B project/out -DCMAKE_PREFIX_PATH="$scratch/moved" -DSCALAPACK="$SCALAPACK_LIBS" \
+    -DDROP_INS="$(IFS=';' && echo "${drop_ins[*]}")" -DAS_COSMA="$scratch/moved/lib/cmake/cogemm/as-cosma"
 succeeds env MAKEFLAGS= cmake --build project/out --parallel 2
 for program in from_c fortran fortran_static; do succeeds "project/out/$program"; done
-for program in program solve solve_static; do
+for program in program solve solve_static for_cosma; do
     succeeds launch 2 COGEMM_LOG=1 "project/out/$program"
     prints "$logged_product"
 done

@@ -6,7 +6,7 @@ mpich=$BUILD/mpich
 under_mpich() { MPIEXEC=${MPICH_MPICC/mpicc/mpiexec} launch "$@"; }
 
 promise 'the build for MPICH links to MPICH alone'
-succeeds ldd "$mpich/lib/libcogemm_pxgemm.so"
+succeeds ldd "$mpich/lib/libcogemm_pxgemm.so" "$mpich/bin/cogemm"
 prints libmpich
 never_prints 'libmpi\.so'
 

@@ -1,0 +1,3 @@
+repo:
+  namespace: cogemm
+  api: v2.0
