@@ -110,7 +110,8 @@ typedef struct cogemm_stats {
 /* size is sizeof(cogemm_stats). */
 int cogemm_context_stats(const cogemm_context *context, cogemm_stats *stats, size_t size);
 
-/* cogemm_context_release on every context, and on the state that the p?gemm calls keep for their grids. */
+/* cogemm_context_release on every context, and on the state that the p?gemm calls keep for their grids.
+ * It passes over those that another thread is using. */
 void cogemm_release(void);
 
 /* Collective over all of these: ends them. It may be repeated, come after MPI_Finalize, or be left out.

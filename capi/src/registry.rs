@@ -88,11 +88,12 @@ pub fn checks_arguments(comm: i32) -> Result<bool, Fault> {
         .unwrap_or_else(|| *ASKED.get_or_init(|| Options::from_env().is_ok_and(|options| options.check_arguments))))
 }
 
-/// Gives the pooled memory of every context back to the system. Local.
+/// Gives the pooled memory of every idle context back to the system. Local.
 pub fn release() {
     let slots = lock(&FILLED).clone();
     for slot in slots {
-        if let Some(state) = &mut *lock(&slot.0) {
+        // A thread in a product needs its memory, and may be waiting for a rank that waits for this thread.
+        if let Ok(Some(state)) = slot.0.try_lock().as_deref_mut() {
             state.context.release();
         }
     }

@@ -1,13 +1,13 @@
 //! Contexts: their making, their figures and their end.
 
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::sync::Arc;
 
 use cogemm::{Context, Error, Result};
 use mpi::ffi::{self, MPI_Comm};
 
 use super::args;
-use super::handles::{Handle, Table};
+use super::handles::{Exclusive, Handle, Table};
 use super::options::options_or_environment;
 use super::status::status_of;
 use crate::{guard, host};
@@ -19,17 +19,13 @@ struct Slot(Option<Context>);
 // them is the host's choice of thread level, and the slot's mutex admits one at a time.
 unsafe impl Send for Slot {}
 
-static CONTEXTS: Table<Arc<Mutex<Slot>>> = Table::new("context");
+static CONTEXTS: Table<Arc<Exclusive<Slot>>> = Table::new("context");
 
 /// Runs `action` on the context behind `handle`.
 pub fn with_context<R>(handle: Handle, action: impl FnOnce(&mut Context) -> Result<R>) -> Result<R> {
     let refusal = |problem| Error::argument("context", problem);
     let slot = CONTEXTS.get("context", handle)?;
-    let mut slot = slot.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => refusal("another thread is using it"),
-        TryLockError::Poisoned(_) => refusal("an internal error has left it unusable"),
-    })?;
-    action(slot.0.as_mut().ok_or_else(|| refusal("it was destroyed"))?)
+    slot.with(|slot| action(slot.0.as_mut().ok_or_else(|| refusal("it was destroyed"))?)).map_err(refusal)?
 }
 
 /// The Fortran handle of `comm`. MPI would end the job if it were asked at the wrong time.
@@ -55,7 +51,7 @@ unsafe fn create(comm: Result<c_int>, options: Handle, place: *mut Handle) -> Re
     }
     // SAFETY: the caller's promise.
     let context = unsafe { Context::from_fortran_handle(comm, options) }?;
-    store(CONTEXTS.add(Arc::new(Mutex::new(Slot(Some(context))))))
+    store(CONTEXTS.add(Arc::new(Exclusive::new(Slot(Some(context))))))
 }
 
 #[unsafe(no_mangle)]
@@ -85,7 +81,7 @@ extern "C" fn cogemm_context_release(context: Handle) -> c_int {
 
 fn destroy(handle: Handle) -> Result<()> {
     let Some(slot) = CONTEXTS.remove(handle) else { return Ok(()) };
-    let context = slot.lock().unwrap_or_else(PoisonError::into_inner).0.take();
+    let context = slot.wait().0.take();
     context.map_or(Ok(()), Context::finalize)
 }
 
@@ -96,12 +92,9 @@ extern "C" fn cogemm_context_destroy(context: Handle) -> c_int {
 
 /// The explicit contexts' part of `cogemm_release`.
 pub fn release_all() {
-    for handle in CONTEXTS.handles() {
+    for slot in CONTEXTS.handles().into_iter().filter_map(|handle| CONTEXTS.get("context", handle).ok()) {
         // One that another thread is using needs its memory.
-        let _ = with_context(handle, |context| {
-            context.release();
-            Ok(())
-        });
+        slot.if_idle(|slot| slot.0.iter_mut().for_each(Context::release));
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cogemm::{Error, Result};
@@ -65,5 +65,68 @@ impl<T: Clone> Table<T> {
     /// The oldest first.
     pub fn handles(&self) -> Vec<Handle> {
         self.live().keys().map(|&number| Handle(std::ptr::without_provenance_mut(number))).collect()
+    }
+}
+
+/// An object for one user at a time. A second user is refused, since it would mix up the order of collective calls.
+/// A thread that only tidies up is no user: refusing a call for its sake would leave the other ranks waiting.
+pub struct Exclusive<T> {
+    in_use: AtomicBool,
+    object: Mutex<T>,
+}
+
+impl<T> Exclusive<T> {
+    pub fn new(object: T) -> Self {
+        Exclusive { in_use: AtomicBool::new(false), object: Mutex::new(object) }
+    }
+
+    /// Runs `action` as the object's user, or says why it cannot.
+    pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Result<R, &'static str> {
+        const BROKEN: &str = "an internal error has left it unusable";
+        if self.in_use.swap(true, Ordering::Acquire) {
+            // A user that panicked has never left.
+            return Err(if self.object.is_poisoned() { BROKEN } else { "another thread is using it" });
+        }
+        let outcome = self.object.lock().map(|mut object| action(&mut object)).map_err(|_| BROKEN);
+        self.in_use.store(false, Ordering::Release);
+        outcome
+    }
+
+    /// Runs `tidy`, which waits for no other rank, unless the object is busy. A user that comes meanwhile waits for it.
+    pub fn if_idle(&self, tidy: impl FnOnce(&mut T)) {
+        if let Ok(mut object) = self.object.try_lock() {
+            tidy(&mut object);
+        }
+    }
+
+    /// The object in whatever state, once nobody else has it.
+    pub fn wait(&self) -> MutexGuard<'_, T> {
+        self.object.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_user_waits_for_tidying_but_not_for_another_user() {
+        let number = Exclusive::new(0);
+        std::thread::scope(|scope| {
+            let mut user = None;
+            number.if_idle(|value| {
+                let thread = user.insert(scope.spawn(|| number.with(|value| *value)));
+                while !number.in_use.load(Ordering::Acquire) && !thread.is_finished() {
+                    std::thread::yield_now();
+                }
+                *value = 7;
+            });
+            assert_eq!(user.unwrap().join().unwrap(), Ok(7));
+        });
+        let nested = number.with(|_| {
+            number.if_idle(|_| panic!("it is not idle"));
+            number.with(|_| ())
+        });
+        assert_eq!(nested, Ok(Err("another thread is using it")));
     }
 }
