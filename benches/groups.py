@@ -72,9 +72,10 @@ def all_groups(ranks: int) -> list[Group]:
         for kernel in ("blas", "builtin")
     ]
     threads = [
-        Case(f"{kernel}, {label}", f"{sizes} grid=1x1 pause=0.1", {"COGEMM_KERNEL": kernel})
+        Case(f"{kernel}, {label}{bound}", f"{sizes} grid=1x1 pause=0.1", {"COGEMM_KERNEL": kernel} | binding)
         for label, sizes in (("2000³", "m=2000"), ("400 × 400 × 40000, TN", "m=400 k=40000 op=TN"))
         for kernel in ("blas", "builtin")
+        for bound, binding in (("", {"OMP_PROC_BIND": "false"}), (", bound", {"OMP_PROC_BIND": "true"}))
     ]
     solvers = [
         Case(f"{name}, n = {n}, blocks of {block}", f"kind={kind} m={n} block={block} {wide}")
@@ -98,7 +99,7 @@ def all_groups(ranks: int) -> list[Group]:
         Group("sweep", "Squares from 16 up", "time", sweep, ranks),
         Group("fresh", "A new shape in every call", "time", fresh, ranks),
         Group("kernel", "The built-in kernel against the BLAS", "share", kernels, ranks, with_peers=False),
-        Group("threads", "One rank with two threads", "share", threads, 1, threads=2),
+        Group("threads", "One rank with two threads, free or bound by OpenMP", "share", threads, 1, threads=2),
         Group("link", "A slow link", "mean share", classes, ranks, slow_link=True),
         Group("solvers", "LU and inversion on each library's pdgemm", "time", solvers, ranks),
         Group("moves", "Redistribution", "time", moves, ranks),

@@ -17,9 +17,10 @@ bench: shared $(BENCH)/race
 	@[ ! -e $(BENCH)/results.json ] || $(PYTHON) benches/plot.py $(BENCH)/results.json $(BENCH)/results.svg
 
 # -fPIC: without it the program would hold copies of MPI's handles, which a deeply bound peer does not see.
+# -fopenmp: it has no parallel region, but the runtime binds its thread as it would a real host's.
 $(BENCH)/race: $(wildcard benches/race/*) $(OBJ)/mpi.txt | test-tools
 	@mkdir -p $(@D)
-	$(MPICC) -std=c11 -O2 -fPIC -fcx-limited-range $(STRICT) -rdynamic $(filter %.c,$^) -o $@ \
+	$(MPICC) -std=c11 -O2 -fPIC -fopenmp -fcx-limited-range $(STRICT) -rdynamic $(filter %.c,$^) -o $@ \
 		-Wl,--no-as-needed $(SCALAPACK_LIBS) -ldl -lm
 
 $(BENCH)/libfaulty.so: benches/tests/faulty.c
