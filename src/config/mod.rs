@@ -1,9 +1,11 @@
 //! Settings. This is the only module that reads the environment.
 
+mod foreign;
 mod values;
 
 use std::path::PathBuf;
 
+pub(crate) use foreign::{host_threads, launcher_node, openmp_binds};
 pub use values::parse_size;
 use values::{choice, count, switch};
 
@@ -48,7 +50,7 @@ pub struct Options {
     pub device: Device,
     /// The CPU's local GEMM.
     pub kernel: Kernel,
-    /// Threads per rank. By default `OMP_NUM_THREADS`, or else the rank's share of its node's cores.
+    /// Threads per rank. By default what the BLAS's variable or `OMP_NUM_THREADS` says, or else the rank's share of its CPUs.
     pub threads: Option<usize>,
     /// Rank 0 prints each product's plan and kernel to standard error.
     pub log: bool,
@@ -189,38 +191,4 @@ impl From<Options> for Result<Options> {
     fn from(options: Options) -> Self {
         Ok(options)
     }
-}
-
-/// The first number in the first of these variables that has one. They belong to others, so bad values are passed over.
-fn foreign_count(names: &[&str]) -> Option<usize> {
-    let number = |name: &&str| {
-        std::env::var(name)
-            .ok()?
-            .trim()
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
-            .filter(|&count| count > 0)
-    };
-    names.iter().find_map(number)
-}
-
-pub(crate) fn openmp_threads() -> Option<usize> {
-    foreign_count(&["OMP_NUM_THREADS"]).map(|threads| threads.min(MAX_THREADS))
-}
-
-/// This process's number on its node and how many the launcher started there. A communicator may have only some of them.
-pub(crate) fn launcher_node() -> Option<(usize, usize)> {
-    let ranks = foreign_count(&[
-        "OMPI_COMM_WORLD_LOCAL_SIZE",
-        "MPI_LOCALNRANKS",
-        "PALS_LOCAL_SIZE",
-        "SLURM_STEP_TASKS_PER_NODE",
-    ])?;
-    Some((
-        foreign_count(&["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"])
-            .unwrap_or(0),
-        ranks,
-    ))
 }

@@ -87,6 +87,8 @@ impl Context {
         let mut ready = self.check_views(call, 0).and(workspace.as_ref().map(drop).map_err(Error::clone));
         if on_gpu && ready.is_ok() {
             ready = self.accelerator.reserve_for_resident(call, 0, schedule.plan().map(AsRef::as_ref));
+        } else if schedule.plan().is_some() && ready.is_ok() {
+            ready = self.cpu.prepare(false, self.rank(), self.planner.budget);
         }
         if needed > RESERVE || self.options.check_arguments {
             self.meter.enter(Some(Phase::Waiting));

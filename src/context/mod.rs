@@ -13,7 +13,7 @@ use cache::Cache;
 pub(crate) use call::Lent;
 use device::Accelerator;
 
-use crate::backend::cpu::Cpu;
+use crate::backend::cpu::{self, Cpu};
 use crate::config::{self, Options};
 use crate::error::{Error, Result};
 use crate::layout::MAX_RANKS;
@@ -110,11 +110,10 @@ impl Context {
         let rank = transport.rank();
         let node =
             config::launcher_node().filter(|launched| launched.1 > transport.node().1).unwrap_or(transport.node());
+        let own_cpus = cpu::own_cpus(node.1, transport.node().1, |values| transport.max(values))?;
         let local = options.and_then(|mut options| {
             options.check()?;
-            let threads = *options
-                .threads
-                .get_or_insert_with(|| config::openmp_threads().unwrap_or_else(|| limits::default_threads(node.1)));
+            let threads = *options.threads.get_or_insert_with(|| cpu::default_threads(options.kernel, own_cpus));
             let allowed = *options.max_memory.get_or_insert_with(|| limits::default_budget(node.1));
             let cpu = Cpu::new(options.kernel, threads, *options.count_limit.get_or_insert(i32::MAX as usize))?;
             Ok((options, cpu, Pool::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed })?))

@@ -1,4 +1,4 @@
-//! How much of its node a rank may take when nothing is set.
+//! How much of its node's memory a rank may take when nothing is set.
 //!
 //! The system is asked once, because programs make thousands of short-lived contexts.
 
@@ -42,17 +42,6 @@ fn cgroup_limit(root: &Path, membership: &str) -> Option<usize> {
         groups.filter_map(|group| read_to_string(base.join(group).join(file)).ok()?.trim().parse::<usize>().ok()).min()
     });
     limits.min()
-}
-
-/// The cores that are this rank's: those it is pinned to, but no more than an even share of the node.
-pub(crate) fn default_threads(node_ranks: usize) -> usize {
-    static CORES: OnceLock<(usize, usize)> = OnceLock::new();
-    let (allowed, online) = *CORES.get_or_init(|| {
-        let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-        // SAFETY: `sysconf` only reads.
-        (allowed, usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(allowed))
-    });
-    allowed.min(online / node_ranks).max(1)
 }
 
 #[cfg(test)]

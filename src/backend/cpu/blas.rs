@@ -1,82 +1,69 @@
-//! Finds the process's own Fortran `?gemm_`, and judges whether it is a tuned one.
+//! Finds the process's own Fortran `?gemm_`, judges whether it is a tuned one, and calls it.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::{MaybeUninit, transmute_copy};
-use std::sync::OnceLock;
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::loaded::{Finding, Scope};
+use super::room;
+use super::threading::Threading;
 use crate::backend::Gemm;
 use crate::error::{Error, Result};
-use crate::scalar::{Scalar, with_kind};
+use crate::scalar::{Kind, Scalar, with_kind};
 
 type Int = *const i64;
 type Data = *const u8;
 type GemmFn =
     unsafe extern "C" fn(Data, Data, Int, Int, Int, Data, Data, Int, Data, Int, Data, *mut u8, Int, usize, usize);
 
-/// Tuned libraries: a name, a symbol that only they export, and a word of their file's path.
+const FLEXIBLAS: &CStr = c"flexiblas_current_backend";
+/// Tuned libraries: a name, a symbol that they export, and a word of their file's path.
+/// FlexiBLAS comes first, as it also exports the thread controls of the others.
 const TUNED: [(&str, &CStr, &str); 8] = [
+    ("FlexiBLAS", FLEXIBLAS, "flexiblas"),
     ("OpenBLAS", c"openblas_get_corename", "openblas"),
     ("MKL", c"MKL_Get_Max_Threads", "libmkl"),
     ("BLIS", c"bli_thread_get_num_threads", "blis"),
-    ("FlexiBLAS", c"flexiblas_get_num_threads", "flexiblas"),
     ("Arm Performance Libraries", c"armplversion", "libarmpl"),
     ("NVPL", c"nvpl_blas_get_version", "libnvpl"),
     ("Cray LibSci", c"libsci_version", "libsci_"),
     ("ESSL", c"iessl", "libessl"),
 ];
+/// From this entry on, the libraries have no thread controls that we use.
+const VENDORS: usize = 4;
 /// What `COGEMM_KERNEL=blas` loads if the process has no BLAS.
 const FALLBACKS: [&CStr; 4] = [c"libopenblas.so.0", c"libmkl_rt.so", c"libblis.so.4", c"libblas.so.3"];
+/// What OpenBLAS maps for each thread that is in it at once. MKL and BLIS take less.
+pub(super) const BUFFER_BYTES: usize = 129 << 20;
 
-/// How to read and set a library's thread count.
-#[derive(Clone, Copy)]
-enum ThreadControl {
-    Global {
-        get: unsafe extern "C" fn() -> c_int,
-        set: unsafe extern "C" fn(i64),
-    },
-    /// Sets the calling thread's count, and returns the previous one.
-    Swap(unsafe extern "C" fn(c_int) -> c_int),
-    Unknown,
-}
-
-#[derive(Clone)]
 pub(super) struct Blas {
     routines: [GemmFn; 4],
     path: String,
     /// `None` for an unknown library, or a tuned one that does not know this processor.
     name: Option<&'static str>,
-    serial: bool,
-    control: ThreadControl,
-}
-
-/// # Safety
-/// `handle` is a library or `RTLD_DEFAULT`, and `F` is the function pointer type of the symbol.
-unsafe fn symbol<F>(handle: *mut c_void, name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let address = libc::dlsym(handle, name.as_ptr());
-        (!address.is_null()).then(|| transmute_copy(&address))
-    }
+    pub threading: Threading,
+    /// It has mapped its buffer, which it keeps.
+    warm: AtomicBool,
 }
 
 impl Blas {
-    pub fn of_process() -> Option<Blas> {
-        // A BLAS that was found stays loaded. If there is none, one may yet be loaded.
-        static FOUND: OnceLock<Blas> = OnceLock::new();
-        // SAFETY: the default handle is always valid.
-        let search = || unsafe { Blas::inspect(libc::RTLD_DEFAULT) }.map(|blas| FOUND.get_or_init(|| blas));
-        FOUND.get().or_else(search).cloned()
+    /// The BLAS that the program's names are bound to. Without one, the first tuned one that a module brought along.
+    pub fn of_process() -> Option<&'static Blas> {
+        static FOUND: Finding<Option<&Blas>> = Finding::new();
+        let search = || {
+            let local =
+                || Scope::all_with(c"dgemm_").iter().filter_map(Blas::inspect).min_by_key(|blas| blas.name.is_none());
+            let found = Blas::inspect(&Scope::GLOBAL).or_else(local);
+            found.map(|blas| &*Box::leak(Box::new(blas)))
+        };
+        FOUND.get(|last| last.flatten().filter(|blas| blas.name.is_some()).or_else(search))
     }
 
     /// The process's BLAS whatever it is, or else one that the system has.
-    pub fn any() -> Result<Blas> {
+    pub fn any() -> Result<&'static Blas> {
         let load = |name: &&CStr| {
             // SAFETY: these are BLAS libraries. They stay loaded, as their threads may outlive us.
-            unsafe {
-                Some(libc::dlopen(name.as_ptr(), libc::RTLD_NOW))
-                    .filter(|handle| !handle.is_null())
-                    .and_then(|handle| Blas::inspect(handle))
-            }
+            unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
+            Blas::of_process()
         };
         let missing = || {
             Error::setting(
@@ -87,103 +74,98 @@ impl Blas {
         Blas::of_process().or_else(|| FALLBACKS.iter().find_map(load)).ok_or_else(missing)
     }
 
-    /// # Safety
-    /// `scope` is a library or `RTLD_DEFAULT`.
-    unsafe fn inspect(scope: *mut c_void) -> Option<Blas> {
-        // SAFETY: each symbol is given the type that its library documents. The library that has
-        // `dgemm_` is opened once more and never closed, so the routines stay valid.
-        unsafe {
-            let routines: [GemmFn; 4] = [
-                symbol(scope, c"sgemm_")?,
-                symbol(scope, c"dgemm_")?,
-                symbol(scope, c"cgemm_")?,
-                symbol(scope, c"zgemm_")?,
-            ];
-            let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-            libc::dladdr(routines[1] as *const c_void, info.as_mut_ptr());
-            let file = CStr::from_ptr(info.assume_init().dli_fname.as_ref()?);
-            let path = file.to_string_lossy().into_owned();
-            let path = std::fs::canonicalize(&path).map_or(path, |real| real.display().to_string());
-            let mut blas = Blas { routines, path, name: None, serial: false, control: ThreadControl::Unknown };
-            // Look only in that library and what it needs: link order can put an untuned BLAS before a tuned one.
-            let home = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            if home.is_null() {
-                return Some(blas);
-            }
-            let tail: String = blas.path.rsplit('/').take(2).collect();
-            blas.name = TUNED
-                .iter()
-                .find(|(_, marker, word)| symbol::<usize>(home, marker).is_some() || tail.contains(word))
-                .map(|entry| entry.0);
-            if let Some(core) = symbol::<unsafe extern "C" fn() -> *const c_char>(home, c"openblas_get_corename") {
-                blas.name = blas.name.filter(|_| !is_fallback_core(CStr::from_ptr(core())));
-                blas.serial = symbol::<unsafe extern "C" fn() -> c_int>(home, c"openblas_get_parallel")
-                    .is_some_and(|parallel| parallel() == 0);
-            }
-            if let Some(backend) =
-                symbol::<unsafe extern "C" fn(*mut u8, usize) -> c_int>(home, c"flexiblas_current_backend")
-            {
-                let mut name = [0; 64];
-                backend(name.as_mut_ptr(), name.len());
-                blas.name = blas.name.filter(|_| !name.starts_with(b"NETLIB") && !name.starts_with(b"__FALLBACK__"));
-            }
-            let pairs = [
-                (c"openblas_get_num_threads", c"openblas_set_num_threads"),
-                (c"bli_thread_get_num_threads", c"bli_thread_set_num_threads"),
-                (c"flexiblas_get_num_threads", c"flexiblas_set_num_threads"),
-            ];
-            let global = pairs.iter().find_map(|(get, set)| {
-                Some(ThreadControl::Global { get: symbol(home, get)?, set: symbol(home, set)? })
-            });
-            blas.control = global
-                .or(symbol(home, c"MKL_Set_Num_Threads_Local").map(ThreadControl::Swap))
-                .unwrap_or(ThreadControl::Unknown);
-            Some(blas)
-        }
+    fn inspect(scope: &Scope) -> Option<Blas> {
+        // SAFETY: this is the type of `?gemm_`.
+        let [s, d, c, z] = [c"sgemm_", c"dgemm_", c"cgemm_", c"zgemm_"].map(|name| unsafe { scope.function(name) });
+        let routines: [GemmFn; 4] = [s?, d?, c?, z?];
+        // Look only in that library and what it needs: link order can put an untuned BLAS before a tuned one.
+        let (path, home) = Scope::around(routines[1] as usize)?;
+        let path = std::fs::canonicalize(&path).map_or(path, |real| real.display().to_string());
+        let (name, threading) = home.and_then(|home| judge(&home, &path)).unzip();
+        Some(Blas { routines, path, name, threading: threading.unwrap_or(Threading::UNKNOWN), warm: false.into() })
     }
 
     pub fn is_fast_with(&self, threads: usize) -> bool {
-        self.name.is_some() && (threads == 1 || !self.serial)
+        self.name.is_some() && (threads == 1 || self.threading.is_reentrant())
     }
 
     pub fn describe(&self) -> String {
         format!("{} ({})", self.name.unwrap_or("a BLAS that is not known to be tuned"), self.path)
     }
 
-    /// Multiplies on `threads` threads, and leaves the library's own count as it was.
+    /// Makes the library map its buffer, if it has not and there is room. Says whether it has one.
+    #[inline]
+    pub fn warm_up(&self) -> bool {
+        self.warm.load(Relaxed) || room::take(BUFFER_BYTES, || self.map_buffer())
+    }
+
+    #[cold]
+    fn map_buffer(&self) {
+        // Up to 100³, OpenBLAS uses kernels that need no buffer.
+        const SIDE: usize = 104;
+        let (input, mut output) = (vec![0f64; SIDE * SIDE], vec![0f64; SIDE * SIDE]);
+        let (plain, side, factor) = (b'N', int(SIDE), 1f64);
+        let (factor, a, c) = ((&raw const factor).cast(), input.as_ptr().cast(), output.as_mut_ptr().cast());
+        let routine = self.routines[Kind::F64 as usize];
+        // SAFETY: both arrays have the size given.
+        self.threading.within(1, || unsafe {
+            routine(&plain, &plain, &side, &side, &side, factor, a, &side, a, &side, factor, c, &side, 1, 1)
+        });
+        self.warm.store(true, Relaxed);
+    }
+
+    /// Multiplies on as many threads as the library sees fit.
     ///
     /// # Safety
     /// The arrays are host memory and valid for the product, and all counts are below 2³¹.
-    pub unsafe fn gemm(&self, gemm: &Gemm, threads: usize) {
-        // Stored in 64 bits with the low half first, a count reads the same to an LP64 and an ILP64 library.
-        let int = |count: usize| (count as i64) << if cfg!(target_endian = "big") { 32 } else { 0 };
+    #[inline]
+    pub unsafe fn gemm(&self, gemm: &Gemm) {
         let ([m, n, k], [a, b, c]) = (gemm.sizes.map(int), gemm.arrays);
         let [op_a, op_b] = gemm.ops.map(|op| op.letter() as u8);
-        let call = || {
-            with_kind!(gemm.kind, T => {
-                let (alpha, beta) = (T::narrow(gemm.alpha), T::narrow(gemm.beta));
-                let (alpha, beta, routine) = ((&raw const alpha).cast(), (&raw const beta).cast(), self.routines[gemm.kind as usize]);
-                // SAFETY: the caller's promise.
-                unsafe { routine(&op_a, &op_b, &m, &n, &k, alpha, a.ptr, &int(a.ld), b.ptr, &int(b.ld), beta, c.ptr, &int(c.ld), 1, 1) }
-            })
-        };
-        // SAFETY: these functions take and give plain numbers.
-        unsafe {
-            match self.control {
-                ThreadControl::Global { get, set } if get() != threads as c_int => {
-                    let before = get();
-                    set(threads as i64);
-                    call();
-                    set(before.into());
-                }
-                ThreadControl::Swap(swap) => {
-                    let before = swap(threads as c_int);
-                    call();
-                    swap(before);
-                }
-                _ => call(),
-            }
+        with_kind!(gemm.kind, T => {
+            let (alpha, beta) = (T::narrow(gemm.alpha), T::narrow(gemm.beta));
+            let (alpha, beta, routine) = ((&raw const alpha).cast(), (&raw const beta).cast(), self.routines[gemm.kind as usize]);
+            // SAFETY: the caller's promise.
+            unsafe { routine(&op_a, &op_b, &m, &n, &k, alpha, a.ptr, &int(a.ld), b.ptr, &int(b.ld), beta, c.ptr, &int(c.ld), 1, 1) }
+        })
+    }
+}
+
+/// Stored in 64 bits with the low half first, a count reads the same to an LP64 and an ILP64 library.
+fn int(count: usize) -> i64 {
+    (count as i64) << if cfg!(target_endian = "big") { 32 } else { 0 }
+}
+
+/// The name and the threads of the library in `home`, if it is tuned for this processor.
+fn judge(home: &Scope, path: &str) -> Option<(&'static str, Threading)> {
+    let tail: String = path.rsplit('/').take(2).collect();
+    let by_symbol = TUNED.iter().position(|(_, marker, _)| home.address(marker).is_some());
+    let entry = by_symbol.or_else(|| TUNED.iter().position(|(_, _, word)| tail.contains(word)))?;
+    let name = TUNED[entry].0;
+    // SAFETY: each function is given the type that its library documents.
+    unsafe {
+        if let Some(backend) = home.function::<unsafe extern "C" fn(*mut u8, usize) -> c_int>(FLEXIBLAS) {
+            let mut chosen = [0; 64];
+            backend(chosen.as_mut_ptr(), chosen.len());
+            let untuned = chosen.starts_with(b"NETLIB") || chosen.starts_with(b"__FALLBACK__");
+            return (!untuned).then(|| (name, behind_flexiblas()));
         }
+        let core = home.function::<unsafe extern "C" fn() -> *const c_char>(c"openblas_get_corename");
+        if core.is_some_and(|core| is_fallback_core(CStr::from_ptr(core()))) {
+            return None;
+        }
+    }
+    let otherwise = || if entry < VENDORS { Threading::UNKNOWN } else { Threading::of_vendor(home) };
+    Some((name, Threading::of_known(home).unwrap_or_else(otherwise)))
+}
+
+/// FlexiBLAS's controls do not tell what kind of threads they set, so the library that it loaded is asked,
+/// unless there are several.
+fn behind_flexiblas() -> Threading {
+    let backends = Scope::all_with(c"dgemm_").into_iter().filter(|scope| scope.address(FLEXIBLAS).is_none());
+    match backends.filter_map(|scope| Threading::of_known(&scope)).collect::<Vec<_>>()[..] {
+        [threading] => threading,
+        _ => Threading::UNKNOWN,
     }
 }
 

@@ -2,15 +2,22 @@
 
 mod blas;
 mod builtin;
+mod cores;
+mod loaded;
+mod room;
+mod threading;
+mod workers;
 
 use num_complex::Complex64;
+use rayon::ThreadPool;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::blas::Blas;
+use self::cores::Cores;
+pub(crate) use self::cores::own_cpus;
 use super::{Backend, Gemm, Job, Memory, Poll};
-use crate::config::Kernel;
-use crate::error::Result;
+use crate::config::{self, Kernel};
+use crate::error::{Error, Result};
 use crate::index::even_part;
 use crate::pack::{self, Move};
 use crate::scalar::Kind;
@@ -23,12 +30,26 @@ const NARROWEST_SLICE: usize = 384;
 /// Below these sizes, waking threads takes longer than the work.
 const PARALLEL_FLOPS: f64 = 4e6;
 const PARALLEL_BYTES: usize = 1 << 20;
+/// A product of up to this many terms goes straight to the BLAS, which does not spread it over threads.
+const TINY_TERMS: f64 = 32768.0;
+
+/// The threads of a rank that has `own_cpus` to itself, if `COGEMM_THREADS` is not set.
+pub(crate) fn default_threads(kernel: Kernel, own_cpus: usize) -> usize {
+    let blas = if kernel == Kernel::Builtin { None } else { Blas::of_process() };
+    let given = || Cores::of_rank().count();
+    config::host_threads(blas.and_then(|blas| blas.threading.variable), given).unwrap_or(own_cpus)
+}
 
 pub(crate) struct Cpu {
-    blas: Option<Blas>,
+    blas: Option<&'static Blas>,
     threads: usize,
+    cores: Cores,
     /// Started when first needed.
     pool: Option<ThreadPool>,
+    /// There has been room for the BLAS's own threads, which it keeps.
+    blas_threads_fit: bool,
+    /// Each of the pool's threads has the built-in kernel's buffer.
+    pool_is_warm: bool,
     /// No size or leading dimension above this reaches the BLAS.
     count_limit: usize,
     /// Transfers advance only a little at each poll.
@@ -42,12 +63,37 @@ impl Cpu {
             Kernel::Blas => Some(Blas::any()?),
             Kernel::Builtin => None,
         };
-        Ok(Cpu { blas, threads, pool: None, count_limit, over_network: true })
+        let (cores, pool) = (Cores::of_rank(), None);
+        Ok(Cpu {
+            blas,
+            threads,
+            cores,
+            pool,
+            blas_threads_fit: false,
+            pool_is_warm: false,
+            count_limit,
+            over_network: true,
+        })
+    }
+
+    /// Makes the kernel map its buffers now, before the first message; after the first time, that costs a load or two.
+    ///
+    /// Products need no more than this, and without room they take a slower way that needs no buffer. A caller that
+    /// will itself use `faer` on this thread has no such way, and gets the error of `rank`, whose budget is `allowed`.
+    #[inline]
+    pub fn prepare(&self, faer: bool, rank: usize, allowed: usize) -> Result<()> {
+        if faer && !builtin::warm_up() {
+            return Err(Error::OutOfMemory { rank, needed: builtin::buffer_bytes(), allowed });
+        }
+        if !self.blas.is_some_and(Blas::warm_up) {
+            builtin::warm_up();
+        }
+        Ok(())
     }
 
     /// The kernel in use, for people.
     pub fn describe(&self) -> String {
-        self.blas.as_ref().map_or_else(|| "built-in (faer)".into(), Blas::describe)
+        self.blas.map_or_else(|| "built-in (faer)".into(), Blas::describe)
     }
 
     pub fn threads(&self) -> usize {
@@ -56,14 +102,13 @@ impl Cpu {
 
     /// Ends the worker threads.
     pub fn release(&mut self) {
-        self.pool = None;
+        (self.pool, self.pool_is_warm) = (None, false);
     }
 
     /// The workers, if there should be and can be more than one.
     fn workers(&mut self) -> Option<&ThreadPool> {
         if self.threads > 1 && self.pool.is_none() {
-            self.pool =
-                ThreadPoolBuilder::new().num_threads(self.threads).thread_name(|i| format!("cogemm-{i}")).build().ok();
+            self.pool = workers::start(self.threads, &self.cores);
         }
         self.pool.as_ref()
     }
@@ -71,29 +116,99 @@ impl Cpu {
     /// # Safety
     /// The arrays are host memory and valid for the product.
     pub unsafe fn gemm(&mut self, gemm: &Gemm) {
-        if let Some(dim) = gemm.sizes.iter().position(|&size| size > self.count_limit) {
-            let (size, limit) = (gemm.sizes[dim], self.count_limit);
-            // SAFETY: parts of a valid product are valid.
-            return (0..size)
-                .step_by(limit)
-                .for_each(|start| unsafe { self.gemm(&gemm.part(dim, start..size.min(start + limit))) });
-        }
-        // SAFETY: the caller's promise.
+        let limit = self.count_limit;
+        let blas = self.blas.filter(|_| gemm.arrays.iter().all(|array| array.ld <= limit));
+        // SAFETY: the caller's promise, and the BLAS gets no count above the limit.
         unsafe {
-            match &self.blas {
-                Some(blas) if gemm.arrays.iter().all(|array| array.ld <= self.count_limit) => {
-                    blas.gemm(gemm, self.threads)
+            match blas {
+                _ if gemm.sizes.iter().any(|&size| size > limit) => in_tiles(gemm, limit, &mut |tile| self.gemm(tile)),
+                Some(blas) if blas.warm_up() => {
+                    if terms(gemm) <= TINY_TERMS {
+                        blas.gemm(gemm)
+                    } else {
+                        self.on_blas(blas, gemm)
+                    }
                 }
-                _ => builtin::gemm(gemm, if flops(gemm) >= PARALLEL_FLOPS { self.workers() } else { None }),
+                Some(_) => {
+                    room::warn();
+                    self.on_builtin(gemm)
+                }
+                None => self.on_builtin(gemm),
             }
         }
     }
+
+    /// On the BLAS's own threads if it has enough and they can spread out, and otherwise on ours.
+    ///
+    /// # Safety
+    /// As for [`Blas::gemm`].
+    unsafe fn on_blas(&mut self, blas: &Blas, gemm: &Gemm) {
+        let (threading, threads) = (&blas.threading, self.threads);
+        // SAFETY: the caller's promise.
+        let on = |threads| threading.within(threads, || unsafe { blas.gemm(gemm) });
+        let Some(count) = threading.count().filter(|_| threads > 1) else { return on(threads) };
+        if count >= threads && self.cores.are_open_to(threads, threading.by_openmp) {
+            // An OpenMP runtime ends the process if it cannot start a thread.
+            self.blas_threads_fit = self.blas_threads_fit || room::exists_for(threads * room::STACK);
+            if self.blas_threads_fit {
+                return on(threads);
+            }
+        } else {
+            let shares = threads.min((2.0 * flops(gemm) / PARALLEL_FLOPS) as usize);
+            if shares <= 1 {
+                return on(1);
+            }
+            // A buffer is mapped only when that many threads meet in the library, so there is no warming up for them.
+            self.workers();
+            if let Some(pool) = self.pool.as_ref().filter(|_| room::exists_for((shares - 1) * blas::BUFFER_BYTES)) {
+                // SAFETY: the caller's promise, and a library that tells its count is reentrant.
+                return unsafe { workers::divide(pool, &self.cores, blas, gemm, shares) };
+            }
+        }
+        room::warn();
+        on(1)
+    }
+
+    /// # Safety
+    /// The arrays are host memory and valid for the product.
+    unsafe fn on_builtin(&mut self, gemm: &Gemm) {
+        let parallel = self.threads > 1 && flops(gemm) >= PARALLEL_FLOPS;
+        if parallel && !self.pool_is_warm {
+            let warm = |pool: &ThreadPool| !pool.broadcast(|_| builtin::warm_up()).contains(&false);
+            self.pool_is_warm = self.workers().is_some_and(warm);
+            if !self.pool_is_warm {
+                room::warn();
+            }
+        }
+        let pool = self.pool.as_ref().filter(|_| parallel && self.pool_is_warm);
+        // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
+        unsafe {
+            if pool.is_some() || builtin::warm_up() {
+                return builtin::gemm(gemm, pool);
+            }
+            room::warn();
+            in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, None));
+        }
+    }
+}
+
+/// Cuts a product into parts with no size above `limit`.
+fn in_tiles(gemm: &Gemm, limit: usize, multiply: &mut dyn FnMut(&Gemm)) {
+    let Some(dim) = gemm.sizes.iter().position(|&size| size > limit) else { return multiply(gemm) };
+    let size = gemm.sizes[dim];
+    for start in (0..size).step_by(limit) {
+        in_tiles(&gemm.part(dim, start..size.min(start + limit)), limit, multiply);
+    }
+}
+
+fn terms(gemm: &Gemm) -> f64 {
+    gemm.sizes.iter().map(|&size| size as f64).product()
 }
 
 /// The work of a product, in operations that each take as long as one in f64.
 fn flops(gemm: &Gemm) -> f64 {
     let weight = gemm.kind.bytes() as f64 * if gemm.kind.is_complex() { 0.5 } else { 0.25 };
-    gemm.sizes.iter().fold(weight, |flops, &size| flops * size as f64)
+    weight * terms(gemm)
 }
 
 impl Backend for Cpu {
