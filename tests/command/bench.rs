@@ -19,6 +19,16 @@ fn every_type_operation_and_layout_is_exact_and_moves_what_plan_says() {
 }
 
 #[test]
+fn workers_that_stand_in_for_a_serial_blas_are_exact_in_every_type_and_operation() {
+    let shell = Shell::new();
+    for (kind, op, threads) in [("s", "NT", 2), ("d", "TN", 6), ("c", "CT", 4), ("z", "NC", 7)] {
+        let product = format!("-m 203 -n 177 -k 310 --type {kind} --op {op} --threads {threads} --alpha 2 --beta -1");
+        let run = shell.json(&format!("OPENBLAS_NUM_THREADS=1 COGEMM_KERNEL=blas cogemm bench {product} --repeat 1"));
+        assert!(run["correct"] == true && run["threads"] == threads, "{run}");
+    }
+}
+
+#[test]
 fn a_faulty_blas_fails_the_benchmark_and_is_caught_by_verify() {
     let shell = Shell::new();
     shell.ok(r#"cc -Wall -Wextra -Werror -shared -fPIC "$ROOT/tests/command/faulty_blas.c" -o libfaulty.so"#);
