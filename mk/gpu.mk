@@ -9,7 +9,9 @@ STAND_IN_CC = $(CC) -std=gnu11 -O2 -g -Wall -Wextra -Werror -shared -fPIC -fvisi
 
 .PHONY: cuda-stand-in gpu-check test-gpu test-cublas-link
 
+# The versioned names hide a real driver and cuBLAS, which cogemm would otherwise prefer.
 cuda-stand-in: $(STAND_IN)/libcuda.so $(STAND_IN)/libcublas.so
+	@cd $(STAND_IN) && ln -sf libcuda.so libcuda.so.1 && ln -sf libcublas.so libcublas.so.13
 	@echo $(STAND_IN)
 
 $(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c stand_in.h)
@@ -18,6 +20,14 @@ $(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c
 
 $(STAND_IN)/libcublas.so: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
 	$(STAND_IN_CC) $^ -Wl,-rpath,'$$ORIGIN' $(STAND_IN_BLAS) && mv $@.$$$$ $@
+
+$(STAND_IN)/older/libcublas.so.12: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
+	mkdir -p $(@D)
+	$(STAND_IN_CC) -DMAJOR_VERSION=12 $^ -Wl,-rpath,'$$ORIGIN/..' $(STAND_IN_BLAS) && mv $@.$$$$ $@
+
+$(STAND_IN)/stubs/libcuda.so: $(STAND_IN_SOURCE)/stub.c
+	mkdir -p $(@D)
+	$(STAND_IN_CC) $^ && mv $@.$$$$ $@
 
 # Without MPI, so that it runs wherever there is a driver and cuBLAS.
 gpu-check:
@@ -29,7 +39,8 @@ GPU_TESTS := $(TESTS)/cuda
 
 test: test-gpu test-cublas-link
 
-test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm)
+test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids) \
+		$(STAND_IN)/older/libcublas.so.12 $(STAND_IN)/stubs/libcuda.so
 	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
 
 # `cargo test` covers cuBLAS loaded at run time. This links it, and covers gpu-check itself.
@@ -38,11 +49,21 @@ LINKED_CHECK := $(STAND_IN)/../debug/examples/gpu-check
 test-cublas-link: cuda-stand-in | test-tools
 	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link
 	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
-	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1' $(LINKED_CHECK) 300
+	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1 kept=1M' $(LINKED_CHECK) 300
 
 $(GPU_TESTS)/%: tests/cuda-mpi/%.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
 	@mkdir -p $(@D)
 	$(MPICC) -std=c99 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcuda
+
+# It links no CUDA library, so that the search for them is cogemm's.
+$(GPU_TESTS)/libraries: tests/cuda-mpi/libraries.c $(HEADERS) $(OBJ)/mpi.txt | shared
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -ldl
+
+$(GPU_TESTS)/grids: tests/cuda-mpi/grids.c capi/tests/dropin/support.c $(HEADERS) $(OBJ)/mpi.txt \
+		| shared cuda-stand-in test-tools
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 $(STRICT) $(filter %.c,$^) -o $@ $(LINK_FIRST) -lm -L$(STAND_IN) -lcuda
 
 $(GPU_TESTS)/release: tests/cuda-mpi/release.f90 $(FORTRAN_LIB) | shared cuda-stand-in
 	@mkdir -p $(@D)

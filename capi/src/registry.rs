@@ -97,6 +97,7 @@ pub fn release() {
             state.context.release();
         }
     }
+    Context::release_parked_gpus();
 }
 
 /// Ends every context. Collective over each of their communicators.
@@ -107,6 +108,7 @@ pub fn finalize() {
             guard::report("finalize", &error);
         }
     }
+    Context::release_parked_gpus();
 }
 
 #[cold]
@@ -135,6 +137,7 @@ fn make_room(user: &Arc<Slot>, bytes: usize) {
         let over_budget =
             context.options().max_memory.is_some_and(|budget| wanted.saturating_add(stats.bytes_held) > budget);
         if held > 0 && over_budget || held > IDLE_BYTES && bytes >= held / 4 {
+            context.park_gpu();
             context.release();
         } else {
             wanted = wanted.saturating_add(stats.bytes_held);
@@ -194,7 +197,7 @@ unsafe extern "C" fn communicator_ends(_: ffi::MPI_Comm, _: c_int, value: *mut c
     // SAFETY: `slot_of` stored this pointer, and MPI deletes an attribute once.
     let slot = unsafe { Arc::from_raw(value.cast::<Slot>()) };
     // Dropped, not finalized: a summary belongs at the end of the run, not of each grid.
-    guard::infallible("MPI_Comm_free", || drop(empty(&slot)));
+    guard::infallible("MPI_Comm_free", || empty(&slot).iter_mut().for_each(Context::park_gpu));
     0
 }
 

@@ -1,6 +1,7 @@
 //! The CUDA that an application would call itself, on the first visible device.
 
 use std::ffi::c_void;
+use std::ops::{Deref, DerefMut};
 use std::ptr;
 
 use cudarc::driver::sys;
@@ -29,6 +30,12 @@ impl Drop for Current {
         // SAFETY: `new` retained it.
         let _ = unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.0) };
     }
+}
+
+/// Destroys everything that this process has on the device. Other processes are not affected.
+pub fn reset_context() -> Outcome {
+    // SAFETY: the callers hold nothing there themselves.
+    Ok(unsafe { sys::cuDevicePrimaryCtxReset_v2(0) }.result()?)
 }
 
 pub fn free_bytes() -> Outcome<usize> {
@@ -76,20 +83,58 @@ impl<T> Drop for OnDevice<T> {
     }
 }
 
-/// Keeps a slice page-locked.
-pub struct Pinned(*mut c_void);
+/// A copy of a slice in page-locked memory.
+pub struct Pinned<T>(*mut [T]);
 
-impl Pinned {
-    /// # Safety
-    /// The slice outlives the result.
-    pub unsafe fn new<T>(data: &mut [T]) -> Outcome<Pinned> {
-        // SAFETY: the caller's promise.
-        unsafe { sys::cuMemHostRegister_v2(data.as_mut_ptr().cast(), size_of_val(data), 0).result()? };
-        Ok(Pinned(data.as_mut_ptr().cast()))
+impl<T: Copy> Pinned<T> {
+    pub fn copy_of(data: &[T]) -> Outcome<Self> {
+        let mut start = ptr::null_mut();
+        // SAFETY: the new memory has the size of `data`.
+        unsafe {
+            sys::cuMemHostAlloc(&mut start, size_of_val(data), sys::CU_MEMHOSTALLOC_PORTABLE).result()?;
+            start.cast::<T>().copy_from(data.as_ptr(), data.len());
+        }
+        Ok(Pinned(ptr::slice_from_raw_parts_mut(start.cast(), data.len())))
     }
 }
 
-impl Drop for Pinned {
+impl<T> Deref for Pinned<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the memory is ours, and initialised.
+        unsafe { &*self.0 }
+    }
+}
+
+impl<T> DerefMut for Pinned<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: the memory is ours, and initialised.
+        unsafe { &mut *self.0 }
+    }
+}
+
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        // SAFETY: `copy_of` allocated it.
+        let _ = unsafe { sys::cuMemFreeHost(self.0.cast()) };
+    }
+}
+
+/// Keeps a slice page-locked.
+pub struct Registered(*mut c_void);
+
+impl Registered {
+    /// # Safety
+    /// The slice outlives the result.
+    pub unsafe fn new<T>(data: &mut [T]) -> Outcome<Registered> {
+        // SAFETY: the caller's promise.
+        unsafe { sys::cuMemHostRegister_v2(data.as_mut_ptr().cast(), size_of_val(data), 0).result()? };
+        Ok(Registered(data.as_mut_ptr().cast()))
+    }
+}
+
+impl Drop for Registered {
     fn drop(&mut self) {
         // SAFETY: `new` registered it.
         let _ = unsafe { sys::cuMemHostUnregister(self.0) };

@@ -21,7 +21,6 @@ fn run(sizes: &[usize]) -> Outcome {
     for (name, value) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"CUBLAS_")) {
         println!("{}={}", name.display(), value.display());
     }
-    let _gpu = cuda::Current::new()?;
     checks::run(&options)?;
     race::run(&options, sizes)
 }

@@ -2,18 +2,22 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use cogemm::{Context, Layout, MatMut, MatRef, Options};
 use cudarc::cublas::sys::{self as blas, cublasOperation_t::CUBLAS_OP_N};
+use rayon::prelude::*;
 
 use crate::Outcome;
 use crate::checks::small_integer;
-use crate::cuda::{self, Current, OnDevice, Pinned};
+use crate::cuda::{self, Current, OnDevice, Registered};
 
-const CALLS: usize = 3;
-/// cublasXt's default tile, and larger ones that suit it better on fast GPUs.
-const XT_BLOCKS: [c_int; 3] = [1024, 4096, 8192];
+const CALLS: usize = 7;
+/// From the second call on, a contestant stops once it has had this long.
+const ENOUGH_SECONDS: f64 = 3.0;
+/// cublasXt's tile sizes, down to its default. They are tried until one is clearly slower than the best.
+const XT_BLOCKS: [c_int; 5] = [16384, 8192, 4096, 2048, 1024];
 
 struct Product {
     size: usize,
@@ -23,11 +27,13 @@ struct Product {
 }
 
 fn gflops(size: usize, mut call: impl FnMut() -> Outcome) -> Outcome<f64> {
-    (0..CALLS).try_fold(0.0, |best: f64, _| {
+    let (first, mut best) = (Instant::now(), f64::INFINITY);
+    for _ in (0..CALLS).take_while(|&done| done < 2 || first.elapsed().as_secs_f64() < ENOUGH_SECONDS) {
         let start = Instant::now();
         call()?;
-        Ok(best.max(2e-9 * (size as f64).powi(3) / start.elapsed().as_secs_f64()))
-    })
+        best = best.min(start.elapsed().as_secs_f64());
+    }
+    Ok(2e-9 * (size as f64).powi(3) / best)
 }
 
 impl Product {
@@ -35,7 +41,7 @@ impl Product {
         let matrix = |operand: usize| -> Outcome<Vec<f64>> {
             let mut data = Vec::new();
             data.try_reserve_exact(size * size)?;
-            data.extend((0..size * size).map(|index| small_integer(3 * index + operand)));
+            data.par_extend((0..size * size).into_par_iter().map(|index| small_integer(3 * index + operand)));
             Ok(data)
         };
         Ok(Product { size, a: matrix(0)?, b: matrix(1)?, c: matrix(2)? })
@@ -53,13 +59,20 @@ impl Product {
         Ok(())
     }
 
-    fn cogemm(&mut self, context: &mut Context) -> Outcome<f64> {
+    fn cogemm(&mut self, options: &Options, threads: usize) -> Outcome<f64> {
+        let mut options = options.clone();
+        options.threads = Some(threads);
+        let product = Mutex::new(&mut *self);
+        let rate = Context::on_threads(1, options, |context| product.lock().expect("there is one rank").time(context))?
+            .remove(0)?;
+        self.check("cogemm").map(|()| rate)
+    }
+
+    fn time(&mut self, context: &mut Context) -> Outcome<f64> {
         let (size, layout) = (self.size, Layout::on_rank((self.size, self.size), 0));
         let (a, b) = (MatRef::from_slice(&layout, 0, &self.a, size)?, MatRef::from_slice(&layout, 0, &self.b, size)?);
         let mut c = MatMut::from_slice(&layout, 0, &mut self.c, size)?;
-        let rate = gflops(size, || Ok(context.gemm(1.0, a.clone(), b.clone(), 0.0, c.reborrow())?))?;
-        context.release();
-        self.check("cogemm").map(|()| rate)
+        gflops(size, || Ok(context.gemm(1.0, a.clone(), b.clone(), 0.0, c.reborrow())?))
     }
 
     fn resident(&mut self) -> Outcome<f64> {
@@ -111,49 +124,51 @@ impl Product {
             let set_block = library.get::<unsafe extern "C" fn(Handle, c_int) -> Status>(b"cublasXtSetBlockDim")?;
             let destroy = library.get::<unsafe extern "C" fn(Handle) -> Status>(b"cublasXtDestroy")?;
             let gemm = library.get::<Gemm>(b"cublasXtDgemm")?;
-            for block in XT_BLOCKS.into_iter().filter(|&block| block as usize <= n.max(1024)) {
+            for block in XT_BLOCKS.into_iter().filter(|&block| block as usize <= (n / 2).max(1024)) {
                 create(&mut handle).result()?;
                 select(handle, 1, &0).result()?;
                 set_block(handle, block).result()?;
                 let (a, b, c) = (self.a.as_ptr(), self.b.as_ptr(), self.c.as_mut_ptr());
                 let rate = gflops(n, || Ok(gemm(handle, 0, 0, n, n, n, &1.0, a, n, b, n, &0.0, c, n).result()?));
                 destroy(handle).result()?;
-                best = best.max(rate?);
+                let rate = rate?;
                 self.check("cublasXt")?;
+                if rate < 0.9 * best {
+                    break;
+                }
+                best = best.max(rate);
             }
         }
         Ok(best)
     }
 }
 
-fn race(context: &mut Context, size: usize) -> Outcome {
+fn race(options: &Options, threads: usize, size: usize) -> Outcome {
     let mut product = Product::new(size)?;
     let fits = 3 * size_of_val(&product.a[..]) + (512 << 20) < cuda::free_bytes()?;
     let resident = if fits { product.resident()? } else { f64::NAN };
-    let mut row = |memory: &str, product: &mut Product| -> Outcome {
-        let (ours, xt) = (product.cogemm(context)?, product.xt()?);
-        println!(
-            "{size:>6} {memory:>9} {ours:>9.0} {resident:>9.0} {xt:>9.0} {:>10.2} {:>12.2}",
-            ours / resident,
-            ours / xt
-        );
+    let rows = |memory: &str, product: &mut Product, counts: &[usize]| -> Outcome {
+        let xt = product.xt()?;
+        for &threads in counts {
+            let ours = product.cogemm(options, threads)?;
+            let ratios = format!("{:>10.2} {:>12.2}", ours / resident, ours / xt);
+            println!("{size:>6} {memory:>9} {threads:>8} {ours:>9.0} {resident:>9.0} {xt:>9.0} {ratios}");
+        }
         Ok(())
     };
-    row("pageable", &mut product)?;
+    let counts: Vec<usize> = [1, 4].into_iter().filter(|&count| count < threads).chain([threads]).collect();
+    rows("pageable", &mut product, &counts)?;
     // SAFETY: `product` was declared first, so it is dropped last.
-    let _pinned = unsafe { [Pinned::new(&mut product.a)?, Pinned::new(&mut product.b)?, Pinned::new(&mut product.c)?] };
-    row("pinned", &mut product)
+    let _pinned = unsafe {
+        [Registered::new(&mut product.a)?, Registered::new(&mut product.b)?, Registered::new(&mut product.c)?]
+    };
+    rows("pinned", &mut product, &[1])
 }
 
 pub fn run(options: &Options, sizes: &[usize]) -> Outcome {
-    let races = Context::on_threads(1, options.clone(), |context| -> Outcome {
-        let _gpu = Current::new()?;
-        let threads = context.options().threads.unwrap_or(1);
-        println!(
-            "\nGFLOP/s in f64, with {threads} host thread(s). cuBLAS works on resident data (NaN: it does not fit)."
-        );
-        println!("  size    memory    cogemm    cuBLAS  cublasXt  of cuBLAS  of cublasXt");
-        sizes.iter().try_for_each(|&size| race(context, size))
-    });
-    races?.remove(0)
+    let _gpu = Current::new()?;
+    let threads = Context::on_threads(1, options.clone(), |context| context.options().threads.unwrap_or(1))?[0];
+    println!("\nGFLOP/s in f64. cuBLAS works on resident data (NaN: it does not fit).");
+    println!("  size    memory  threads    cogemm    cuBLAS  cublasXt  of cuBLAS  of cublasXt");
+    sizes.iter().try_for_each(|&size| race(options, threads, size))
 }

@@ -26,4 +26,15 @@ impl Context {
     pub fn device(&self) -> String {
         self.accelerator.describe().unwrap_or_else(|reason| format!("none: {reason}"))
     }
+
+    /// Frees this context's GPU and pinned memory, but keeps its CUDA context, streams and cuBLAS handle for the next
+    /// context of the process that takes that GPU. It spares short-lived contexts the start of CUDA. This is local.
+    pub fn park_gpu(&mut self) {
+        self.accelerator.park();
+    }
+
+    /// Gives back what [`Context::park_gpu`] has kept and no context has taken.
+    pub fn release_parked_gpus() {
+        Accelerator::release_parked();
+    }
 }

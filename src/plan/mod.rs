@@ -21,7 +21,7 @@ mod strategy;
 mod traffic;
 
 pub(crate) use buffers::{ALIGN, Buffers};
-use cost::Rates;
+pub(crate) use cost::Rates;
 use division::Division;
 pub(crate) use placement::Brick;
 use placement::Placement;

@@ -4,15 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef MAJOR_VERSION
+#define MAJOR_VERSION 13
+#endif
+
 enum { BLAS_NOT_INITIALIZED = 1, BLAS_ALLOC_FAILED = 3, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
 
 typedef struct Handle {
     struct Handle *next;
     Device *device;
+    uint64_t context_id;
     Stream *stream;
 } Handle;
 
 static Handle *handles;
+
+/* Like the real library, it registers exit handlers as its parts are first used. */
+static bool shut_down;
+
+static void shut(void) { shut_down = true; }
 
 typedef void Gemm(const char *, const char *, const int *, const int *, const int *, const void *, const void *,
                   const int *, const void *, const int *, const void *, void *, const int *, size_t, size_t);
@@ -23,17 +33,26 @@ static size_t element_size(char type) { return type == 's' ? 4 : type == 'z' ? 1
 static Handle **link_to(const Handle *handle) {
     Handle **link = &handles;
     while (*link && *link != handle) link = &(*link)->next;
-    if (*link && handle->device == stand_in_current()) return link;
-    stand_in_violation(0, "%p is not a cuBLAS handle of the current context", (const void *)handle);
+    if (shut_down) stand_in_violation(0, "called after cuBLAS's exit handlers");
+    else if (*link && handle->context_id == stand_in_current()->id) return link;
+    else stand_in_violation(0, "%p is not a cuBLAS handle of the current context", (const void *)handle);
     return NULL;
+}
+
+EXPORT int cublasGetProperty(int property, int *value) {
+    *value = property == 0 ? MAJOR_VERSION : 0;
+    return OK;
 }
 
 EXPORT int cublasCreate_v2(Handle **out) {
     ENTER_OR(NEEDS_CONTEXT | ALLOCATES, entry == OUT_OF_MEMORY ? BLAS_ALLOC_FAILED : BLAS_NOT_INITIALIZED);
+    if (1000 * MAJOR_VERSION > settings.version) return BLAS_NOT_INITIALIZED;
+    if (!counters.handles_created++) atexit(shut);
+    counters.cublas_version = MAJOR_VERSION;
     Handle *handle = malloc(sizeof *handle);
-    *handle = (Handle){.next = handles, .device = stand_in_current()};
+    *handle = (Handle){.next = handles, .device = stand_in_current(), .context_id = stand_in_current()->id};
     *out = handles = handle;
-    counters.handles++, handle->device->objects++;
+    counters.handles++, handle->device->handles++, handle->device->objects++;
     return OK;
 }
 
@@ -41,9 +60,10 @@ EXPORT int cublasDestroy_v2(Handle *handle) {
     ENTER_OR(NEEDS_CONTEXT | GIVES_BACK, BLAS_NOT_INITIALIZED);
     Handle **link = link_to(handle);
     if (!link) return BLAS_NOT_INITIALIZED;
+    counters.device_syncs++;
     stand_in_synchronize_device();
     *link = handle->next;
-    counters.handles--, handle->device->objects--;
+    counters.handles--, handle->device->handles--, handle->device->objects--;
     free(handle);
     return OK;
 }
@@ -74,6 +94,18 @@ static int operand(Region *out, size_t size, const void *start, int ld, int op, 
     return stand_in_region(out, true, start, (size_t)ld * size, (size_t)stored_rows * size, (size_t)stored_columns);
 }
 
+/* Each type and pair of operations has a kernel. Its first use in a context allocates, and waits for the device. */
+static int load_kernel(Device *device, char type, int op_a, int op_b) {
+    const char *types = "sdcz";
+    uint64_t kernel = 1ull << (9 * (strchr(types, type) - types) + 3 * op_a + op_b);
+    if (device->kernels & kernel) return OK;
+    if (stand_in_allocation()) return BLAS_ALLOC_FAILED;
+    if (!counters.kernels_loaded++) atexit(shut);
+    stand_in_synchronize_device();
+    device->kernels |= kernel;
+    return OK;
+}
+
 static int enqueue_gemm(char type, Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha,
                         const void *a, int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {
     size_t size = element_size(type);
@@ -84,12 +116,14 @@ static int enqueue_gemm(char type, Handle *handle, int op_a, int op_b, int m, in
         return BLAS_INVALID_VALUE;
     if ((uintptr_t)alpha % size || (uintptr_t)beta % size)
         return stand_in_violation(BLAS_INVALID_VALUE, "alpha or beta is not aligned to %zu bytes", size);
+    if (load_kernel(handle->device, type, op_a, op_b)) return BLAS_ALLOC_FAILED;
     work.gemm.type = type, work.gemm.op_a = "NTC"[op_a], work.gemm.op_b = "NTC"[op_b];
     work.gemm.m = m, work.gemm.n = n, work.gemm.k = k;
     memcpy(work.gemm.alpha, alpha, size);
     memcpy(work.gemm.beta, beta, size);
 
     double seconds = (type == 'c' || type == 'z' ? 8.0 : 2.0) * m * n * k / settings.flops;
+    if (type == 's' || type == 'c') seconds /= settings.f32_gain;
     counters.gemms++;
     counters.compute_seconds += seconds;
     counters.devices_used = (unsigned)counters.devices_used | 1u << handle->device->ordinal;

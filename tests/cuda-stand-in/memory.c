@@ -65,8 +65,16 @@ static int remove_block(MemoryKind kind, void *start) {
     return OK;
 }
 
+void destroy_memory(const Device *device) {
+    for (Block *block = blocks, *next; block; block = next) {
+        next = block->next;
+        if (block->device == device) remove_block(block->kind, block->start);
+    }
+}
+
 static size_t free_bytes(void) {
-    return settings.memory > current->used ? (size_t)settings.memory - current->used : 0;
+    size_t taken = current->used + current->kept;
+    return settings.memory > taken ? (size_t)settings.memory - taken : 0;
 }
 
 EXPORT int cuMemGetInfo_v2(size_t *available, size_t *total) {
@@ -86,6 +94,7 @@ EXPORT int cuMemAlloc_v2(char **start, size_t size) {
 
 EXPORT int cuMemFree_v2(void *start) {
     ENTER(NEEDS_CONTEXT | GIVES_BACK);
+    current->kept += (size_t)settings.kept;
     return remove_block(DEVICE_MEMORY, start);
 }
 
@@ -96,6 +105,7 @@ EXPORT int cuMemHostAlloc(char **start, size_t size, unsigned flags) {
     if (flags & WRITE_COMBINED) return stand_in_violation(INVALID_VALUE, "CPUs read write-combined memory very slowly");
     char *data = map(size, PROT_READ | PROT_WRITE);
     *start = add_block(PINNED_MEMORY, data, data, size);
+    blocks->stages = !flags;
     return OK;
 }
 
@@ -177,11 +187,16 @@ static int enqueue_copy(const Copy2D *copy, Stream *handle) {
     if (!stream) return INVALID_HANDLE;
     if (side_region(&work.regions[0], &copy->to, copy) || side_region(&work.regions[1], &copy->from, copy))
         return INVALID_VALUE;
+    copy_was_queued = true;
     bool up = copy->to.type == DEVICE;
     double bytes = (double)copy->width * (double)copy->height;
     *(up ? &counters.uploaded : &counters.downloaded) += bytes;
-    /* The stand-in cannot see the host fill or empty a pinned buffer, so it charges that time with the copy. */
-    if (settings.staging) host_time += bytes / settings.staging;
+    /* The stand-in cannot see the host fill or empty a staging buffer, so it charges that time with the copy. */
+    const Block *pinned = work.regions[up].block;
+    if (pinned && pinned->stages) {
+        counters.staged += bytes;
+        if (settings.staging) host_time += bytes / settings.staging;
+    }
     stand_in_enqueue(stream, work, up ? UPLOAD_ENGINE : DOWNLOAD_ENGINE, 5e-6 + bytes / settings.link);
     if (!work.regions[0].block || !work.regions[1].block) {
         counters.pageable_copies++;

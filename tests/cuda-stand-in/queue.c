@@ -60,7 +60,6 @@ void stand_in_enqueue(Stream *stream, Work work, Engine engine, double seconds) 
         if (work.regions[i].block) work.regions[i].block->pending++;
     double *engine_free = &stream->device->engine_free[engine];
     stream->time = *engine_free = fmax(fmax(host_time, stream->time), *engine_free) + seconds;
-    work_was_queued = true;
     append(stream, work);
 }
 
@@ -78,10 +77,34 @@ static void reach(Mark mark) {
 void wait_on_host(Stream *stream) { reach(end_of(stream)); }
 
 void stand_in_synchronize_device(void) {
-    counters.device_syncs++;
     wait_on_host(&null_streams[current->ordinal]);
     for (Stream *stream = streams; stream; stream = stream->next)
         if (stream->device == current) wait_on_host(stream);
+}
+
+static void retire(Stream **link) {
+    Stream *stream = *link;
+    *link = stream->next;
+    stream->next = retired;
+    retired = stream;
+    counters.streams--, stream->device->objects--, streams_created--;
+}
+
+static void destroy_event(Event **link) {
+    Event *event = *link;
+    *link = event->next;
+    counters.events--, event->device->objects--;
+    free(event);
+}
+
+void destroy_streams_and_events(const Device *device) {
+    wait_on_host(&null_streams[device->ordinal]);
+    for (Stream **link = &streams; *link;)
+        if ((*link)->device == device) wait_on_host(*link), retire(link);
+        else link = &(*link)->next;
+    for (Event **link = &events; *link;)
+        if ((*link)->device == device) destroy_event(link);
+        else link = &(*link)->next;
 }
 
 void reset_clock(void) {
@@ -141,10 +164,7 @@ EXPORT int cuStreamDestroy_v2(Stream *stream) {
     if (!stand_in_stream(stream)) return INVALID_HANDLE;
     Stream **link = &streams;
     while (*link != stream) link = &(*link)->next;
-    *link = stream->next;
-    stream->next = retired;
-    retired = stream;
-    counters.streams--, current->objects--, streams_created--;
+    retire(link);
     return OK;
 }
 
@@ -158,6 +178,7 @@ EXPORT int cuStreamSynchronize(Stream *handle) {
 
 EXPORT int cuCtxSynchronize(void) {
     ENTER(NEEDS_CONTEXT);
+    counters.device_syncs++;
     stand_in_synchronize_device();
     return OK;
 }
@@ -187,9 +208,7 @@ EXPORT int cuEventDestroy_v2(Event *event) {
     ENTER(NEEDS_CONTEXT | GIVES_BACK);
     Event **link = link_to(event);
     if (!link) return INVALID_HANDLE;
-    *link = event->next;
-    free(event);
-    counters.events--, current->objects--;
+    destroy_event(link);
     return OK;
 }
 

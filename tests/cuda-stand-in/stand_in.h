@@ -22,6 +22,7 @@ enum {
     INVALID_HANDLE = 400,
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
+    CONTEXT_IS_DESTROYED = 709,
     ALREADY_REGISTERED = 712,
     NOT_REGISTERED = 713,
     UNKNOWN = 999,
@@ -34,10 +35,11 @@ enum { ROLE_HOST = -1, ROLE_NULL_STREAM = -2 };
 
 typedef struct {
     double devices, memory, max_pitch, reported_free; /* the machine */
+    double version, kept;                             /* the driver */
     double order, dry, tolerant, leaks_fail;          /* how work runs */
     double fail_call, fail_allocation, fault_call;    /* what goes wrong, counted from 1 */
     double drop_waiter, drop_signaller;               /* waits to ignore */
-    double flops, link, staging;                      /* rates of the simulated clock, per second */
+    double flops, f32_gain, link, staging;            /* rates of the simulated clock, per second */
 } Settings;
 
 typedef struct {
@@ -45,6 +47,7 @@ typedef struct {
     double calls, allocations, late_allocations, violations, injected, dropped_waits;
     double gemms, uploaded, downloaded, pageable_copies, device_syncs, null_stream_uses;
     double peak_device_bytes, peak_pinned_bytes, devices_used, compute_seconds;
+    double staged, contexts_started, handles_created, kernels_loaded, cublas_version;
     /* Alive now. */
     double device_bytes, pinned_bytes, registered_bytes, streams, events, handles, contexts;
 } Counters;
@@ -53,9 +56,11 @@ typedef enum { UPLOAD_ENGINE, DOWNLOAD_ENGINE, COMPUTE_ENGINE, ENGINES } Engine;
 
 /* A device and its primary context. */
 typedef struct {
-    int ordinal, references, objects;
+    int ordinal, references, objects, handles;
+    uint64_t id;      /* new each time the context starts, and 0 while it has ended or been reset */
+    uint64_t kernels; /* a bit for each that cuBLAS has loaded */
     bool faulted;
-    size_t used;
+    size_t used, kept; /* by allocations, and by the driver itself */
     double engine_free[ENGINES];
 } Device;
 
@@ -68,6 +73,7 @@ typedef struct Block {
     char *start; /* the address that callers see */
     char *data;  /* where the bytes are */
     size_t size;
+    bool stages; /* pinned without flags, as cogemm's own buffers are */
     int pending; /* queued operations that use it */
 } Block;
 
@@ -115,7 +121,7 @@ extern Device devices[MAX_DEVICES];
 extern __thread Device *current;
 extern __thread int streams_created;
 extern double host_time;
-extern bool initialized, work_was_queued;
+extern bool initialized, copy_was_queued;
 
 /* What a call needs. Calls that give something back work after a fault, and no failure is injected into them. */
 enum { NEEDS_NOTHING = 0, NEEDS_INIT = 1, NEEDS_CONTEXT = 3, ALLOCATES = 4, GIVES_BACK = 8 };
@@ -124,6 +130,7 @@ EXPORT int stand_in_enter(const char *name, int needs);
 EXPORT void stand_in_leave(const int *status);
 EXPORT int stand_in_violation(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 EXPORT Device *stand_in_current(void);
+EXPORT int stand_in_allocation(void);
 uint64_t next_random(void);
 
 #define ENTER_OR(needs, failure)                                                                                       \
@@ -132,12 +139,14 @@ uint64_t next_random(void);
 #define ENTER(needs) ENTER_OR(needs, entry)
 
 /* memory.c */
+void destroy_memory(const Device *device);
 EXPORT int stand_in_region(Region *out, bool on_device, const void *start, size_t pitch, size_t width, size_t height);
 
 /* queue.c */
 EXPORT Stream *stand_in_stream(Stream *handle);
 EXPORT void stand_in_enqueue(Stream *stream, Work work, Engine engine, double seconds);
 EXPORT void stand_in_synchronize_device(void);
+void destroy_streams_and_events(const Device *device);
 void wait_on_host(Stream *stream);
 void run_some_work(void);
 void reset_clock(void);

@@ -10,7 +10,8 @@
 
 /* An H100 on PCIe 5: 80 GiB, 60 TFLOP/s in f64, 50 GB/s each way. */
 static const Settings defaults = {
-    .devices = 1, .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .flops = 60e12, .link = 50e9};
+    .devices = 1,   .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .version = 13000,
+    .flops = 60e12, .f32_gain = 1,              .link = 50e9};
 
 Settings settings;
 Counters counters;
@@ -18,7 +19,7 @@ Device devices[MAX_DEVICES];
 __thread Device *current;
 __thread int streams_created;
 double host_time;
-bool initialized, work_was_queued;
+bool initialized, copy_was_queued;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool hidden;
@@ -37,7 +38,7 @@ static const Field setting_fields[] = {
     SETTING(order),      SETTING(dry),         SETTING(tolerant),       SETTING(leaks_fail),
     SETTING(fail_call),  SETTING(fault_call),  SETTING(fail_allocation), SETTING(drop_waiter),
     SETTING(drop_signaller), SETTING(flops),   SETTING(link),           SETTING(staging),
-    {NULL, NULL}};
+    SETTING(version),    SETTING(kept),        SETTING(f32_gain),       {NULL, NULL}};
 
 #define COUNTER(name) {#name, &counters.name}
 static const Field counter_fields[] = {
@@ -46,7 +47,9 @@ static const Field counter_fields[] = {
     COUNTER(downloaded),      COUNTER(pageable_copies),   COUNTER(device_syncs),      COUNTER(null_stream_uses),
     COUNTER(devices_used),    COUNTER(peak_device_bytes), COUNTER(peak_pinned_bytes), COUNTER(compute_seconds),
     COUNTER(device_bytes),    COUNTER(pinned_bytes),      COUNTER(registered_bytes),  COUNTER(streams),
-    COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          {NULL, NULL}};
+    COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          COUNTER(contexts_started),
+    COUNTER(handles_created), COUNTER(kernels_loaded),    COUNTER(cublas_version),    COUNTER(staged),
+    {NULL, NULL}};
 
 static double *field(const Field *fields, const char *name, size_t length) {
     for (; fields->name; fields++)
@@ -72,7 +75,7 @@ EXPORT void cuda_stand_in_configure(const char *text) {
     memset(&counters, 0, offsetof(Counters, device_bytes));
     for (int i = 0; i < MAX_DEVICES; i++) devices[i].ordinal = i, devices[i].faulted = false;
     random_state = (uint64_t)settings.order;
-    work_was_queued = false;
+    copy_was_queued = false;
     reset_clock();
     pthread_mutex_unlock(&lock);
 }
@@ -131,6 +134,7 @@ int stand_in_enter(const char *name, int needs) {
     if ((needs & NEEDS_INIT) && !initialized) return NOT_INITIALIZED;
     bool bound = (needs & NEEDS_CONTEXT) == NEEDS_CONTEXT;
     if (bound && (!current || !current->references)) return stand_in_violation(INVALID_CONTEXT, "no live context is current");
+    if (bound && !current->id) return stand_in_violation(CONTEXT_IS_DESTROYED, "the current context has been reset");
     host_time += 2e-6;
     run_some_work();
     if (needs & GIVES_BACK) return OK;
@@ -140,10 +144,12 @@ int stand_in_enter(const char *name, int needs) {
         counters.injected++, current->faulted = true;
     if (bound && current->faulted) return ILLEGAL_ADDRESS;
     if (counters.calls == settings.fail_call) return counters.injected++, UNKNOWN;
-    if (needs & ALLOCATES) {
-        counters.late_allocations += work_was_queued;
-        if (++counters.allocations == settings.fail_allocation) return counters.injected++, OUT_OF_MEMORY;
-    }
+    return needs & ALLOCATES ? stand_in_allocation() : OK;
+}
+
+int stand_in_allocation(void) {
+    counters.late_allocations += copy_was_queued;
+    if (++counters.allocations == settings.fail_allocation) return counters.injected++, OUT_OF_MEMORY;
     return OK;
 }
 
@@ -163,6 +169,11 @@ EXPORT int cuInit(unsigned flags) {
     /* Like the real driver, it shuts down before the exit handlers that were registered earlier. */
     if (!initialized) atexit(report_leaks);
     initialized = true;
+    return OK;
+}
+
+EXPORT int cuDriverGetVersion(int *version) {
+    *version = (int)settings.version;
     return OK;
 }
 
@@ -200,17 +211,29 @@ EXPORT int cuDeviceGetUuid_v2(char *uuid, int device) {
 }
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    enum { MAX_PITCH = 11 };
+    enum { MAX_PITCH = 11, KILOHERTZ = 13, MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, F32_GAIN = 87 };
+    enum { UNITS = 132, LANES = 128 };
     ENTER(NEEDS_INIT);
-    if (attribute != MAX_PITCH) return stand_in_violation(INVALID_VALUE, "attribute %d is not modelled", attribute);
-    *value = (int)settings.max_pitch;
+    switch (attribute) {
+    case MAX_PITCH: *value = (int)settings.max_pitch; break;
+    case KILOHERTZ: *value = (int)(settings.flops * settings.f32_gain / (2e3 * UNITS * LANES)); break;
+    case MULTIPROCESSORS: *value = UNITS; break;
+    case MAJOR: *value = 9; break;
+    case MINOR: *value = 0; break;
+    case F32_GAIN: *value = (int)settings.f32_gain; break;
+    default: return stand_in_violation(INVALID_VALUE, "attribute %d is not modelled", attribute);
+    }
     return exists(device) ? OK : INVALID_DEVICE;
 }
 
+static void end_context(Device *device) { device->id = device->kernels = device->kept = 0; }
+
 EXPORT int cuDevicePrimaryCtxRetain(Device **context, int device) {
+    static uint64_t last_id;
     ENTER(NEEDS_INIT | ALLOCATES);
     if (!exists(device)) return INVALID_DEVICE;
     *context = &devices[device];
+    if (!devices[device].id) devices[device].id = ++last_id, counters.contexts_started++;
     devices[device].references++;
     counters.contexts++;
     return OK;
@@ -221,8 +244,34 @@ EXPORT int cuDevicePrimaryCtxRelease_v2(int ordinal) {
     if (!exists(ordinal) || !devices[ordinal].references) return stand_in_violation(INVALID_CONTEXT, "it was not retained");
     Device *device = &devices[ordinal];
     counters.contexts--;
-    if (!--device->references && device->objects)
-        return stand_in_violation(OK, "the context ends with %d objects in it", device->objects);
+    if (--device->references) return OK;
+    end_context(device);
+    return device->objects ? stand_in_violation(OK, "the context ends with %d objects in it", device->objects) : OK;
+}
+
+/* What cudaDeviceReset does: everything in the context dies, but the references to it and its address stay. */
+EXPORT int cuDevicePrimaryCtxReset_v2(int ordinal) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    if (!exists(ordinal)) return INVALID_DEVICE;
+    Device *device = &devices[ordinal];
+    destroy_streams_and_events(device);
+    destroy_memory(device);
+    counters.handles -= device->handles;
+    device->objects = device->handles = 0;
+    end_context(device);
+    return OK;
+}
+
+EXPORT int cuCtxGetId(const Device *context, uint64_t *id) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    *id = context->id;
+    return context->id ? OK : stand_in_violation(CONTEXT_IS_DESTROYED, "the context has been destroyed");
+}
+
+EXPORT int cuDevicePrimaryCtxGetState(int ordinal, unsigned *flags, int *active) {
+    ENTER(NEEDS_INIT | GIVES_BACK);
+    if (!exists(ordinal)) return INVALID_DEVICE;
+    *flags = 0, *active = devices[ordinal].id != 0;
     return OK;
 }
 
@@ -241,7 +290,9 @@ EXPORT int cuCtxSetCurrent(Device *context) {
 }
 
 EXPORT int cuCtxGetDevice(int *device) {
-    ENTER(NEEDS_CONTEXT);
+    ENTER(NEEDS_INIT);
+    if (!current) return stand_in_violation(INVALID_CONTEXT, "no context is current");
+    if (!current->id) return CONTEXT_IS_DESTROYED;
     *device = current->ordinal;
     return OK;
 }

@@ -4,6 +4,7 @@
 mod case;
 mod devices;
 mod failures;
+mod guest;
 mod memory;
 mod ordering;
 mod products;

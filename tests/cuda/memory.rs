@@ -2,7 +2,7 @@
 
 use cogemm::Error;
 
-use crate::case::{Case, Verdict, multiply_zeros, on_ranks, plan};
+use crate::case::{Case, Place, Verdict, multiply_zeros, on_ranks, plan};
 use crate::stand_in::{Application, StandIn};
 
 #[test]
@@ -92,6 +92,20 @@ fn when_nothing_fits_all_ranks_get_one_error_and_c_is_unchanged() {
     assert!(results.iter().all(|result| *result == (results[0].0.clone(), Verdict::Unchanged)), "{results:?}");
     let Err(Error::Device(text)) = &results[0].0 else { panic!("{results:?}") };
     assert!(["need 6144 bytes", "3000 bytes free", "3 rank(s)"].iter().all(|part| text.contains(part)), "{text}");
+}
+
+#[test]
+fn a_pinned_c_is_not_staged_when_beta_is_not_zero() {
+    let (stand_in, matrix) = (StandIn::new(""), 64 * 64 * 8);
+    for (place, staged) in [(Place::Pinned, 0), (Place::Pageable, matrix)] {
+        stand_in.configure("");
+        on_ranks(1, &plan("1x1x1", [4, 4, 4], 'm'), |context| {
+            let mut application = Application::on(0);
+            let case = Case { places: [Place::Pinned, Place::Pinned, place], ..Case::new([64; 3]) };
+            assert_eq!(case.run_in(context, Some(&mut application)), (Ok(()), Verdict::Right));
+        });
+        assert_eq!(stand_in.count("staged"), staged);
+    }
 }
 
 #[test]

@@ -105,6 +105,12 @@ pub fn ok(status: CUresult) {
     assert_eq!(status, CUresult::CUDA_SUCCESS);
 }
 
+/// What `cudaDeviceReset` does.
+pub fn reset(device: i32) {
+    // SAFETY: the test holds nothing in that context.
+    ok(unsafe { sys::cuDevicePrimaryCtxReset_v2(device) });
+}
+
 pub fn current_context() -> sys::CUcontext {
     let mut context = ptr::null_mut();
     // SAFETY: `context` outlives the call.
@@ -145,10 +151,11 @@ impl Application {
         address as *mut T
     }
 
+    /// The flag tells the stand-in that this is the program's memory, and not a staging buffer.
     pub fn allocate_pinned<T>(&mut self, len: usize) -> *mut T {
         let mut address = ptr::null_mut();
         // SAFETY: `address` outlives the call.
-        ok(unsafe { sys::cuMemHostAlloc(&mut address, len.max(1) * size_of::<T>(), 0) });
+        ok(unsafe { sys::cuMemHostAlloc(&mut address, len.max(1) * size_of::<T>(), sys::CU_MEMHOSTALLOC_PORTABLE) });
         self.pinned_memory.push(address);
         address.cast()
     }

@@ -41,7 +41,7 @@ impl Drop for Mirage {
 }
 
 /// The share of a 32768³ product's simulated time in which the GPU multiplies.
-fn busy_share(machine: &str, settings: &str, pinned: bool) -> f64 {
+fn busy_share(machine: &str, settings: &str, pinned: bool, beta: f64) -> f64 {
     let stand_in = StandIn::new(&format!("dry=1 {machine}"));
     on_ranks(1, &format!("max_memory=4G {settings}"), |context| {
         let (mut application, layout) = (Application::on(0), Layout::on_rank((SIZE, SIZE), 0));
@@ -54,30 +54,33 @@ fn busy_share(machine: &str, settings: &str, pinned: bool) -> f64 {
         let (a, c) = unsafe {
             (MatRef::from_raw_parts(&layout, 0, input, SIZE), MatMut::from_raw_parts(&layout, 0, output, SIZE))
         };
-        context.gemm(1.0, a.clone(), a, 0.0, c).unwrap();
+        context.gemm(1.0, a.clone(), a, beta, c).unwrap();
     });
-    let (computing, seconds) = (stand_in.value("compute_seconds"), stand_in.value("seconds"));
-    assert!((computing * 60e12 / (2.0 * (SIZE as f64).powi(3)) - 1.0).abs() < 1e-9);
+    let (computing, seconds) = (2.0 * (SIZE as f64).powi(3) / 60e12, stand_in.value("seconds"));
+    // The trial product that loads the kernel does not count as useful work.
+    assert!((1.0..1.02).contains(&(stand_in.value("compute_seconds") / computing)));
     let (share, gib) = (computing / seconds, stand_in.value("peak_device_bytes") / f64::from(1 << 30));
-    println!("simulated: busy {:.1}% in {gib:.1} GiB, pinned={pinned} {machine} {settings}", 100.0 * share);
+    println!("simulated: busy {:.1}% in {gib:.1} GiB, pinned={pinned} beta={beta} {machine} {settings}", 100.0 * share);
     share
 }
 
 #[test]
 fn a_large_product_from_pageable_memory_keeps_the_gpu_busy() {
-    assert!(busy_share("staging=40e9", "", false) >= 0.9);
+    assert!(busy_share("staging=40e9", "", false, 0.0) >= 0.9);
+    assert!(busy_share("staging=30e9", "", false, 0.0) >= 0.85);
 }
 
 #[test]
 fn a_large_product_from_pinned_memory_keeps_the_gpu_busy() {
-    assert!(busy_share("", "", true) >= 0.9);
-    assert!(busy_share("", "gpu_max_memory=4G", true) >= 0.9);
+    assert!(busy_share("staging=10e9", "", true, 0.0) >= 0.9);
+    assert!(busy_share("staging=10e9", "", true, 1.0) >= 0.9);
+    assert!(busy_share("", "gpu_max_memory=4G", true, 0.0) >= 0.9);
 }
 
 #[test]
 fn a_slow_link_or_host_shows_on_the_simulated_clock() {
-    assert!(busy_share("staging=10e9", "", false) < 0.5);
-    assert!(busy_share("link=5e9", "", true) < 0.5);
+    assert!(busy_share("staging=10e9", "", false, 0.0) < 0.5);
+    assert!(busy_share("link=5e9", "", true, 0.0) < 0.5);
 }
 
 #[test]

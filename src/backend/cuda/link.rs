@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
-use super::driver::{Device, Outcome};
+use super::device::Device;
+use super::driver::Outcome;
 use super::memory::{Buffer, Residence, residence};
 use super::stopwatch::{Started, Stopwatch};
 use super::stream::{Direction, Event, Patch, Stream};
@@ -65,6 +66,11 @@ fn piece([rows, cols]: [usize; 2], capacity: usize, index: usize) -> Option<([us
 }
 
 impl Patch {
+    /// Whether the device can copy it directly.
+    pub fn is_pinned(self) -> Outcome<bool> {
+        Ok(residence(self.array.ptr, self.span())? == Residence::Pinned)
+    }
+
     /// The origins and shapes of parts of at most `bytes`.
     pub fn pieces(self, bytes: usize) -> impl Iterator<Item = ([usize; 2], [usize; 2])> {
         (0..).map_while(move |index| piece(self.shape, bytes / self.element, index))
@@ -189,7 +195,7 @@ impl Link {
     /// # Safety
     /// `from` is readable host memory, and `to` is device memory that nothing else uses meanwhile.
     pub unsafe fn upload(&mut self, kind: Kind, from: Patch, to: Patch, host: &mut Host) -> Outcome<bool> {
-        if residence(from.array.ptr, from.span())? == Residence::Pinned {
+        if from.is_pinned()? {
             // SAFETY: the caller's promise.
             return unsafe { self.up.copy(Direction::Up, from, to) }.map(|()| true);
         }
@@ -210,6 +216,18 @@ impl Link {
         compute.wait(&self.emptied[slot])
     }
 
+    /// Queues the upload of a pinned C tile into a slot that has just been claimed.
+    ///
+    /// # Safety
+    /// `from` stays unchanged until the upload stream has passed it, and `to` lies in the slot.
+    pub unsafe fn refill_slot(&mut self, slot: usize, from: Patch, to: Patch) -> Outcome {
+        self.up.wait(&self.emptied[slot])?;
+        let started = self.stopwatch.start(stats::Stream::Upload, &self.up)?;
+        // SAFETY: the caller's promise; the slot's last tile has left it by then.
+        unsafe { self.up.copy(Direction::Up, from, to)? };
+        self.stopwatch.stop(started, &self.up)
+    }
+
     /// Starts to download a tile that the work now in `compute` completes.
     ///
     /// # Safety
@@ -217,7 +235,7 @@ impl Link {
     pub unsafe fn download(&mut self, download: Download, compute: &Stream) -> Outcome {
         let Download { host, beta, slot, .. } = download;
         self.filled[slot].record(compute)?;
-        let direct = beta == Complex64::ZERO && residence(host.array.ptr, host.span())? == Residence::Pinned;
+        let direct = beta == Complex64::ZERO && host.is_pinned()?;
         self.waiting.push_back(Waiting { download, direct, next_piece: 0 });
         self.launch_pieces()
     }

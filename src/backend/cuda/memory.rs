@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUpointer_attribute::*;
 
-use super::driver::{Device, Outcome, cu};
+use super::device::Device;
+use super::driver::{Outcome, cu};
 
 /// One allocation, freed when dropped. No queued work may use it by then.
 pub(crate) struct Buffer {

@@ -4,28 +4,37 @@
 //! and waits only for its own streams. Dropping the [`Gpu`] gives everything back.
 
 mod cache;
+mod card;
 mod cublas;
+mod device;
 mod driver;
+mod gain;
+mod library;
 mod link;
 mod memory;
+mod parking;
 mod queue;
 mod resident;
 mod session;
 mod stopwatch;
 mod stream;
+mod warm_up;
 
 use std::sync::Arc;
 
-use driver::{Bound, Device};
+pub(crate) use card::Card;
+use device::{Bound, Device};
 pub(crate) use driver::{Fault, Outcome};
+pub(crate) use gain::Shares;
 use memory::{Buffer, Residence, residence};
+pub(crate) use parking::release_parked;
 use queue::{Queue, Tiling};
 pub(crate) use session::Session;
 
 use super::cpu::Cpu;
 use crate::error::{Error, Result};
 use crate::plan::{Operand, Plan, offload};
-use crate::scalar::Kind;
+use crate::scalar::{Kind, Op};
 use crate::stats::Meter;
 use crate::view::{Location, View};
 
@@ -37,16 +46,10 @@ pub(crate) fn sees_a_device() -> bool {
     driver::start().is_ok()
 }
 
-/// Checks that the libraries are there, and the device if one is named. Returns the number of devices.
-pub(crate) fn probe(ordinal: Option<usize>) -> Outcome<usize> {
-    let count = driver::start()?;
-    cublas::load()?;
-    match ordinal {
-        Some(ordinal) if ordinal >= count => {
-            Err(Fault::new(format!("there is no GPU {ordinal}: the process sees {count}")))
-        }
-        _ => Ok(count),
-    }
+/// Checks that the libraries are there, and the device if one is named.
+pub(crate) fn probe(named: Option<usize>) -> Outcome {
+    Card::choose(named, 0)?;
+    cublas::load().map(drop)
 }
 
 pub(crate) struct Gpu {
@@ -55,32 +58,45 @@ pub(crate) struct Gpu {
     workspace: Option<Buffer>,
     device: Arc<Device>,
     name: String,
-    /// The devices that the process sees.
-    pub visible: usize,
 }
 
 impl Gpu {
-    /// Takes the device named, or else the caller's current one, or else this rank's turn on its node.
-    pub fn open(ordinal: Option<usize>, rank_on_node: usize) -> Outcome<Gpu> {
-        let visible = probe(ordinal)?;
-        let device = Device::open(ordinal.or(driver::current_device()?).unwrap_or(rank_on_node % visible))?;
-        let (name, queue) = (device.name()?, device.bind().and_then(|_bound| Queue::new(&device))?);
-        Ok(Gpu { queue, arena: None, workspace: None, device, name, visible })
+    /// Sets the card up, or takes over the set-up that was parked for it.
+    pub fn open(card: Card) -> Outcome<Gpu> {
+        cublas::load()?;
+        let name = card.name()?;
+        let (queue, device) = match parking::take(card.ordinal) {
+            Some(parked) => parked,
+            None => {
+                let device = Device::open(card)?;
+                (device.bind().and_then(|_bound| Queue::new(&device))?, device)
+            }
+        };
+        Ok(Gpu { queue, arena: None, workspace: None, device, name })
+    }
+
+    /// Frees the memory, and keeps the rest for the next [`Gpu::open`] of this card.
+    pub fn park(mut self) {
+        self.free_pinned();
+        parking::put(self.queue, self.device);
+    }
+
+    pub fn card(&self) -> Card {
+        self.device.card
+    }
+
+    /// False once the program has reset the device.
+    pub fn is_alive(&self) -> bool {
+        self.device.check_alive().is_ok()
     }
 
     /// Whether the caller has made another device current.
     pub fn is_left_behind(&self) -> bool {
-        driver::current_device().is_ok_and(|current| current.is_some_and(|ordinal| ordinal != self.device.ordinal()))
-    }
-
-    /// Not zero, and equal for all ranks on this device.
-    pub fn identity(&self) -> u64 {
-        let uuid = self.device.uuid();
-        ((uuid >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(uuid as u64).max(1)
+        device::current_ordinal().is_ok_and(|current| current.is_some_and(|ordinal| ordinal != self.card().ordinal))
     }
 
     pub fn describe(&self) -> String {
-        format!("GPU {} ({})", self.device.ordinal(), self.name)
+        format!("GPU {} ({})", self.card().ordinal, self.name)
     }
 
     /// The device's free and total bytes.
@@ -132,18 +148,19 @@ impl Gpu {
         match self.reserve_tiles(tiling(budget)) {
             Err(fault) if fault.out_of_memory => self.reserve_tiles(tiling(0)),
             outcome => outcome,
-        }
+        }?;
+        self.warm_up(plan.problem.kind, [views[0].op, views[1].op], budget)
     }
 
     /// Device memory for products of up to `block`, in any order; they are cut into parts that fit `budget`.
-    pub fn reserve_for_parts(&mut self, kind: Kind, block: [usize; 3], budget: usize) -> Outcome {
+    pub fn reserve_for_parts(&mut self, kind: Kind, ops: [Op; 2], block: [usize; 3], budget: usize) -> Outcome {
         let mut side = 4 * offload::EFFICIENT;
         loop {
             let block = block.map(|size| size.clamp(1, side));
             let tiling =
                 Tiling { block, bytes: offload::slot_bytes(kind, block), slots: offload::PIPELINE_SLOTS, nest: None };
             let outcome = match tiling.arena_bytes() {
-                needed if needed <= budget => self.reserve_tiles(tiling),
+                needed if needed <= budget => self.reserve_tiles(tiling).and_then(|()| self.warm_up(kind, ops, budget)),
                 needed => Err(Fault {
                     message: format!("tiles need {needed} bytes of GPU memory, but {budget} are available"),
                     out_of_memory: true,
@@ -170,9 +187,9 @@ impl Gpu {
         let _bound = self.device.bind()?;
         for (&cell, array) in view.layout.cells(view.rank).iter().zip(&view.arrays) {
             let last = array.at(view.layout.cell_shape(cell).map(|len| len.saturating_sub(1)), kind.bytes());
-            let here = Residence::Device(self.device.ordinal());
+            let here = Residence::Device(self.card().ordinal);
             let problem = match [residence(array.ptr, 1)?, residence(last.ptr, 1)?] {
-                [Residence::Device(other), _] if other != self.device.ordinal() => {
+                [Residence::Device(other), _] if other != self.card().ordinal => {
                     format!("it lies on GPU {other}, but the rank uses {}", self.describe())
                 }
                 [first, _] if first != here => "it is marked as GPU memory, but is host memory".into(),

@@ -4,7 +4,7 @@
 //! An upload waits for the last product that read its slot. A download waits for its tile's last
 //! product. The host waits only for pinned memory, so it runs some steps ahead of the device.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -12,9 +12,11 @@ use num_complex::Complex64;
 
 use super::cache::{Cache, Lookup, NEVER};
 use super::cublas::Blas;
-use super::driver::{Device, Outcome};
+use super::device::Device;
+use super::driver::Outcome;
 use super::link::{Download, Host, Link};
 use super::stream::{Event, Mark, Patch, Stream, Timeline};
+use super::warm_up::Class;
 use crate::backend::{Gemm, Job, Memory};
 use crate::plan::{K, Nest, Operand, offload};
 use crate::stats;
@@ -63,6 +65,8 @@ pub(super) struct Queue {
     caches: [Cache; 2],
     /// The slot of the C tile being summed, and the beta that its host array will get.
     sum: (usize, Complex64),
+    /// The products whose kernels cuBLAS has loaded.
+    pub warmed: HashSet<Class>,
 }
 
 impl Queue {
@@ -82,6 +86,7 @@ impl Queue {
             tiling: Tiling::default(),
             caches: Default::default(),
             sum: (0, Complex64::ZERO),
+            warmed: HashSet::new(),
         })
     }
 
@@ -120,19 +125,16 @@ impl Queue {
         let (mut gemm, [m, n, k]) = (job.gemm, job.gemm.sizes);
         let shapes = [gemm.ops[0].orient([m, k]), gemm.ops[1].orient([k, n]), [m, n]];
         let tiles = [0, 1, 2].map(|x| Patch { array: gemm.arrays[x], shape: shapes[x], element: gemm.kind.bytes() });
-        // SAFETY: the caller's promise.
-        let inputs = unsafe { self.upload_inputs(job, &tiles, &mut gemm, host)? };
-
         let mut summed = None;
         if !is_resident(job.memory[2]) {
             if job.first {
-                // Old C never goes to the device: beta is applied when the sum comes back.
-                self.sum = ((self.sum.0 + 1) % self.tiling.slots[2], gemm.beta);
-                gemm.beta = Complex64::ZERO;
-                self.link.claim_slot(self.sum.0, &self.compute, host)?;
+                // SAFETY: the caller's promise.
+                unsafe { self.start_sum(&mut gemm, tiles[2], host)? };
             }
             gemm.arrays[2] = summed.insert(self.slot(&gemm, 2, self.sum.0, tiles[2])).array;
         }
+        // SAFETY: the caller's promise.
+        let inputs = unsafe { self.upload_inputs(job, &tiles, &mut gemm, host)? };
 
         let started = self.link.stopwatch.start(stats::Stream::Compute, &self.compute)?;
         // SAFETY: each array is now the caller's device memory or a slot that the events protect.
@@ -151,6 +153,31 @@ impl Queue {
         }
         (host.poll)();
         Ok(())
+    }
+
+    /// Takes the next C slot. Old C goes there only if it is pinned, because the sum can then come back without
+    /// the host's help. Otherwise the host applies beta while it copies the sum out of the ring.
+    unsafe fn start_sum(&mut self, gemm: &mut Gemm, old: Patch, host: &mut Host) -> Outcome {
+        let slot = (self.sum.0 + 1) % self.tiling.slots[2];
+        self.link.claim_slot(slot, &self.compute, host)?;
+        if gemm.beta == Complex64::ZERO || !old.is_pinned()? {
+            self.sum = (slot, std::mem::take(&mut gemm.beta));
+            return Ok(());
+        }
+        self.sum = (slot, Complex64::ZERO);
+        // SAFETY: the schedule leaves the tile alone until it has collected it, and the slot is claimed.
+        unsafe { self.link.refill_slot(slot, old, self.slot(gemm, 2, slot, old))? };
+        let mark = self.uploads.mark(&self.link.up)?;
+        self.compute.wait(self.uploads.event(mark))
+    }
+
+    /// Runs a product outside any call.
+    ///
+    /// # Safety
+    /// Its arrays are device memory that nothing else uses.
+    pub unsafe fn multiply_and_wait(&mut self, gemm: &Gemm) -> Outcome {
+        // SAFETY: the caller's promise; the product has ended when this returns.
+        unsafe { self.blas.gemm(gemm) }.and(self.compute.synchronize())
     }
 
     /// Points `gemm` at A and B on the device, and returns the slots that they took.

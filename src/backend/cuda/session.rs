@@ -2,7 +2,8 @@
 
 use num_complex::Complex64;
 
-use super::driver::{Bound, Outcome};
+use super::device::Bound;
+use super::driver::Outcome;
 use super::link::Host;
 use super::queue::{Queue, is_resident};
 use super::stream::Patch;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::driver::{Device, Outcome};
+use super::device::Device;
+use super::driver::Outcome;
 use super::stream::{Event, Stream};
 use crate::stats::{self, Activity, Meter};
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUmemorytype, CUresult};
 
-use super::driver::{Device, Fault, Outcome, check, cu};
+use super::device::Device;
+use super::driver::{Outcome, check, cu, driver};
 use crate::view::Array;
 
 /// A column-major array with its extent.
@@ -170,21 +171,16 @@ impl Event {
 
     /// Both events are timed, and have passed.
     pub fn since(&self, earlier: &Event) -> Outcome<Duration> {
-        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
         let mut milliseconds = 0.0;
-        // SAFETY: that is the function's type. cudarc binds only a newer version, which CUDA 12.0 lacks.
-        unsafe {
-            let elapsed =
-                sys::culib().get::<Elapsed>(b"cuEventElapsedTime").map_err(|error| Fault::new(error.to_string()))?;
-            check("cuEventElapsedTime", elapsed(&mut milliseconds, earlier.raw, self.raw))?;
-        }
+        // SAFETY: both handles are alive.
+        unsafe { cu!(cuEventElapsedTime(&mut milliseconds, earlier.raw, self.raw))? };
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 
     pub fn passed(&self) -> Outcome<bool> {
         // SAFETY: the handle is alive.
-        match unsafe { sys::cuEventQuery(self.raw) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        match unsafe { (driver().cuEventQuery)(self.raw) } {
+            status if status == CUresult::CUDA_ERROR_NOT_READY as u32 => Ok(false),
             status => check("cuEventQuery", status).map(|()| true),
         }
     }

@@ -30,6 +30,10 @@ impl Accelerator {
 
     pub fn release(&mut self) {}
 
+    pub fn park(&mut self) {}
+
+    pub fn release_parked() {}
+
     pub fn keep_pinned_below(&mut self, _bytes: usize) {}
 
     pub fn reserve_for_resident(&mut self, _: &Call, _first: usize, _: Option<&Plan>) -> Result<()> {

@@ -5,11 +5,12 @@ use std::sync::Once;
 use super::is_resident;
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
-use crate::backend::cuda::{self, Gpu, Outcome};
+use crate::backend::cuda::{self, Card, Gpu, Outcome, Shares};
 use crate::config::{Device, Options};
 use crate::error::{Bytes, Error, Result, say};
 use crate::pipeline::Call;
 use crate::plan::Plan;
+use crate::scalar::Kind;
 use crate::stats::Meter;
 use crate::transport::Transport;
 use crate::view::View;
@@ -39,6 +40,8 @@ pub(crate) struct Accelerator {
     missing: Option<Error>,
     /// The ranks on this rank's device, once they have been counted.
     pub(super) sharers: Option<usize>,
+    /// What the ranks would have of their GPUs, once `auto` has asked. It outlasts `release`, which is local.
+    shares: Option<Shares>,
     pub(super) largest_ring: usize,
 }
 
@@ -54,13 +57,23 @@ impl Accelerator {
             _ => Policy::Always,
         };
         if policy == Policy::Always {
-            let found = if let Device::Cuda(ordinal) = choice { cuda::probe(ordinal).map(drop) } else { Ok(()) };
+            let found = if let Device::Cuda(ordinal) = choice { cuda::probe(ordinal) } else { Ok(()) };
             let rank = transport.rank();
             transport.agree(found.map_err(|fault| unusable(rank, &fault.message)))?;
         }
         let largest_ring = options.max_memory.map_or(LARGEST_RING, |budget| LARGEST_RING.min(budget / 8));
         let limit = options.gpu_max_memory;
-        Ok(Accelerator { policy, choice, limit, node, gpu: None, missing: None, sharers: None, largest_ring })
+        Ok(Accelerator {
+            policy,
+            choice,
+            limit,
+            node,
+            gpu: None,
+            missing: None,
+            sharers: None,
+            shares: None,
+            largest_ring,
+        })
     }
 
     /// The bytes of pinned host memory and of GPU memory that are held.
@@ -72,6 +85,18 @@ impl Accelerator {
         (self.gpu, self.missing, self.sharers) = (None, None, None);
     }
 
+    /// Like `release`, but leaves the GPU's set-up for the next context of the process that needs one.
+    pub fn park(&mut self) {
+        if let Some(gpu) = self.gpu.take() {
+            gpu.park();
+        }
+        self.release();
+    }
+
+    pub fn release_parked() {
+        cuda::release_parked();
+    }
+
     /// Makes room in the host budget for a call that does not use the pinned workspace.
     pub fn keep_pinned_below(&mut self, bytes: usize) {
         if let Some(gpu) = self.gpu.as_mut().filter(|gpu| gpu.pinned_bytes() > bytes) {
@@ -79,27 +104,38 @@ impl Accelerator {
         }
     }
 
-    fn open(&self) -> Outcome<Gpu> {
-        match self.choice {
-            Device::Cpu => Err(cuda::Fault::new("COGEMM_DEVICE is cpu")),
-            Device::Auto => Gpu::open(None, self.node.0),
-            Device::Cuda(ordinal) => Gpu::open(ordinal, self.node.0),
+    /// The GPU that this rank has, or would take.
+    fn card(&self) -> Outcome<Card> {
+        match (&self.gpu, self.choice) {
+            (Some(gpu), _) => Ok(gpu.card()),
+            (None, Device::Cpu) => Err(cuda::Fault::new("COGEMM_DEVICE is cpu")),
+            (None, Device::Auto) => Card::choose(None, self.node.0),
+            (None, Device::Cuda(ordinal)) => Card::choose(ordinal, self.node.0),
         }
+    }
+
+    fn open(&self) -> Outcome<Gpu> {
+        Gpu::open(self.card()?)
     }
 
     pub fn describe(&self) -> Result<String, String> {
         let describe = |gpu: &Gpu| -> Outcome<String> {
             let (free, total) = gpu.memory()?;
             let (free, total) = (Bytes(free as u64), Bytes(total as u64));
-            Ok(format!("{}, one of {} visible, with {free} of {total} free", gpu.describe(), gpu.visible))
+            Ok(format!("{}, one of {} visible, with {free} of {total} free", gpu.describe(), gpu.card().visible))
         };
-        self.gpu.as_ref().map_or_else(|| describe(&self.open()?), describe).map_err(|fault| fault.message)
+        self.gpu
+            .as_ref()
+            .filter(|gpu| gpu.is_alive())
+            .map_or_else(|| describe(&self.open()?), describe)
+            .map_err(|fault| fault.message)
     }
 
     /// This rank's GPU, opened if need be. Device operands take the rank to the caller's current device.
     pub(super) fn acquire(&mut self, has_resident: bool) -> Result<&mut Gpu> {
         let named = matches!(self.choice, Device::Cuda(Some(_)));
-        if has_resident && !named && self.gpu.as_ref().is_none_or(Gpu::is_left_behind) {
+        let was_reset = self.gpu.as_ref().is_some_and(|gpu| !gpu.is_alive());
+        if was_reset || has_resident && !named && self.gpu.as_ref().is_none_or(Gpu::is_left_behind) {
             self.release();
         }
         if self.gpu.is_none() && self.missing.is_none() {
@@ -119,20 +155,50 @@ impl Accelerator {
 
     /// Collective: counts the ranks on each rank's device.
     pub(super) fn count_sharers(&mut self, transport: &mut dyn Transport) -> Result<()> {
-        let mut devices = vec![0; transport.ranks()];
-        devices[transport.rank()] = self.gpu.as_ref().map_or(0, Gpu::identity);
-        transport.max(&mut devices)?;
-        self.sharers = self.gpu.as_ref().map(|gpu| {
-            let seen = devices.iter().filter(|&&device| device == gpu.identity()).count();
-            // The node's ranks outside this context cannot be asked. They are taken to behave alike.
-            let scaled = (seen * self.node.1).div_ceil(transport.node().1);
-            seen.max(scaled.min(self.node.1.div_ceil(gpu.visible)))
-        });
+        self.sharers = self.ranks_on(transport, self.gpu.as_ref().map(Gpu::card))?;
         Ok(())
     }
 
+    /// Collective: the ranks on the card that this one passes.
+    fn ranks_on(&self, transport: &mut dyn Transport, card: Option<Card>) -> Result<Option<usize>> {
+        let mut devices = vec![0; transport.ranks()];
+        devices[transport.rank()] = card.map_or(0, |card| card.identity);
+        transport.max(&mut devices)?;
+        Ok(card.map(|card| {
+            let seen = devices.iter().filter(|&&device| device == card.identity).count();
+            // The node's ranks outside this context cannot be asked. They are taken to behave alike.
+            let scaled = (seen * self.node.1).div_ceil(transport.node().1);
+            seen.max(scaled.min(self.node.1.div_ceil(card.visible)))
+        }))
+    }
+
+    /// Whether `auto` should leave a product of `[m, n, k]` on the CPUs, because the GPUs are too slow or too crowded.
+    /// A multiply-add takes a rank's CPUs `term_seconds`. Collective the first time, and the same on all ranks.
+    pub(super) fn loses_to_cpu(
+        &mut self,
+        transport: &mut dyn Transport,
+        kind: Kind,
+        sizes: [usize; 3],
+        term_seconds: f64,
+    ) -> Result<bool> {
+        if self.policy != Policy::IfItPays {
+            return Ok(false);
+        }
+        let shares = match self.shares {
+            Some(shares) => shares,
+            None => {
+                let card = self.card().ok();
+                let sharers = self.ranks_on(transport, card)?;
+                *self.shares.insert(Shares::agree(transport, card.zip(sharers))?)
+            }
+        };
+        let ranks = transport.ranks();
+        let on_cpu = sizes.iter().fold(term_seconds, |seconds, &size| seconds * size as f64) / ranks as f64;
+        Ok(shares.seconds(kind, sizes, ranks) >= on_cpu)
+    }
+
     fn sharers_of(&self, gpu: &Gpu) -> usize {
-        self.sharers.unwrap_or(self.node.1.div_ceil(gpu.visible)).max(1)
+        self.sharers.unwrap_or(self.node.1.div_ceil(gpu.card().visible)).max(1)
     }
 
     /// The device memory that this rank may hold now; no limit if it has no GPU.
@@ -174,7 +240,9 @@ impl Accelerator {
         gpu.reserve_ring(largest_array(call, first), most)?;
         let budget = self.budget()?;
         match plan.zip(self.gpu.as_mut()) {
-            Some((plan, gpu)) => Ok(gpu.reserve_for_parts(call.kind, plan.block(), budget)?),
+            Some((plan, gpu)) => {
+                Ok(gpu.reserve_for_parts(call.kind, [call.views[0].op, call.views[1].op], plan.block(), budget)?)
+            }
             None => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use crate::context::cache::Key;
 use crate::context::{Context, Lent};
 use crate::error::{Bytes, Error, Result};
 use crate::pipeline::Call;
-use crate::plan::{ALIGN, Plan, Problem, offload};
+use crate::plan::{ALIGN, Plan, Problem, Rates, offload};
 use crate::schedule::Schedule;
 use crate::stats::Phase;
 
@@ -38,7 +38,11 @@ impl Context {
         if policy == Policy::Never || policy == Policy::IfItPays && !pays() {
             return None;
         }
-        let reserved = self.reserve_everywhere(problem, call, lent);
+        let term = Rates::cpu(problem.kind, self.planner.threads).multiply;
+        let reserved = match self.accelerator.loses_to_cpu(&mut *self.transport, problem.kind, problem.sizes(), term) {
+            Ok(false) => self.reserve_everywhere(problem, call, lent),
+            outcome => outcome.map(|_| None),
+        };
         self.meter.enter(None);
         match reserved {
             Ok(reserved) => reserved.map(|reserved| self.run_offloaded(&reserved, call)),
