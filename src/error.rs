@@ -69,6 +69,20 @@ pub enum Error {
     /// The GPU is missing, full or faulty.
     #[error("GPU: {0}")]
     Device(String),
+    /// A Cholesky factorisation met a leading minor that is not positive definite. All ranks get this.
+    #[error("the leading minor of order {order} is not positive definite")]
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The order of the first such minor: LAPACK's `INFO`.
+        order: usize,
+    },
+    /// A triangular matrix has a zero on its diagonal, and so no inverse. All ranks get this, and it is unchanged.
+    #[error("the matrix is singular: diagonal element {order}, counted from 1, is zero")]
+    #[non_exhaustive]
+    Singular {
+        /// The first such element, counted from 1: LAPACK's `INFO`.
+        order: usize,
+    },
     /// A product failed the check that `COGEMM_VERIFY` asks for.
     #[error("verification failed: {0}")]
     Verification(String),
@@ -95,6 +109,8 @@ impl Error {
             Self::PeerFailed => "peer".into(),
             Self::Mpi(text) => format!("mpi\0{text}"),
             Self::Device(text) => format!("device\0{text}"),
+            Self::NotPositiveDefinite { order } => format!("indefinite\0{order}"),
+            Self::Singular { order } => format!("singular\0{order}"),
             Self::Verification(text) => format!("verification\0{text}"),
         }
     }
@@ -111,6 +127,8 @@ impl Error {
             "mismatch" => Self::Mismatch { argument: text(1) },
             "mpi" => Self::Mpi(text(1)),
             "device" => Self::Device(text(1)),
+            "indefinite" => Self::NotPositiveDefinite { order: number(1) },
+            "singular" => Self::Singular { order: number(1) },
             "verification" => Self::Verification(text(1)),
             _ => Self::PeerFailed,
         }

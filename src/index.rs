@@ -1,5 +1,7 @@
 //! Strided index sets, and the integer arithmetic that cuts ranges into parts.
 
+use std::ops::Range;
+
 /// `count` runs of `len` indices along one axis, each index known by two numbers:
 /// its position in a tile, and its position in the owner's local array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +58,13 @@ pub(crate) fn mul_div(value: usize, numerator: usize, denominator: usize) -> usi
 }
 
 /// Part `part` of `0..len` cut into `parts` nearly equal parts.
-pub(crate) fn even_part(len: usize, part: usize, parts: usize) -> std::ops::Range<usize> {
-    mul_div(len, part, parts)..mul_div(len, part + 1, parts)
+pub(crate) fn even_part(len: usize, part: usize, parts: usize) -> Range<usize> {
+    if parts == 1 { 0..len } else { mul_div(len, part, parts)..mul_div(len, part + 1, parts) }
+}
+
+/// The common part of two ranges.
+pub(crate) fn overlap(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
 
 /// The greatest common divisor.

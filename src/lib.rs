@@ -22,36 +22,43 @@
 //! A [`Planner`] shows how a product would be split, for any number of ranks and with no MPI.
 
 mod backend;
+mod call;
 mod config;
 mod context;
+mod dims;
+mod engine;
 mod error;
 mod index;
 mod layout;
+mod level3;
 mod matrix;
 mod memory;
+mod nodes;
 mod observe;
 mod pack;
 mod pipeline;
 mod plan;
+mod routine;
 mod scalar;
 mod schedule;
 mod stats;
 mod transport;
 mod view;
 
-pub use config::{Device, Kernel, Options, parse_size};
+pub use config::{Device, Kernel, Options, parse_rate, parse_size};
 pub use context::Context;
 pub use error::{Error, Result};
-pub use layout::{Cyclic, Grid, Layout, LocalBlock};
+pub use layout::{Cyclic, Grid, Layout, LocalBlock, Uplo};
 pub use matrix::Matrix;
 pub use memory::limits::node_memory;
 /// The version of the `mpi` crate that [`Context::new`] takes its communicator from.
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
-pub use plan::{Plan, Planner, Problem, Recipe, Traffic};
+pub use plan::{Plan, Planner, Prediction, Problem, Recipe, Traffic};
+pub use routine::{Diag, Form, Side};
 pub use scalar::{Kind, Op, Scalar};
-pub use schedule::Census;
+pub use schedule::{Action, Census};
 pub use stats::Stats;
 pub use view::{MatMut, MatRef};
 

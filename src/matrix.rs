@@ -1,4 +1,4 @@
-//! A distributed matrix that owns its storage.
+//! A distributed matrix that owns its storage, and the calls that make or take apart a whole one.
 
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -110,6 +110,35 @@ impl<T: Scalar> Matrix<T> {
     /// Borrows the matrix for reading, with an operation.
     pub fn op(&self, op: Op) -> MatRef<'_, T> {
         self.view().op(op)
+    }
+}
+
+impl Context {
+    /// Collective: spreads a column-major matrix that `root` holds whole. Other ranks' `whole` is not used.
+    pub fn scatter<T: Scalar>(&mut self, root: usize, whole: &[T], layout: &Layout) -> Result<Matrix<T>> {
+        let (source, rank) = (Layout::on_rank(layout.shape(), root), self.rank());
+        source.check_fits("root", self.ranks())?;
+        let (rows, cols) = layout.shape();
+        let made = match rows.checked_mul(cols) {
+            size if rank == root && size != Some(whole.len()) => Err(Error::argument(
+                "whole",
+                format!("it has {} elements, but the layout is {rows} x {cols}", whole.len()),
+            )),
+            _ => Matrix::zeros(self, layout),
+        };
+        let mut matrix = self.agree_on(made)?;
+        self.redistribute(MatRef::from_slice(&source, rank, whole, rows)?, &mut matrix)?;
+        Ok(matrix)
+    }
+
+    /// Collective: the whole of `a`, column-major, on `root`; and `None` on the other ranks.
+    pub fn gather<'a, T: Scalar>(&mut self, root: usize, a: impl Into<MatRef<'a, T>>) -> Result<Option<Vec<T>>> {
+        let a = a.into();
+        let target = Layout::on_rank(a.shape(), root);
+        target.check_fits("root", self.ranks())?;
+        let mut whole = self.agree_on(Matrix::zeros(self, &target))?;
+        self.redistribute(a, &mut whole)?;
+        Ok((self.rank() == root).then(|| whole.into_local()))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Gathers and scatters rows × columns between arrays, copying or adding.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use num_complex::Complex64;
 
-use crate::index::{Span, Stride};
+use crate::index::{Span, Stride, overlap};
+use crate::layout::Stairs;
 use crate::scalar::{Kind, Scalar, with_kind};
 use crate::view::Array;
 
@@ -30,6 +32,14 @@ impl Numbering {
     }
 }
 
+/// Keeps a move to a triangle of one of its arrays.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mask<'a> {
+    /// Only for a move that does not transpose.
+    Source(&'a Stairs<'a>),
+    Target(&'a Stairs<'a>),
+}
+
 /// `to = alpha * from + beta * to` on rows × columns. With `beta = 0`, `to` is not read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Move<'a> {
@@ -43,6 +53,7 @@ pub(crate) struct Move<'a> {
     pub conjugate: bool,
     pub alpha: Complex64,
     pub beta: Complex64,
+    pub mask: Option<Mask<'a>>,
 }
 
 // SAFETY: a `Move` is only addresses; whoever runs it answers for the accesses.
@@ -51,7 +62,23 @@ unsafe impl Sync for Move<'_> {}
 /// Columns that move together. In a transposition, that touches both arrays in runs of whole cache lines.
 const BAND: usize = 64;
 
-impl Move<'_> {
+impl<'a> Move<'a> {
+    /// A move that only copies.
+    #[inline]
+    pub fn copy(kind: Kind, spans: [&'a [Span]; 2], from: (Array, Numbering), to: (Array, Numbering)) -> Self {
+        Move {
+            kind,
+            spans,
+            from,
+            to,
+            transpose: false,
+            conjugate: false,
+            alpha: Complex64::ONE,
+            beta: Complex64::ZERO,
+            mask: None,
+        }
+    }
+
     /// The numbers of rows and columns of `from` that move.
     pub fn shape(&self) -> [usize; 2] {
         self.spans.map(|spans| spans.iter().map(Span::size).sum())
@@ -81,12 +108,12 @@ impl Move<'_> {
     ///
     /// # Safety
     /// The addressed elements are host memory, valid, and distinct between `from` and `to`.
-    pub unsafe fn run(&self, columns: std::ops::Range<usize>) {
+    pub unsafe fn run(&self, columns: Range<usize>) {
         // SAFETY: the caller's promise.
         with_kind!(self.kind, T => unsafe { self.run_as::<T>(columns) });
     }
 
-    unsafe fn run_as<T: Scalar>(&self, columns: std::ops::Range<usize>) {
+    unsafe fn run_as<T: Scalar>(&self, columns: Range<usize>) {
         let (alpha, beta, conjugate) = (T::narrow(self.alpha), T::narrow(self.beta), self.conjugate);
         let (unscaled, overwrites) = (self.alpha == Complex64::ONE, self.beta == Complex64::ZERO);
         let conjugated = move |x: T| if T::KIND.is_complex() && conjugate { x.conjugate() } else { x };
@@ -106,11 +133,7 @@ impl Move<'_> {
     }
 
     /// Applies `put` to each element. `VERBATIM` says that it only copies.
-    unsafe fn walk<T: Scalar, const VERBATIM: bool>(
-        &self,
-        columns: std::ops::Range<usize>,
-        put: impl Fn(T, *mut T) + Copy,
-    ) {
+    unsafe fn walk<T: Scalar, const VERBATIM: bool>(&self, columns: Range<usize>, put: impl Fn(T, *mut T) + Copy) {
         let (mut band, mut filled, mut ordinal) = ([MaybeUninit::uninit(); BAND], 0, 0);
         let flush = |band: &[MaybeUninit<(usize, usize)>]| {
             // SAFETY: these entries have been written, and name addressed columns.
@@ -150,37 +173,63 @@ impl Move<'_> {
         let (from, to) = (self.from.0, self.to.0);
         let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
         if self.transpose {
+            let stairs = self.mask.map(|(Mask::Source(stairs) | Mask::Target(stairs))| stairs);
+            let ends = stairs
+                .map(|_| band.iter().fold(usize::MAX..0, |ends, it| ends.start.min(it.1)..ends.end.max(it.1 + 1)));
             return self.for_each_run(
                 0,
                 #[inline(always)]
                 |row, to_col, len| {
                     for i in 0..len {
-                        for &(col, to_row) in band {
-                            // SAFETY: both are addressed elements.
-                            unsafe {
-                                put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row))
+                        // SAFETY: both are addressed elements.
+                        let turn = |&(col, to_row): &(usize, usize)| unsafe {
+                            put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row))
+                        };
+                        match stairs
+                            .zip(ends.as_ref())
+                            .map(|(stairs, ends)| (overlap(&stairs.rows(to_col + i), ends), ends))
+                        {
+                            Some((wanted, _)) if wanted.is_empty() => {}
+                            Some((wanted, ends)) if wanted != *ends => {
+                                band.iter().filter(|it| wanted.contains(&it.1)).for_each(turn)
                             }
+                            _ => band.iter().for_each(turn),
                         }
                     }
                 },
             );
         }
         for &(col, to_col) in band {
-            self.for_each_run(
-                0,
-                #[inline(always)]
-                // SAFETY: the runs consist of addressed elements, which do not overlap.
-                |row, to_row, len| unsafe {
-                    let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
-                    if VERBATIM && len > 4 {
-                        source.copy_to_nonoverlapping(target, len);
-                    } else {
-                        for i in 0..len {
-                            put(*source.add(i), target.add(i));
-                        }
+            // SAFETY: the runs consist of addressed elements, which do not overlap.
+            let down = |row: usize, to_row: usize, len: usize| unsafe {
+                let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
+                if VERBATIM && len > 4 {
+                    source.copy_to_nonoverlapping(target, len);
+                } else {
+                    for i in 0..len {
+                        put(*source.add(i), target.add(i));
                     }
-                },
-            );
+                }
+            };
+            let (wanted, of_source) = match self.mask {
+                None => {
+                    self.for_each_run(
+                        0,
+                        #[inline(always)]
+                        |row, to_row, len| down(row, to_row, len),
+                    );
+                    continue;
+                }
+                Some(Mask::Source(stairs)) => (stairs.rows(col), true),
+                Some(Mask::Target(stairs)) => (stairs.rows(to_col), false),
+            };
+            self.for_each_run(0, |row, to_row, len| {
+                let first = if of_source { row } else { to_row };
+                let kept = overlap(&(first..first + len), &wanted);
+                if !kept.is_empty() {
+                    down(row + kept.start - first, to_row + kept.start - first, kept.len());
+                }
+            });
         }
     }
 }

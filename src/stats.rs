@@ -2,14 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use crate::schedule::Group;
+use crate::dims::Operand;
+use crate::transport::{Group, Message};
 
 /// One rank's figures since its context was made.
+///
+/// Calls of less than about 0.4 ms add to the times only if a summary or another diagnostic is on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Products and redistributions.
+    /// Products, sums and all other operations.
     pub calls: u64,
+    /// Those in which this rank copied an input, because it overlapped the output.
+    pub overlapping_calls: u64,
     /// Host workspace held now.
     pub bytes_held: usize,
     /// The most host workspace that was held at once.
@@ -24,13 +29,17 @@ pub struct Stats {
     pub bytes_sent: u64,
     /// Bytes received from them.
     pub bytes_received: u64,
+    /// Of the bytes sent, those that left the node.
+    pub bytes_sent_to_other_nodes: u64,
+    /// Of the bytes received, those that entered it.
+    pub bytes_received_from_other_nodes: u64,
     /// Messages sent.
     pub messages_sent: u64,
-    /// Plans made, because the cache did not have them.
+    /// Plans searched for, because the cache did not have them. Those of small products come from a formula.
     pub plans_made: u64,
     /// Plans in the cache now.
     pub plans_cached: usize,
-    /// Time spent making plans and schedules.
+    /// Time spent searching for plans.
     pub planning: Duration,
     /// Time spent in local products, or waiting for the GPU.
     pub computing: Duration,
@@ -70,7 +79,7 @@ impl Stream {
 pub(crate) enum Activity {
     Host(Phase),
     /// A group of messages, from the start of its first to the end of the wait for it.
-    Messages(Group),
+    Messages(Operand),
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     Gpu(Stream),
 }
@@ -88,18 +97,38 @@ pub(crate) struct Event {
 pub(crate) struct Meter {
     pub stats: Stats,
     /// Every stretch, if a timeline is wanted.
-    pub events: Option<Vec<Event>>,
+    events: Option<Vec<Event>>,
+    /// Somebody wants the times of all calls; the present call is timed.
+    observed: bool,
+    timing: bool,
     current: Option<(Phase, Instant)>,
     /// When the first open message of each group was started. Kept only for a timeline.
-    open: Vec<(Group, Instant)>,
+    open: Vec<(Message, Instant)>,
 }
 
 impl Meter {
+    pub fn observe(&mut self, times: bool, timeline: bool) {
+        (self.observed, self.events) = (times, timeline.then(Vec::new));
+    }
+
+    /// A call begins, between phases. Reading the clock would slow a `small` one, so that is done only on request.
+    pub fn begin(&mut self, small: bool) {
+        self.timing = self.observed || !small;
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.events.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     /// Ends the present phase and begins `next`.
+    #[inline]
     pub fn enter(&mut self, next: Option<Phase>) {
-        if self.current.map(|current| current.0) == next {
-            return;
+        if self.timing && self.current.map(|current| current.0) != next {
+            self.switch(next);
         }
+    }
+
+    fn switch(&mut self, next: Option<Phase>) {
         let end = Instant::now();
         if let Some((phase, start)) = std::mem::replace(&mut self.current, next.map(|phase| (phase, end))) {
             *match phase {
@@ -124,18 +153,27 @@ impl Meter {
         }
     }
 
-    /// A message of `group` is being started.
-    pub fn posted(&mut self, group: Group) {
-        if self.is_tracing() && self.open.iter().all(|open| open.0 != group) {
-            self.open.push((group, Instant::now()));
+    /// A message is being started, perhaps with a peer on a node `apart`.
+    #[inline]
+    pub fn posted(&mut self, message: &Message, sends: bool, apart: bool) {
+        let (stats, bytes) = (&mut self.stats, message.bytes as u64);
+        let (all, crossing) = match sends {
+            true => (&mut stats.bytes_sent, &mut stats.bytes_sent_to_other_nodes),
+            false => (&mut stats.bytes_received, &mut stats.bytes_received_from_other_nodes),
+        };
+        (*all, *crossing) = (*all + bytes, *crossing + if apart { bytes } else { 0 });
+        stats.messages_sent += u64::from(sends);
+        if self.is_tracing() && self.open.iter().all(|open| open.0.group != message.group) {
+            self.open.push((*message, Instant::now()));
         }
     }
 
     /// The messages of `group` have been waited for.
+    #[inline]
     pub fn landed(&mut self, group: Group) {
-        if let Some(index) = self.open.iter().position(|open| open.0 == group) {
-            let (_, start) = self.open.swap_remove(index);
-            self.note(Activity::Messages(group), start, Instant::now());
+        if let Some(index) = self.open.iter().position(|open| open.0.group == group) {
+            let (message, start) = self.open.swap_remove(index);
+            self.note(Activity::Messages(message.operand), start, Instant::now());
         }
     }
 }

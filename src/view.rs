@@ -10,11 +10,11 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
-use crate::layout::Layout;
+use crate::layout::{Cell, Layout};
 use crate::scalar::{Op, Scalar};
 
 /// A column-major array of unknown element type. `ld` counts elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Array {
     pub ptr: *mut u8,
     pub ld: usize,
@@ -53,7 +53,7 @@ impl View {
         View { layout: layout.clone(), op: Op::Plain, rank, arrays, location: Location::Host }
     }
 
-    fn single<T>(layout: &Layout, rank: usize, ptr: *const T, ld: usize) -> View {
+    pub fn single<T>(layout: &Layout, rank: usize, ptr: *const T, ld: usize) -> View {
         View::new(layout, rank, layout.cells(rank).first().map(|_| (ptr, ld)).into_iter())
     }
 
@@ -86,7 +86,8 @@ impl View {
         Ok(View::single(layout, rank, ptr, ld))
     }
 
-    fn sub(&self, rows: Range<usize>, cols: Range<usize>, element: usize) -> Result<View> {
+    /// A submatrix, in the indices after the operation.
+    pub fn sub(&self, rows: Range<usize>, cols: Range<usize>, element: usize) -> Result<View> {
         let [rows, cols] = self.op.orient([rows, cols]);
         let origin = [rows.start, cols.start];
         let layout = self.layout.sub(rows, cols)?;
@@ -102,6 +103,21 @@ impl View {
     /// The shape after the operation.
     pub fn shape(&self) -> [usize; 2] {
         self.op.orient(self.layout.shape().into())
+    }
+
+    /// This rank's cells, each with its array.
+    pub fn blocks(&self) -> impl Iterator<Item = (Cell, Array)> {
+        self.layout.cells(self.rank).into_iter().zip(self.arrays.iter().copied())
+    }
+
+    /// Whether this rank has elements of the view in GPU memory.
+    pub fn is_resident(&self) -> bool {
+        self.location != Location::Host && !self.arrays.is_empty()
+    }
+
+    /// Whether two views have the same elements on this rank, whatever their operations.
+    pub fn is_same_matrix(&self, other: &View) -> bool {
+        self.layout == other.layout && self.arrays == other.arrays
     }
 
     /// Finds the faults that only this rank can see.
@@ -160,7 +176,7 @@ macro_rules! view_methods {
             /// # Safety
             /// Unless it is null, `ptr` is aligned, and for `'a` every element of the (sub)matrix that a call is given is
             #[doc = $access]
-            /// Views may interleave in memory if they have no element in common.
+            /// Views of one call may overlap: its result is as if all inputs were read before anything was written.
             pub unsafe fn from_raw_parts(layout: &Layout, rank: usize, ptr: $pointer, ld: usize) -> Self {
                 Self::wrap(View::single(layout, rank, ptr, ld))
             }
@@ -201,8 +217,8 @@ macro_rules! view_methods {
     };
 }
 
-view_methods!(MatRef, &'a [T], *const T, as_ptr, "readable, and not written by anything else.");
-view_methods!(MatMut, &'a mut [T], *mut T, as_mut_ptr, "writable, and not used by anything else.");
+view_methods!(MatRef, &'a [T], *const T, as_ptr, "readable, and not written by anything but that call.");
+view_methods!(MatMut, &'a mut [T], *mut T, as_mut_ptr, "writable, and not used by anything but that call.");
 
 impl<T: Scalar> MatRef<'_, T> {
     /// Sets the operation, in place of any earlier one.

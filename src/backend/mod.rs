@@ -7,6 +7,8 @@ pub(crate) mod cuda;
 use num_complex::Complex64;
 
 use crate::error::Result;
+use crate::index::overlap;
+use crate::layout::Stairs;
 use crate::pack::Move;
 use crate::scalar::{Kind, Op};
 use crate::view::{Array, Location};
@@ -57,7 +59,7 @@ pub(crate) struct Job {
     pub memory: [Memory; 3],
     /// Increases through a call, perhaps with gaps.
     pub step: usize,
-    /// Which blocks of m, n and k this is. Within a call, equal blocks mean equal tiles of A and B.
+    /// Where its blocks of m, n and k start. Within a call, equal blocks mean equal tiles of A and B.
     pub blocks: [usize; 3],
     /// It is the first, or the last, term of its C tile.
     pub first: bool,
@@ -94,6 +96,25 @@ pub(crate) trait Backend {
         shape: [usize; 2],
         factor: Complex64,
     ) -> Result<()>;
+
+    /// [`Backend::scale`], for only the elements within `stairs` if there are any.
+    unsafe fn scale_within(
+        &mut self,
+        kind: Kind,
+        (array, memory): (Array, Memory),
+        shape: [usize; 2],
+        stairs: Option<Stairs>,
+        factor: Complex64,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, which covers parts of columns too.
+        unsafe {
+            let Some(stairs) = stairs else { return self.scale(kind, array, memory, shape, factor) };
+            let columns = (0..shape[1]).map(|col| (overlap(&stairs.rows(col), &(0..shape[0])), col));
+            columns.filter(|(rows, _)| !rows.is_empty()).try_for_each(|(rows, col)| {
+                self.scale(kind, array.at([rows.start, col], kind.bytes()), memory, [rows.len(), 1], factor)
+            })
+        }
+    }
 
     /// Ends a call, failed or not. Afterwards nothing is in flight and no address is remembered.
     fn finish(&mut self) -> Result<()> {

@@ -6,8 +6,8 @@ mod values;
 use std::path::PathBuf;
 
 pub(crate) use foreign::{host_threads, launcher_node, openmp_binds};
-pub use values::parse_size;
 use values::{choice, count, switch};
+pub use values::{parse_rate, parse_size};
 
 use crate::error::{Error, Result};
 use crate::plan::Recipe;
@@ -73,6 +73,8 @@ pub struct Options {
     /// Whether ranks of one node count on messages being memory copies. With `Some(false)`, they plan and
     /// poll as if a network lay between them. Data moves in MPI messages either way.
     pub shared_memory: Option<bool>,
+    /// The bytes per second of each node's link, for the planner. By default it assumes a slow one.
+    pub network: Option<u64>,
 }
 
 const PREFIX: &str = "COGEMM_";
@@ -80,7 +82,7 @@ const MAX_THREADS: usize = 4096;
 
 type Setter = fn(&mut Options, &str) -> Result<(), String>;
 
-const SETTINGS: [(&str, Setter); 15] = [
+const SETTINGS: [(&str, Setter); 16] = [
     ("MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.max_memory = Some(bytes))),
     ("GPU_MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.gpu_max_memory = Some(bytes))),
     ("DEVICE", |options, text| device(text).map(|device| options.device = device)),
@@ -109,6 +111,7 @@ const SETTINGS: [(&str, Setter); 15] = [
         count(text, 0..=i32::MAX as usize).map(|size| options.scalapack_below = Some(size).filter(|&size| size > 0))
     }),
     ("COUNT_LIMIT", |options, text| count(text, 1..=i32::MAX as usize).map(|limit| options.count_limit = Some(limit))),
+    ("NETWORK", |options, text| values::rate(text).map(|rate| options.network = Some(rate))),
     ("SHARED_MEMORY", |options, text| switch(text).map(|on| options.shared_memory = Some(on))),
 ];
 
@@ -181,6 +184,7 @@ impl Options {
     /// Refuses values that only direct assignment can give.
     pub(crate) fn check(&self) -> Result<()> {
         let numbers = [("THREADS", self.threads), ("COUNT_LIMIT", self.count_limit)];
+        self.network.map_or(Ok(()), |rate| Options::default().set("NETWORK", &format!("{rate}B")))?;
         numbers.into_iter().try_for_each(|(name, number)| {
             number.map_or(Ok(()), |number| Options::default().set(name, &number.to_string()))
         })

@@ -1,26 +1,20 @@
 //! The [`Context`]: how it is made, what it owns, and how it gives that back.
 
-mod cache;
-mod call;
-mod compare;
-mod device;
-mod gemm;
-mod redistribute;
+mod agreement;
+mod operations;
+mod structured;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use cache::Cache;
-pub(crate) use call::Lent;
-use device::Accelerator;
+use agreement::agree_on_settings;
 
 use crate::backend::cpu::{self, Cpu};
 use crate::config::{self, Options};
+use crate::engine::{Accelerator, Engine};
 use crate::error::{Error, Result};
 use crate::layout::MAX_RANKS;
 use crate::memory::{Pool, RESERVE, limits};
+use crate::nodes::Nodes;
 use crate::observe::Observer;
-use crate::plan::Planner;
-use crate::stats::{Meter, Stats};
+use crate::stats::Stats;
 use crate::transport::Transport;
 use crate::transport::threads::Threads;
 
@@ -30,17 +24,12 @@ use crate::transport::threads::Threads;
 /// Calls marked *collective* are made by all its ranks, in the same order and with the same global
 /// arguments. A context stays on the thread that made it, which is the only one to call MPI.
 pub struct Context {
-    pub(crate) transport: Box<dyn Transport>,
+    pub(crate) engine: Engine,
+    rank: usize,
     /// As agreed between the ranks, with the defaults filled in.
-    pub(crate) options: Options,
-    planner: Planner,
-    cpu: Cpu,
-    accelerator: Accelerator,
-    pool: Pool,
-    cache: Cache,
-    pub(crate) meter: Meter,
+    options: Options,
     /// Present only if a setting asks for it.
-    pub(crate) observer: Option<Box<Observer>>,
+    observer: Option<Box<Observer>>,
 }
 
 #[cfg(feature = "mpi")]
@@ -81,6 +70,21 @@ impl Context {
         options: Options,
         body: impl Fn(&mut Context) -> R + Sync,
     ) -> Result<Vec<R>> {
+        Context::spawn(Nodes::even(ranks, ranks), options, body)
+    }
+
+    /// Like [`Context::on_threads`], with a rank for each entry of `nodes`. Ranks with equal entries
+    /// plan, and count their traffic, as if they shared a node of a cluster.
+    pub fn on_threads_in_nodes<R: Send>(
+        nodes: &[usize],
+        options: Options,
+        body: impl Fn(&mut Context) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        Context::spawn(Nodes::from_labels(nodes.iter().copied()), options, body)
+    }
+
+    fn spawn<R: Send>(nodes: Nodes, options: Options, body: impl Fn(&mut Context) -> R + Sync) -> Result<Vec<R>> {
+        let ranks = nodes.ranks();
         if !(1..=MAX_RANKS.min(1 << 16)).contains(&ranks) {
             return Err(Error::argument("ranks", format!("{ranks} is not within 1 to {}", 1 << 16)));
         }
@@ -95,7 +99,7 @@ impl Context {
                     .name(format!("rank-{}", transport.rank()))
                     .spawn_scoped(scope, || run(transport))
             };
-            let threads: std::io::Result<Vec<_>> = Threads::connect(ranks).into_iter().map(spawn).collect();
+            let threads: std::io::Result<Vec<_>> = Threads::connect(nodes).into_iter().map(spawn).collect();
             let threads =
                 threads.map_err(|error| Error::argument("ranks", format!("cannot start {ranks} threads: {error}")))?;
             let results: Vec<Result<R>> = threads
@@ -116,12 +120,12 @@ impl Context {
             let threads = *options.threads.get_or_insert_with(|| cpu::default_threads(options.kernel, own_cpus));
             let allowed = *options.max_memory.get_or_insert_with(|| limits::default_budget(node.1));
             let cpu = Cpu::new(options.kernel, threads, *options.count_limit.get_or_insert(i32::MAX as usize))?;
-            Ok((options, cpu, Pool::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed })?))
+            let pool = || Pool::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed });
+            Ok((options, cpu, [pool()?, pool()?]))
         });
-        transport.agree(local.as_ref().map(drop).map_err(Error::clone))?;
-        let (mut options, mut cpu, pool) = local?;
-        let planner = agree_on_settings(&mut *transport, &mut options)?;
-        cpu.over_network = !planner.one_node;
+        let (mut options, mut cpu, pools) = transport.agree(local)?;
+        let machine = agree_on_settings(&mut *transport, &mut options)?;
+        cpu.over_network = machine.nodes.count() > 1;
         if rank == 0 {
             static WARNED: std::sync::Once = std::sync::Once::new();
             WARNED.call_once(|| {
@@ -129,29 +133,25 @@ impl Context {
             });
         }
         let accelerator = Accelerator::new(&mut *transport, &options, node)?;
-        let mut context = Context {
-            transport,
-            options,
-            planner,
-            cpu,
-            accelerator,
-            pool,
-            cache: Cache::new(),
-            meter: Meter::default(),
-            observer: None,
-        };
-        context.observer = Observer::start(&mut context)?;
-        Ok(context)
+        let observer = Observer::start(&mut *transport, &mut options, cpu.describe())?;
+        let mut engine = Engine::new(transport, machine, (cpu, accelerator, pools), &options);
+        engine.meter.observe(observer.is_some(), options.trace.is_some());
+        Ok(Context { engine, rank, options, observer })
     }
 
     /// This rank's number.
     pub fn rank(&self) -> usize {
-        self.transport.rank()
+        self.rank
     }
 
     /// The number of ranks.
     pub fn ranks(&self) -> usize {
-        self.transport.ranks()
+        self.engine.machine.ranks()
+    }
+
+    /// The number of nodes that its plans are made for.
+    pub fn nodes(&self) -> usize {
+        self.engine.machine.nodes.count()
     }
 
     /// The settings in force: agreed between the ranks, with the budget and thread count filled in.
@@ -161,35 +161,51 @@ impl Context {
 
     /// Names the CPU kernel in use, and for a BLAS its file.
     pub fn kernel(&self) -> String {
-        self.cpu.describe()
+        self.engine.cpu.describe()
+    }
+
+    /// Names the GPU that this rank takes, with its free memory; or says `none: ` and why.
+    /// This is local. It starts CUDA, unless the settings ask for the CPU.
+    pub fn device(&self) -> String {
+        self.engine.accelerator.describe().unwrap_or_else(|reason| format!("none: {reason}"))
+    }
+
+    /// Frees this context's GPU and pinned memory, but keeps its CUDA context, streams and cuBLAS handle for the next
+    /// context of the process that takes that GPU. It spares short-lived contexts the start of CUDA. This is local.
+    pub fn park_gpu(&mut self) {
+        self.engine.accelerator.park();
+    }
+
+    /// Gives back what [`Context::park_gpu`] has kept and no context has taken.
+    pub fn release_parked_gpus() {
+        Accelerator::release_parked();
     }
 
     /// What this rank has done and holds.
     pub fn stats(&self) -> Stats {
-        let (pinned, gpu_bytes_held) = self.accelerator.held();
-        Stats {
-            bytes_held: self.pool.held() + pinned,
-            gpu_bytes_held,
-            allocations: self.pool.allocations,
-            plans_cached: self.cache.len(),
-            ..self.meter.stats
-        }
+        self.engine.stats()
+    }
+
+    /// Counts, for the summary, a call of `routine` that a layer above gave to another library. This is local.
+    pub fn note_handed_back(&mut self, routine: &str) {
+        self.observer.as_mut().into_iter().for_each(|observer| observer.handed_back(routine));
     }
 
     /// Collective: if `outcome` is an error on any rank, all return the error of the lowest such rank.
     /// It lets a fault that one rank finds end an operation on all.
     pub fn agree(&mut self, outcome: Result<()>) -> Result<()> {
-        self.transport.check_alive()?;
-        self.transport.agree(outcome)
+        self.agree_on(outcome)
+    }
+
+    pub(crate) fn agree_on<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        self.engine.transport.check_alive()?;
+        self.engine.transport.agree(outcome)
     }
 
     /// Gives all workspace, GPU memory, threads and cached plans back. The context stays usable.
     /// This is local: ranks may release at different times.
     pub fn release(&mut self) {
-        self.pool.release();
-        self.accelerator.release();
-        self.cpu.release();
-        self.cache = Cache::new();
+        self.engine.release();
     }
 
     /// Collective: ends the context, as dropping it does, and reports a summary or trace that could not be written.
@@ -202,7 +218,7 @@ impl Context {
 
     fn end(&mut self) -> Result<()> {
         let outcome = self.observer.take().map_or(Ok(()), |observer| observer.finish());
-        self.accelerator.release();
+        self.engine.accelerator.release();
         outcome
     }
 }
@@ -223,35 +239,4 @@ impl std::fmt::Debug for Context {
             .field("options", &self.options)
             .finish_non_exhaustive()
     }
-}
-
-/// Makes the settings that shape plans or collectives equal on all ranks: the least of each limit, and a switch that any rank has on.
-fn agree_on_settings(transport: &mut dyn Transport, options: &mut Options) -> Result<Planner> {
-    let least = |limit: Option<usize>| !limit.unwrap_or(usize::MAX) as u64;
-    let recipe = options.plan.map_or(0, |recipe| fingerprint(&recipe));
-    let switches = [options.verify, options.check_arguments, options.summary, options.log].map(u64::from);
-    let limits = [options.max_memory, options.threads, options.count_limit, Some(options.scalapack_below.unwrap_or(0))]
-        .map(least);
-    let apart = options.shared_memory == Some(false) || transport.node().1 < transport.ranks();
-    let mut values = [switches, limits, [recipe, !recipe, apart.into(), 0]];
-    transport.max(values.as_flattened_mut())?;
-    [options.verify, options.check_arguments, options.summary, options.log] = values[0].map(|on| on != 0);
-    let [budget, threads, count_limit, scalapack_below] = values[1].map(|limit| !limit as usize);
-    (options.max_memory, options.count_limit, options.scalapack_below) =
-        (Some(budget), Some(count_limit), Some(scalapack_below).filter(|&size| size > 0));
-    if values[2][0] != !values[2][1] {
-        return Err(Error::setting("COGEMM_PLAN", "it is not the same on all ranks"));
-    }
-    Ok(Planner {
-        recipe: options.plan,
-        one_node: values[2][2] == 0,
-        ..Planner::new(transport.ranks()).max_memory(budget).threads(threads)
-    })
-}
-
-/// A hash that is the same in every process of one build.
-fn fingerprint(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -84,11 +84,11 @@ impl Axis {
         self.block_sizes().map_or(self.len / self.classes, |(_, block)| block)
     }
 
-    /// The position of a class's first index. `classes()` gives the length.
+    /// The position of a class's first index. From `classes()` on, it is the length.
     pub fn class_start(&self, class: usize) -> usize {
         match &self.pattern {
             _ if class == 0 => 0,
-            _ if class == self.classes => self.len,
+            _ if class >= self.classes => self.len,
             Pattern::Whole => self.len,
             Pattern::Cuts(cuts) => cuts[class],
             Pattern::Cyclic { first, block } => {
@@ -101,7 +101,7 @@ impl Axis {
     }
 
     pub fn class_len(&self, class: usize) -> usize {
-        self.class_start(class + 1) - self.class_start(class)
+        self.count_below(class, self.len)
     }
 
     /// The size of the largest class.
@@ -111,14 +111,20 @@ impl Axis {
         (0..rivals).map(|class| self.class_len(class)).max().unwrap_or(0)
     }
 
-    /// The class that holds a position.
-    pub fn class_at(&self, position: usize) -> usize {
-        let (mut low, mut high) = (0, self.classes);
-        while high - low > 1 {
-            let middle = (low + high) / 2;
-            if self.class_start(middle) <= position { low = middle } else { high = middle }
+    /// How many indices of a class lie below a global index.
+    pub fn count_below(&self, class: usize, global: usize) -> usize {
+        let global = global.min(self.len);
+        match &self.pattern {
+            Pattern::Whole => global,
+            Pattern::Cuts(cuts) => global.clamp(cuts[class], cuts[class + 1]) - cuts[class],
+            Pattern::Cyclic { first, .. } if global < *first => usize::from(class == 0) * global,
+            Pattern::Cyclic { first, block } => {
+                let (number, inside) = (1 + (global - first) / block, (global - first) % block);
+                let (cycle, turn) = (number / self.classes, number % self.classes);
+                let whole = (cycle + usize::from(class < turn)) * block;
+                (if class == 0 { whole + first - block } else { whole }) + usize::from(class == turn) * inside
+            }
         }
-        low
     }
 
     pub fn locate(&self, global: usize) -> Spot {
@@ -166,69 +172,75 @@ impl Axis {
         (axis, start.class)
     }
 
-    /// The global index from which the pattern repeats, and its period.
-    fn rhythm(&self) -> Option<(usize, usize)> {
+    /// An axis of the same length that deals blocks to at most `parts` classes in turn. With `alike`, its classes
+    /// are unions or parts of this axis's where that is possible. Otherwise its blocks are short enough to even out.
+    pub fn dealt(&self, parts: usize, alike: bool) -> Axis {
         match self.pattern {
-            Pattern::Whole => Some((0, 1)),
-            Pattern::Cyclic { first, block } => Some((first, block * self.classes)),
-            Pattern::Cuts(_) => None,
+            Pattern::Cyclic { first, block } if alike => {
+                let joined = if self.classes.is_multiple_of(parts) { self.classes / parts } else { 1 };
+                Axis::cyclic(self.len, first + (joined - 1) * block, joined * block, parts)
+            }
+            _ => {
+                let block = 1 << (self.len / (16 * parts)).clamp(1, 64).ilog2();
+                Axis::cyclic(self.len, block, block, parts)
+            }
         }
     }
 
-    /// Splits the indices at `positions` of this axis by their class in `other`.
+    /// The global index from which a cyclic axis repeats, its block, and its period.
+    fn rhythm(&self) -> Option<(usize, usize, usize)> {
+        let Pattern::Cyclic { first, block } = self.pattern else { return None };
+        Some((first, block, block.saturating_mul(self.classes)))
+    }
+
+    /// Splits some local indices of a class by their class in `other`.
     ///
-    /// Spans number their indices from the start of `positions`, and by `other`'s local order.
-    /// Two cyclic axes repeat together, so only one common period is walked.
-    pub fn intersect(&self, positions: Range<usize>, other: &Axis, mut emit: impl FnMut(usize, Span)) {
-        if positions.is_empty() {
-            return;
-        }
-        let alike = self == other;
-        let rhythm =
-            self.rhythm().zip(other.rhythm()).filter(|_| !alike).and_then(|((from, mine), (other_from, theirs))| {
-                Some((from.max(other_from), (mine / gcd(mine, theirs)).checked_mul(theirs)?))
-            });
-        let (mut class, mut position) = (self.class_at(positions.start), positions.start);
-        while position < positions.end {
-            let (start, end) = (self.class_start(class), self.class_start(class + 1).min(positions.end));
-            if alike {
-                emit(class, Span::run(position - positions.start, position - start, end - position));
-                position = end;
-            }
-            let entry = position;
-            let segment = |position: usize, end: usize| {
-                let (global, run) = self.global(class, position - start);
-                let spot = other.locate(global);
-                (
-                    global,
-                    spot.class,
-                    Span::run(position - positions.start, spot.local, run.min(spot.run).min(end - position)),
-                )
+    /// Spans number their indices from `offset` on, and by `other`'s local order. Where the pattern repeats, one
+    /// repetition is walked and becomes strided spans. So their number grows at most as the root of the length.
+    pub fn intersect(
+        &self,
+        (class, locals): (usize, Range<usize>),
+        offset: usize,
+        other: &Axis,
+        mut emit: impl FnMut(usize, Span),
+    ) {
+        let (mine, theirs) = (self.rhythm(), other.rhythm());
+        let common = mine.zip(theirs).and_then(|((from, _, period), (other_from, _, other_period))| {
+            Some((from.max(other_from), (period / gcd(period, other_period)).checked_mul(other_period)?))
+        });
+        let common = common.map(|(from, period)| (from, period / self.classes, period / other.classes));
+        let segment = |local: usize, end: usize| {
+            let (global, run) = self.global(class, local);
+            let spot = other.locate(global);
+            let span = Span::run(offset + local - locals.start, spot.local, run.min(spot.run).min(end - local));
+            (global, run, spot, span)
+        };
+        let mut local = locals.start;
+        while local < locals.end {
+            let (global, run, spot, span) = segment(local, locals.end);
+            let left = locals.end - local;
+            // The first segment may start in mid-run, so a repetition starts at a later one.
+            let repeats = |(from, step, other_step): (usize, usize, usize), room: usize| {
+                (local > locals.start && global >= from && room / 2 >= step).then(|| (room / step, step, other_step))
             };
-            while position < end {
-                let (global, theirs, span) = segment(position, end);
-                // The first segment may start in mid-run, so a period starts at a later one.
-                match rhythm.filter(|&(from, period)| {
-                    position > entry && global >= from && (end - position) / 2 >= period / self.classes
-                }) {
-                    None => {
-                        emit(theirs, span);
-                        position += span.len;
-                    }
-                    Some((_, period)) => {
-                        let (step, local_step) = (period / self.classes, period / other.classes);
-                        let (count, period_end) = ((end - position) / step, position + step);
-                        while position < period_end {
-                            let (_, theirs, Span { len, tile, local, .. }) = segment(position, period_end);
-                            let (tile, local) = (Stride { step, ..tile }, Stride { step: local_step, ..local });
-                            emit(theirs, Span { len, count, tile, local });
-                            position += len;
-                        }
-                        position += (count - 1) * step;
-                    }
-                }
+            let within_their_run = mine.and_then(|rhythm @ (_, block, period)| {
+                repeats(rhythm, if spot.run / 2 < period { 0 } else { left.min(spot.run / period * block) })
+            });
+            let within_my_run = theirs.and_then(|(from, block, period)| repeats((from, period, block), left.min(run)));
+            let together = common.and_then(|common| repeats(common, left));
+            let Some((count, step, other_step)) = within_their_run.max(within_my_run).max(together) else {
+                emit(spot.class, span);
+                local += span.len;
+                continue;
+            };
+            let end = local + step;
+            while local < end {
+                let (_, _, spot, span) = segment(local, end);
+                let (tile, theirs) = (Stride { step, ..span.tile }, Stride { step: other_step, ..span.local });
+                emit(spot.class, Span { len: span.len, count, tile, local: theirs });
+                local += span.len;
             }
-            class += 1;
+            local += (count - 1) * step;
         }
     }
 }

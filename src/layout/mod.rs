@@ -6,6 +6,7 @@ mod grid;
 mod owners;
 #[cfg(test)]
 mod tests;
+mod triangle;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use grid::RankList;
 pub use grid::{Cyclic, Grid};
 pub(crate) use owners::Cell;
 use owners::{Owners, wrap};
+pub use triangle::Uplo;
+pub(crate) use triangle::{Stairs, Triangle};
 
 use crate::error::{Error, Result};
 
@@ -159,6 +162,11 @@ impl Layout {
 
     pub(crate) fn cell_shape(&self, cell: Cell) -> [usize; 2] {
         [0, 1].map(|side| self.axes[side].class_len(cell[side]))
+    }
+
+    /// A triangle of this matrix in the array of a cell, seen from the local element `origin`.
+    pub(crate) fn stairs(&self, triangle: Triangle, cell: Cell, origin: [usize; 2]) -> Stairs<'_> {
+        Stairs { triangle, axes: self.axes.each_ref(), classes: cell, origin }
     }
 
     /// Checks that the layout can be used on a communicator of `ranks` ranks.

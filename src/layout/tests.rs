@@ -1,6 +1,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::plan::Order;
 
 /// An axis, and the class of each of its indices by the plain definition.
 fn random_axis(rng: &mut Rng, len: usize) -> (Axis, Vec<usize>) {
@@ -29,7 +30,7 @@ fn axes_number_their_indices_as_defined() {
             assert_eq!((spot.class, spot.local), (class, local(&classes, index)));
             assert_eq!(axis.global(class, spot.local).0, index);
             assert_eq!(axis.class_start(class), classes.iter().filter(|&&other| other < class).count());
-            assert_eq!(axis.class_at(axis.class_start(class) + spot.local), class);
+            assert_eq!([index, index + 1].map(|end| axis.count_below(class, end)), [spot.local, spot.local + 1]);
         }
         assert_eq!(Some(axis.longest_class()), (0..axis.classes()).map(|class| axis.class_len(class)).max());
     }
@@ -46,7 +47,7 @@ fn an_intersection_lists_each_index_once() {
         let start = rng.usize(..len);
         let positions = start..rng.usize(start..=len);
         let mut found = Vec::new();
-        axis.intersect(positions.clone(), &other, |class, span| {
+        Order::new(axis).intersect(&positions, &other, |class, span| {
             for (run, i) in (0..span.count).flat_map(|run| (0..span.len).map(move |i| (run, i))) {
                 found.push((
                     span.tile.start + run * span.tile.step + i,
@@ -67,8 +68,17 @@ fn an_intersection_lists_each_index_once() {
 #[test]
 fn block_size_one_costs_one_period() {
     let (axis, other, mut spans) = (Axis::cyclic(1 << 40, 1, 1, 2), Axis::cyclic(1 << 40, 1, 1, 3), 0);
-    axis.intersect(0..1 << 40, &other, |_, _| spans += 1);
+    Order::new(axis).intersect(&(0..1 << 40), &other, |_, _| spans += 1);
     assert!(spans <= 14, "{spans} spans");
+}
+
+#[test]
+fn a_long_run_against_short_blocks_costs_one_period() {
+    let (slabs, cyclic) = (Axis::cuts(vec![0, 1 << 30, 1 << 40]), Axis::cyclic(1 << 40, 1, 1, 3));
+    for (axis, other) in [(&slabs, &cyclic), (&cyclic, &slabs)] {
+        let (sizes, spans) = Order::new(axis.clone()).shares(&(0..1 << 40), other);
+        assert!(spans <= 20 && sizes.iter().map(|size| size.1).sum::<usize>() == 1 << 40, "{spans} spans");
+    }
 }
 
 #[test]

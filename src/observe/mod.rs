@@ -2,6 +2,7 @@
 //!
 //! A context that wants none has no [`Observer`]. A program may have many contexts, which end in any
 //! order or never. So the summary and the files belong to the process, and ending a context is local.
+//! An observer is told of each call before and after it, and calls nothing back.
 
 mod journal;
 mod process;
@@ -22,16 +23,17 @@ use process::{FileId, Process};
 use trace::Timeline;
 use verify::{Check, Verdict};
 
-use crate::context::{Context, Lent};
+use crate::call::Call;
+use crate::config::Options;
 use crate::error::{Error, Result, say};
-use crate::pipeline::Call;
-use crate::plan::Problem;
-use crate::stats::Stats;
+use crate::routine::Routine;
+use crate::stats::{Event, Stats};
 use crate::transport::Transport;
 
 pub(crate) struct Observer {
     /// How many products this context has begun.
     products: u64,
+    verifies: bool,
     /// Whether this rank's calls go into the process's summary.
     tallies: bool,
     trace: Option<(FileId, Timeline)>,
@@ -39,13 +41,20 @@ pub(crate) struct Observer {
     record: Option<FileId>,
 }
 
-/// When a call began, and the figures then.
-struct Beginning(Instant, Stats);
+/// What is kept from before a call.
+pub(crate) struct Watch {
+    start: Instant,
+    stats: Stats,
+    check: Option<Check>,
+}
 
 impl Observer {
     /// Collective: an observer, on all ranks or on none.
-    pub fn start(context: &mut Context) -> Result<Option<Box<Observer>>> {
-        let (transport, options) = (&mut *context.transport, &mut context.options);
+    pub fn start(
+        transport: &mut dyn Transport,
+        options: &mut Options,
+        kernel: String,
+    ) -> Result<Option<Box<Observer>>> {
         let (rank, world_rank) = (transport.rank(), transport.world_rank());
         let name = world_rank.unwrap_or(rank);
         // A launcher may pass a variable to some nodes only. The lowest rank that has a path decides.
@@ -66,53 +75,67 @@ impl Observer {
         };
         let files = open(options.trace.as_ref(), &trace::FORMAT)
             .and_then(|trace| Ok((trace, open(options.record.as_ref().filter(|_| rank == 0), &record::FORMAT)?)));
-        transport.agree(files.as_ref().map(drop).map_err(Error::clone))?;
-        let (trace, record) = files?;
+        let (trace, record) = transport.agree(files)?;
         let tallies = options.summary && (world_rank.is_some() || rank == 0);
         let mut process = Process::lock();
         if tallies {
-            process.summary.join(name, !lowest[2] == name as u64, context.kernel());
+            process.summary.join(name, !lowest[2] == name as u64, kernel);
         }
         let trace = trace.map(|file| (file, Timeline::new(name, process.file(file).trailer())));
-        context.meter.events = trace.as_ref().map(|_| Vec::new());
-        Ok(Some(Box::new(Observer { products: 0, tallies, trace, record })))
+        Ok(Some(Box::new(Observer { products: 0, verifies: options.verify, tallies, trace, record })))
     }
 
-    /// Runs a product of a context that has an observer.
-    pub fn watch(context: &mut Context, problem: Problem, call: &Call, lent: Lent) -> Result<()> {
-        let Some(mut observer) = context.observer.take() else { return context.multiply(problem, call, lent) };
-        let outcome = observer.product(context, problem, call, lent);
-        context.observer = Some(observer);
-        if outcome.is_err() {
-            // The caller may abort, and the last calls are the ones that matter.
-            Process::lock().flush();
+    /// Collective: a call is about to run, and these are the figures so far.
+    pub fn before(&mut self, stats: Stats, transport: &mut dyn Transport, call: &Call) -> Result<Watch> {
+        let product = call.routine == Routine::Gemm;
+        self.products += u64::from(product);
+        if let Some(file) = self.record.filter(|_| product) {
+            Process::lock().file(file).append(&record::line(call, transport.ranks()));
         }
-        outcome
+        let check = (product && self.verifies).then(|| Check::before(transport, call, self.products)).transpose()?;
+        Ok(Watch { start: Instant::now(), stats, check })
     }
 
-    fn product(&mut self, context: &mut Context, problem: Problem, call: &Call, lent: Lent) -> Result<()> {
-        self.products += 1;
-        if let Some(file) = self.record {
-            Process::lock().file(file).append(&record::line(&problem, call, context.ranks()));
+    /// Collective: the call has ended with this outcome, these figures and these stretches of the timeline.
+    pub fn after(
+        &mut self,
+        watch: Watch,
+        (stats, events): (Stats, Vec<Event>),
+        transport: &mut dyn Transport,
+        call: &Call,
+        outcome: Result<()>,
+    ) -> Result<()> {
+        let (span, shape) =
+            (watch.start..Instant::now(), (call.routine == Routine::Gemm).then(|| summary::Shape::of(call)));
+        if self.tallies {
+            Process::lock().summary.add_call(shape, span.end - span.start, &watch.stats, &stats);
         }
-        let check = context.options.verify.then(|| Check::before(&mut *context.transport, call, self.products));
-        let check = check.transpose()?;
-        let (shape, beginning) = (summary::Shape::of(&problem), Beginning(Instant::now(), context.meter.stats));
-        let outcome = context.multiply(problem, call, lent);
-        self.note(context, Some(shape), beginning);
-        let Some(check) = check else { return outcome };
-        let ranks = context.ranks();
+        if let Some((file, timeline)) = &mut self.trace {
+            let name = match shape {
+                Some(shape) => format!("gemm {shape}"),
+                None if call.routine == Routine::Add => "redistribute".into(),
+                None => call.routine.to_string(),
+            };
+            Process::lock().file(*file).append(&timeline.call(&name, span, events));
+        }
+        let verified = watch.check.map_or(Ok(()), |check| self.verify(check, transport, call, outcome.is_ok()));
+        // After an error the caller may abort, and the last calls are the ones that matter.
+        outcome.and(verified).inspect_err(|_| Process::lock().flush())
+    }
+
+    fn verify(&self, check: Check, transport: &mut dyn Transport, call: &Call, succeeded: bool) -> Result<()> {
+        let (ranks, shape) = (transport.ranks(), summary::Shape::of(call));
         let name = || {
             let [alpha, beta] = [call.alpha, call.beta].map(|factor| verify::show(call.kind, factor));
             format!("product number {} on these {ranks} rank(s) ({shape}, alpha {alpha}, beta {beta})", self.products)
         };
-        let verdict = check.after(&mut *context.transport, call, outcome.is_ok()).map_err(|error| match error {
+        let verdict = check.after(transport, call, succeeded).map_err(|error| match error {
             Error::Verification(fault) => Error::Verification(format!("{}: {fault}", name())),
             other => other,
         });
         static SKIPPED: Once = Once::new();
         match verdict {
-            _ if context.rank() != 0 => {}
+            _ if transport.rank() != 0 => {}
             Ok(Verdict::OnDevice) => SKIPPED.call_once(|| {
                 say(format_args!("warning: COGEMM_VERIFY skips products whose matrices lie in GPU memory"))
             }),
@@ -125,34 +148,13 @@ impl Observer {
         if self.tallies {
             Process::lock().summary.add_verdict(&verdict);
         }
-        outcome.and(verdict.map(drop))
+        verdict.map(drop)
     }
 
-    /// Runs a redistribution of a context that has an observer.
-    pub fn watch_transfer(
-        context: &mut Context,
-        call: &Call,
-        run: fn(&mut Context, &Call) -> Result<()>,
-    ) -> Result<()> {
-        let beginning = Beginning(Instant::now(), context.meter.stats);
-        let outcome = run(context, call);
-        if let Some(mut observer) = context.observer.take() {
-            observer.note(context, None, beginning);
-            context.observer = Some(observer);
-        }
-        outcome
-    }
-
-    /// Adds a call that has just ended to the summary and the timeline. A redistribution has no shape.
-    fn note(&mut self, context: &mut Context, shape: Option<summary::Shape>, Beginning(start, before): Beginning) {
-        let end = Instant::now();
+    /// A call went to another library.
+    pub fn handed_back(&mut self, routine: &str) {
         if self.tallies {
-            Process::lock().summary.add_call(shape, end - start, &before, &context.meter.stats);
-        }
-        if let (Some((file, timeline)), Some(events)) = (&mut self.trace, &mut context.meter.events) {
-            let name = shape.map_or_else(|| "redistribute".into(), |shape| format!("gemm {shape}"));
-            let text = timeline.call(&name, start..end, std::mem::take(events));
-            Process::lock().file(*file).append(&text);
+            Process::lock().summary.add_handed_back(routine);
         }
     }
 

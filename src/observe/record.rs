@@ -3,9 +3,9 @@
 use num_complex::Complex64;
 
 use super::journal::Format;
+use crate::call::Call;
+use crate::dims::Operand;
 use crate::layout::{Cyclic, Grid, Layout};
-use crate::pipeline::Call;
-use crate::plan::Problem;
 
 pub(super) static FORMAT: Format = Format {
     setting: "COGEMM_RECORD",
@@ -16,9 +16,9 @@ pub(super) static FORMAT: Format = Format {
 };
 
 /// `op` comes last because no part of it is a valid field, so a line that is cut off never reads as whole.
-pub(super) fn line(problem: &Problem, call: &Call, ranks: usize) -> String {
-    let ([m, n, k], [a, b, c]) = (problem.sizes(), problem.layouts().each_ref().map(layout));
-    let ([op_a, op_b], kind) = (problem.ops().map(|op| op.letter()), problem.kind());
+pub(super) fn line(call: &Call, ranks: usize) -> String {
+    let ([m, n, k], [a, b, c]) = (call.sizes(), call.views.0.map(|view| layout(&view.layout)));
+    let ([op_a, op_b], kind) = (Operand::INPUTS.map(|x| call.views[x].op.letter()), call.kind);
     let [alpha, beta] = [call.alpha, call.beta].map(|factor| match factor {
         Complex64::ZERO => "0",
         Complex64::ONE => "1",

@@ -1,12 +1,13 @@
 //! One process's account of its calls, over all its contexts.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::verify::Verdict;
+use crate::call::Call;
+use crate::dims::Operand;
 use crate::error::{Bytes, Result};
-use crate::plan::Problem;
 use crate::scalar::{Kind, Op};
 use crate::stats::Stats;
 
@@ -25,8 +26,8 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub fn of(problem: &Problem) -> Shape {
-        Shape { kind: problem.kind(), ops: problem.ops(), sizes: problem.sizes() }
+    pub fn of(call: &Call) -> Shape {
+        Shape { kind: call.kind, ops: Operand::INPUTS.map(|x| call.views[x].op), sizes: call.sizes() }
     }
 
     fn flops(&self) -> f64 {
@@ -71,6 +72,7 @@ pub(super) struct Summary {
     shapes: HashMap<Shape, Tally>,
     classes: [Tally; 3],
     transfers: Tally,
+    handed_back: BTreeMap<String, u64>,
     /// Sums of times and counts, and maxima of peaks.
     totals: Stats,
     /// Products that passed, passed in part, were skipped, were doubtful, and failed.
@@ -119,6 +121,10 @@ impl Summary {
         totals.peak_gpu_bytes_held = totals.peak_gpu_bytes_held.max(after.peak_gpu_bytes_held);
     }
 
+    pub fn add_handed_back(&mut self, routine: &str) {
+        *self.handed_back.entry(routine.to_lowercase()).or_default() += 1;
+    }
+
     pub fn add_verdict(&mut self, verdict: &Result<Verdict>) {
         self.verdicts[match verdict {
             Ok(Verdict::Passed) => 0,
@@ -160,6 +166,9 @@ impl Display for Summary {
         )?;
         if self.transfers.calls > 0 {
             writeln!(f, "  moves      {} redistributions in {}", self.transfers.calls, show(self.transfers.time))?;
+        }
+        for (routine, calls) in &self.handed_back {
+            writeln!(f, "  not taken  {calls} call(s) of {routine} went to ScaLAPACK")?;
         }
         let phases = [
             share("computing", totals.computing),

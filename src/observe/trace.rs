@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::{Instant, SystemTime};
 
 use super::journal::Format;
-use crate::schedule::GROUPS;
+use crate::dims::PerOperand;
 use crate::stats::{Activity, Event, Phase, Stream};
 
 const ORIGIN: &str = "\"origin_unix_ns\":\"";
@@ -59,11 +59,11 @@ impl Timeline {
                 Activity::Host(Phase::Packing) => (0, "pack"),
                 Activity::Host(Phase::Waiting) => (0, "wait"),
                 Activity::Gpu(stream) => (1 + stream as usize, stream.name()),
-                Activity::Messages(group) => {
+                Activity::Messages(operand) => {
                     let lane = lanes.iter().position(|&free| free <= start).unwrap_or(lanes.len());
                     lanes.resize(lanes.len().max(lane + 1), end);
                     lanes[lane] = end;
-                    (FIRST_LANE + lane, ["A in flight", "B in flight", "C in flight"][group * 3 / GROUPS])
+                    (FIRST_LANE + lane, PerOperand(["A in flight", "B in flight", "C in flight"])[operand])
                 }
             };
             self.slice(&mut text, track, name, start..end);

@@ -1,9 +1,11 @@
 //! The lower bound on communication, and the grids that come near it.
 
+use crate::dims::PerDim;
+
 /// The fewest elements of A, B and C that some rank must touch, when `ranks` ranks share a product evenly.
 ///
 /// This is the memory-independent bound of Al Daas, Ballard, Grigori, Kumar and Rouse (SPAA 2022).
-pub(crate) fn words_touched(sizes: [usize; 3], ranks: usize) -> f64 {
+pub(super) fn words_touched(sizes: [usize; 3], ranks: usize) -> f64 {
     let mut sorted = sizes.map(|size| size as f64);
     sorted.sort_by(f64::total_cmp);
     let ([d3, d2, d1], p) = (sorted, ranks as f64);
@@ -18,26 +20,20 @@ pub(crate) fn words_touched(sizes: [usize; 3], ranks: usize) -> f64 {
     }
 }
 
-/// The three faces of a brick, added up.
-pub(crate) fn surface([m, n, k]: [f64; 3]) -> f64 {
-    m * n + m * k + n * k
-}
-
 /// From this many ranks on there is always a good grid that leaves at most 5% of them idle.
 const MANY_RANKS: usize = 64;
 
-/// Visits the grids whose longest side cannot grow within `ranks`, with their largest brick.
-/// No axis gets more parts than it has indices.
-pub(crate) fn for_each_grid(sizes: [usize; 3], ranks: usize, mut visit: impl FnMut([usize; 3], [f64; 3])) {
+/// Visits the grids whose longest side cannot grow within `ranks`. No dimension gets more parts than it has indices.
+pub(super) fn for_each_grid(size: PerDim<usize>, ranks: usize, mut visit: impl FnMut(PerDim<usize>)) {
     for a in (1..).take_while(|a| a * a * a <= ranks) {
         for b in (a..).take_while(|b| a * b * b <= ranks) {
             let c = ranks / (a * b);
             if ranks >= MANY_RANKS && 20 * a * b * c < 19 * ranks {
                 continue;
             }
-            for grid in [[a, b, c], [a, c, b], [b, a, c], [b, c, a], [c, a, b], [c, b, a]] {
-                let grid = [0, 1, 2].map(|dim| grid[dim].min(sizes[dim].max(1)));
-                visit(grid, [0, 1, 2].map(|dim| sizes[dim].div_ceil(grid[dim]) as f64));
+            let grids = [[a, b, c], [a, c, b], [b, a, c], [b, c, a], [c, a, b], [c, b, a]];
+            for (_, grid) in grids.iter().enumerate().filter(|(at, grid)| !grids[..*at].contains(grid)) {
+                visit(PerDim::new(|dim| PerDim(*grid)[dim].min(size[dim].max(1))));
             }
         }
     }

@@ -1,14 +1,14 @@
-//! The buffers that a strategy needs. The planner and the schedule both go by this, so the stated
-//! peak is the true one.
+//! The workspace that a plan needs. The planner and the schedule both go by this.
 
-use super::division::Division;
-use super::problem::{K, Operand};
-use super::strategy::Nest;
+use super::division::{Division, Nest};
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 
 /// Buffers start on cache lines.
 pub(crate) const ALIGN: usize = 64;
+/// Where the diagonal cuts a tile of C, up to this many elements at a time are computed apart and then added.
+const CORNER: usize = 8192;
 
-/// One operand's share of the workspace: three rings of equal buffers, each large enough for a tile.
+/// One operand's share of the workspace: rings of equal buffers, each large enough for a tile.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Buffers {
     /// The size of one buffer.
@@ -16,12 +16,12 @@ pub(crate) struct Buffers {
     /// Tiles that GEMM reads or writes.
     pub tiles: usize,
     /// Tiles as packed pieces, on their way in (A, B) or out (C).
-    pub transit: usize,
+    pub packed: usize,
     /// Pieces of this rank's own data, on their way out (A, B) or in (C).
     pub lanes: usize,
-    /// Other ranks' terms of this rank's slice of a staged C tile: none or one.
-    pub relay: usize,
-    /// A tile's packed pieces, side by side, are the tile itself; so it needs no transit buffer.
+    /// The relay group's terms of this rank's slice of a C tile: none or one.
+    pub terms: usize,
+    /// A tile's packed pieces, side by side, are the tile itself; so it needs no packed copy.
     pub landing: bool,
     /// Every tile lies within one cell.
     pub whole: bool,
@@ -31,16 +31,15 @@ pub(crate) struct Buffers {
 
 impl Buffers {
     pub fn total(&self) -> usize {
-        self.bytes.saturating_mul(self.tiles.saturating_add(self.transit + self.lanes + self.relay))
+        self.bytes.saturating_mul(self.tiles.saturating_add(self.packed + self.lanes + self.terms))
     }
 }
 
-/// The whole workspace.
-pub(crate) fn total(buffers: &[Buffers; 3]) -> usize {
-    buffers.iter().fold(0, |sum, buffers| sum.saturating_add(buffers.total()))
+pub(super) fn aligned(elements: usize, element: usize) -> usize {
+    elements.saturating_mul(element).saturating_add(ALIGN - 1) / ALIGN * ALIGN
 }
 
-/// What the block count of one axis means for the operands.
+/// What the block count of one dimension means for the operands.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cut {
     pub blocks: usize,
@@ -48,36 +47,46 @@ pub(crate) struct Cut {
     pub pure: bool,
 }
 
-impl Division<'_> {
-    pub fn cut(&self, dim: usize, blocks: usize) -> Cut {
+impl Division {
+    pub(super) fn cut(&self, dim: Dim, blocks: usize) -> Cut {
         Cut { blocks, longest: self.splits[dim].longest_block(blocks), pure: self.splits[dim].is_pure(blocks) }
     }
 
-    /// `lag` is the number of steps by which the back end may trail the schedule.
-    pub fn buffers(&self, operand: Operand, cuts: &[Cut; 3], nest: &Nest, staged: bool, lag: usize) -> Buffers {
-        let fit = &self.fits[operand];
+    pub(super) fn cuts(&self, nest: &Nest) -> PerDim<Cut> {
+        PerDim::new(|dim| self.cut(dim, nest.blocks[dim]))
+    }
+
+    /// The bytes of all buffers, and of the corner that follows them.
+    pub(super) fn workspace(&self, cuts: &PerDim<Cut>, buffers: &PerOperand<Buffers>) -> usize {
+        let tile = cuts[Dim::M].longest.saturating_mul(cuts[Dim::N].longest);
+        let corner = if self.triangular && self.lag == 0 { aligned(tile.min(CORNER), self.kind.bytes()) } else { 0 };
+        buffers.0.iter().fold(corner, |sum, buffers| sum.saturating_add(buffers.total()))
+    }
+
+    pub(super) fn buffers(&self, operand: Operand, cuts: &PerDim<Cut>, nest: &Nest) -> Buffers {
+        let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), self.lag);
         let [rows, cols] = fit.dims.map(|dim| cuts[dim]);
         let one_class = [0, 1].map(|side| fit.single[side] || fit.follows[side] && [rows, cols][side].pure);
         let whole = one_class == [true; 2];
-        let reduced = self.shape.grid[K] > 1;
-        // Copies of a replicated C must add their terms in one order; and a back end that trails
-        // must not write where other ranks' terms are being added.
-        let may_borrow = !(staged || operand == Operand::C && (fit.replicated || reduced && lag > 0));
-        let travels = fit.travels || staged;
+        // Copies of a replicated C must add their terms in one order. A back end that trails must not write where
+        // other ranks' terms are being added, and it computes whole tiles, of which only a triangle may be wanted.
+        let shielded = fit.replicated || lag > 0 && (self.shape.grid[Dim::K] > 1 || self.triangular);
+        let may_borrow = !(relayed || operand == Operand::C && shielded);
+        let travels = fit.travels || relayed;
         if !travels && whole && fit.follows == [true; 2] && may_borrow {
             return Buffers { landing: true, whole, may_borrow, ..Buffers::default() };
         }
-        let landing = travels && !staged && one_class[0] && (fit.single[1] || fit.follows[1]);
-        let padding = if staged { self.shape.grid[operand.across()] } else { 0 };
-        let elements = rows.longest.saturating_mul(cols.longest).saturating_add(padding);
-        let bytes = elements.saturating_mul(self.problem.kind.bytes()).saturating_add(ALIGN - 1) / ALIGN * ALIGN;
+        let landing = travels && one_class[0] && (fit.single[1] || fit.follows[1]);
+        // Slices of a tile differ by one element, and the terms of the longest must fit.
+        let padding = if relayed { self.relays[operand] } else { 0 };
+        let bytes = aligned(rows.longest.saturating_mul(cols.longest).saturating_add(padding), self.kind.bytes());
         let moves = rows.blocks.saturating_mul(cols.blocks).saturating_mul(nest.passes(operand));
         let (tiles, ring) = if operand == Operand::C {
-            (1 + lag.div_ceil(cuts[K].blocks) + usize::from(landing), 2)
+            (1 + lag.div_ceil(cuts[Dim::K].blocks) + usize::from(landing), 2)
         } else {
             let kept = match (nest.keep[operand], operand.across() == nest.outer) {
                 (false, _) => 0,
-                (true, false) => cuts[K].blocks,
+                (true, false) => cuts[Dim::K].blocks,
                 (true, true) => moves,
             };
             (kept.max(1 + lag + if landing { nest.depth } else { 0 }), nest.depth + 1)
@@ -85,9 +94,9 @@ impl Division<'_> {
         Buffers {
             bytes,
             tiles: tiles.min(moves),
-            transit: if travels && !landing { ring.min(moves) } else { 0 },
+            packed: if travels && !landing { ring.min(moves) } else { 0 },
             lanes: if travels { ring.min(moves.saturating_add(1)) } else { 0 },
-            relay: usize::from(staged && operand == Operand::C),
+            terms: usize::from(relayed && operand == Operand::C),
             landing,
             whole,
             may_borrow,

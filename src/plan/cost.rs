@@ -1,119 +1,161 @@
-//! The model of the slowest rank's time. Its constants are fixed, so that all ranks choose alike.
+//! What a plan asks of its busiest rank and its busiest node. Only [`Machine::price`](super::Machine) knows rates.
 
-use super::buffers::{Buffers, Cut, total};
-use super::load::Load;
-use super::problem::{K, M, N, Operand};
-use super::strategy::Nest;
-use crate::scalar::Kind;
+use super::buffers::{Buffers, Cut};
+use super::division::{Division, Nest};
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 
-/// f64 operations per second on one core.
-const CORE_FLOPS: f64 = 45e9;
-/// Bytes per second of a local copy.
-const COPY_RATE: f64 = 8e9;
-/// Bytes per second that a rank sends or receives.
-const WIRE_RATE: f64 = 2.5e9;
-/// Bytes per second of the first and last transfers, which nothing hides. Slow links weigh in here.
-const EXPOSED_RATE: f64 = 1e9;
-/// The same between ranks of one node, where the copy takes the receiver's time whenever it is made.
-const EXPOSED_RATE_ON_NODE: f64 = 20e9;
-/// Seconds per byte of workspace, for page faults and cache misses; and more for what is beyond a rank's
-/// share of the cache. So memory is taken only where it saves a good deal of time.
-const WORKSPACE_COST: f64 = 0.03e-9;
-const UNCACHED_COST: f64 = 0.6e-9;
-pub(crate) const CACHED_BYTES: usize = 20 << 20;
-/// By this size nothing stays in cache, so more makes it no worse.
-const LARGE_BYTES: usize = 128 << 20;
-/// Fetching a tile again counts this much extra, so that keeping it is preferred if the budget allows.
-const REFETCH_PENALTY: f64 = 1.5;
 /// The depth of product after which a BLAS updates C in any case.
 const KERNEL_DEPTH: f64 = 320.0;
-/// Seconds for each message, each distinct peer, and each step of a schedule.
-pub(crate) const MESSAGE: f64 = 1e-6;
-pub(crate) const PEER: f64 = 2e-6;
-const STEP: f64 = 1e-6;
 
-/// Plans within this factor of the fastest are told apart by their bytes.
-pub(crate) const NEAR_TIE: f64 = 1.03;
-
-/// Seconds per element, or per multiply-add.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Rates {
-    pub multiply: f64,
-    /// Feeding one element of a tile to the kernel.
-    pub feed: f64,
-    pub copy: f64,
-    pub wire: f64,
+/// Amounts are in elements, unless their name says otherwise.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cost {
+    /// Multiply-adds.
+    pub terms: f64,
+    /// What the local GEMM reads and writes.
+    pub fed: f64,
+    /// What is packed, unpacked or added.
+    pub copied: f64,
+    /// What the busiest rank, and the busiest node, sends or receives, whichever is more.
+    pub rank_words: f64,
+    pub node_words: f64,
+    /// The share of those that travels before the first local product or after the last.
     pub exposed: f64,
-    pub step: f64,
-    /// Per byte of workspace, and per byte of it beyond the cache.
-    pub workspace: f64,
-    pub uncached: f64,
+    pub messages: f64,
+    pub peers: f64,
+    pub steps: f64,
+    /// In bytes.
+    pub workspace: usize,
+    pub gpu_idle_seconds: f64,
 }
 
-impl Rates {
-    pub fn cpu(kind: Kind, threads: usize) -> Rates {
-        let (bytes, threads) = (kind.bytes() as f64, threads as f64);
-        let precision = if kind.is_complex() { bytes / 16.0 } else { bytes / 8.0 };
-        Rates {
-            multiply: kind.flops() as f64 * precision / (CORE_FLOPS * threads),
-            feed: bytes / (COPY_RATE * threads),
-            copy: bytes / (COPY_RATE * threads.sqrt()),
-            wire: bytes / WIRE_RATE,
-            exposed: bytes / EXPOSED_RATE,
-            step: STEP * threads,
-            workspace: WORKSPACE_COST,
-            uncached: UNCACHED_COST / threads,
-        }
+/// The elements of one operand that a rank or a node exchanges with others, in one pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Flow {
+    pub received: f64,
+    pub sent: f64,
+}
+
+impl Flow {
+    /// Tiles of A and B come from their owners, and tiles of C go to them.
+    pub fn new(operand: Operand, for_tiles: f64, as_owner: f64) -> Flow {
+        let (received, sent) = if operand == Operand::C { (as_owner, for_tiles) } else { (for_tiles, as_owner) };
+        Flow { received, sent }
     }
 
-    /// A GPU's tiles never fit the host's cache, so only their page faults count.
-    pub fn with_large_tiles(self) -> Rates {
-        Rates { workspace: 0.1e-9, uncached: 0.0, ..self }
-    }
-
-    pub fn on_one_node(self) -> Rates {
-        Rates { exposed: self.exposed * EXPOSED_RATE / EXPOSED_RATE_ON_NODE, ..self }
-    }
-
-    /// The time of a brick that is multiplied in one call.
-    pub fn brick(&self, [m, n, k]: [f64; 3]) -> f64 {
-        m * n * k * self.multiply + (m * k + k * n + 0.5 * m * n * (k / KERNEL_DEPTH).max(1.0)) * self.feed
-    }
-
-    /// No nest makes a load faster than this.
-    pub fn floor(&self, load: &Load) -> f64 {
-        let packed: f64 = load.flows.iter().map(|flow| flow.served).sum();
-        self.brick(load.extent) + load.words([1.0; 3]) * self.wire + packed * self.copy + load.peers * PEER
-    }
-
-    /// The time of a load under a nest, and the elements that its busiest rank sends or receives.
-    pub fn time(&self, load: &Load, nest: &Nest, cuts: &[Cut; 3], buffers: &[Buffers; 3]) -> (f64, f64) {
-        let [m, n, k] = load.extent;
-        let blocks = cuts.map(|cut| cut.blocks as f64);
-        let passes = Operand::ALL.map(|operand| nest.passes(operand) as f64);
-        // Feeding a tile again costs more than the first time, when it is often still in cache.
-        let fed = m * k * (1.5 * blocks[N] - 0.5)
-            + k * n * (1.5 * blocks[M] - 0.5)
-            + 0.5 * m * n * blocks[K].max(k / KERNEL_DEPTH);
-        let words = load.words(passes);
-        let mut seconds = m * n * k * self.multiply + fed * self.feed + words * self.wire + load.peers * PEER;
-        seconds += blocks[M] * blocks[N] * blocks[K] * self.step;
-        seconds += (words - load.words([1.0; 3])) * self.wire * REFETCH_PENALTY;
-        for operand in Operand::ALL {
-            let (flow, buffers) = (&load.flows[operand], &buffers[operand]);
-            if buffers.bytes == 0 {
-                continue;
+    /// For each direction, the flows of the rank or node that has most of it.
+    pub fn busiest(all: impl Iterator<Item = PerOperand<Flow>>) -> PerOperand<Flow> {
+        let (mut most, mut totals) = (PerOperand::<Flow>::default(), Flow::default());
+        for flows in all {
+            let total = Flow::total(&flows, &PerOperand([1.0; 3]));
+            for x in Operand::ALL {
+                most[x].received = if total.received > totals.received { flows[x].received } else { most[x].received };
+                most[x].sent = if total.sent > totals.sent { flows[x].sent } else { most[x].sent };
             }
-            let tiles = blocks[flow.dims[0]] * blocks[flow.dims[1]];
-            let borrowed = buffers.whole && buffers.may_borrow && flow.follows;
-            let copied =
-                flow.served + if buffers.landing { 0.0 } else { flow.remote } + if borrowed { 0.0 } else { flow.local };
-            seconds += passes[operand] * (copied * self.copy + tiles * flow.messages(cuts) * MESSAGE);
-            seconds += flow.remote.max(flow.served) / tiles * self.exposed;
+            totals = Flow { received: totals.received.max(total.received), sent: totals.sent.max(total.sent) };
         }
-        let workspace = total(buffers);
-        seconds += workspace as f64 * self.workspace
-            + (workspace.clamp(CACHED_BYTES, LARGE_BYTES) - CACHED_BYTES) as f64 * self.uncached;
-        (seconds, words)
+        most
+    }
+
+    fn total(flows: &PerOperand<Flow>, passes: &PerOperand<f64>) -> Flow {
+        Operand::ALL.iter().fold(Flow::default(), |sum, &x| Flow {
+            received: sum.received + flows[x].received * passes[x],
+            sent: sum.sent + flows[x].sent * passes[x],
+        })
+    }
+
+    pub fn words(&self) -> f64 {
+        self.received.max(self.sent)
+    }
+}
+
+/// How one operand reaches the bricks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Route {
+    /// The ranks in a relay group; 1 if pieces go directly.
+    pub relay: usize,
+    /// The ranks that share a face.
+    pub sharers: usize,
+    /// For the stored rows and columns: the classes that a part meets, and the indices in a run of one class.
+    pub classes: [f64; 2],
+    pub grain: [f64; 2],
+}
+
+impl Route {
+    /// The messages that a rank exchanges for a tile of its own.
+    fn messages(&self, tile: [f64; 2]) -> f64 {
+        let pieces: f64 = (0..2).map(|side| (tile[side] / self.grain[side]).clamp(1.0, self.classes[side])).product();
+        (pieces / self.relay as f64).max(1.0) + (self.relay - 1) as f64
+    }
+
+    /// The ranks that a rank meets: as many owners as readers, and its relay group.
+    pub fn peers(&self) -> f64 {
+        let [rows, cols] = self.classes;
+        let owners = (rows * cols / self.relay as f64).max(self.sharers.div_ceil(self.relay) as f64);
+        owners + (self.relay - 1) as f64
+    }
+}
+
+/// What a division moves, however its bricks are walked. It is filled by estimate or by exact count.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Load {
+    pub rank: PerOperand<Flow>,
+    pub node: PerOperand<Flow>,
+    pub routes: PerOperand<Route>,
+}
+
+impl Cost {
+    /// A brick that is multiplied in one call, of which `share` is wanted, and nothing else.
+    pub fn of_brick(brick: PerDim<f64>, share: f64) -> Cost {
+        let [m, n, k] = brick.0;
+        let fed = m * k + k * n + 0.5 * m * n * share * (k * (1.0 / KERNEL_DEPTH)).max(1.0);
+        Cost { terms: m * n * k * share, fed, steps: 1.0, ..Cost::default() }
+    }
+
+    /// Adds what `load` moves if each operand travels `passes` times. With one pass each, no nest costs less.
+    pub fn moving(mut self, load: &Load, passes: &PerOperand<f64>) -> Cost {
+        (self.rank_words, self.node_words) =
+            (Flow::total(&load.rank, passes).words(), Flow::total(&load.node, passes).words());
+        for x in Operand::ALL.into_iter().filter(|&x| load.rank[x].words() > 0.0) {
+            self.copied += passes[x] * if x == Operand::C { load.rank[x].received } else { load.rank[x].sent };
+            self.peers += load.routes[x].peers();
+        }
+        self
+    }
+
+    /// A division that is walked in `nest`.
+    pub fn new(
+        division: &Division,
+        load: &Load,
+        nest: &Nest,
+        cuts: &PerDim<Cut>,
+        buffers: &PerOperand<Buffers>,
+    ) -> Cost {
+        let (brick, blocks) = (division.brick().real(), nest.blocks.real());
+        let mut passes = PerOperand::new(|x| nest.passes(x) as f64);
+        // Tiles of C that lie outside its triangle are skipped. A GPU computes the others whole.
+        passes[Operand::C] = division.share.max(0.5 + 0.5 / blocks[Dim::M].min(blocks[Dim::N]));
+        let share = if division.lag > 0 { passes[Operand::C] } else { division.share };
+        let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
+        // Feeding a tile again costs more than the first time, when it is often still in cache.
+        cost.fed =
+            Operand::INPUTS.iter().map(|&x| brick.face(x) * (1.5 * share * blocks[x.across()] - 0.5)).sum::<f64>()
+                + 0.5 * share * brick.face(Operand::C) * blocks[Dim::K].max(brick[Dim::K] / KERNEL_DEPTH);
+        (cost.steps, cost.workspace) = (nest.steps() as f64, division.workspace(cuts, buffers));
+        let (mut first_and_last, mut all) = (0.0, f64::MIN_POSITIVE);
+        for x in Operand::ALL.into_iter().filter(|&x| buffers[x].bytes > 0) {
+            let (fit, route, flow, tiles) = (&division.fits[x], &load.routes[x], load.rank[x], blocks.face(x));
+            let remote = if x == Operand::C { flow.sent } else { flow.received };
+            let local = (brick.face(x) - remote).max(0.0);
+            let in_place = buffers[x].whole && buffers[x].may_borrow && fit.follows == [true; 2];
+            cost.copied += passes[x] * (f64::from(!buffers[x].landing) * remote + f64::from(!in_place) * local);
+            if flow.words() > 0.0 {
+                cost.messages += passes[x] * tiles * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));
+            }
+            let words = if cost.node_words > 0.0 { load.node[x].words() } else { flow.words() };
+            (first_and_last, all) = (first_and_last + words / tiles, all + words * passes[x]);
+        }
+        cost.exposed = (first_and_last / all).min(1.0);
+        cost
     }
 }

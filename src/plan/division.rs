@@ -1,16 +1,90 @@
-//! A [`Shape`] applied to a problem: the cuts, the ranks, and how each operand fits them.
+//! The choices that make up a plan, and how they divide one problem.
 
-use super::placement::{Lineups, Placement, bricks};
-use super::problem::{DIMS, Dim, Operand, Problem};
-use super::split::Split;
-use super::strategy::Shape;
+use super::problem::Problem;
+use super::split::{Order, Split};
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::scalar::Kind;
 
-pub(crate) struct Division<'a> {
-    pub problem: &'a Problem,
+/// A brick's part of m, n and k.
+pub(crate) type Brick = PerDim<usize>;
+
+/// How the volume is cut into bricks, and how ranks are dealt to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    /// The parts of each dimension.
+    pub grid: PerDim<usize>,
+    /// The ranks in a team, and the block of the grid that a team takes. With teams of 1, nodes play no part.
+    pub team: usize,
+    pub inner: PerDim<usize>,
+    /// The operand whose owners sort each dimension.
+    pub order: PerDim<Operand>,
+    /// Whether each dimension is cut at the boundaries between those owners, rather than evenly.
+    pub aligned: PerDim<bool>,
+    /// The order in which the dimensions choose their ranks.
+    pub nesting: [Dim; 3],
+}
+
+impl Shape {
+    /// The grid of teams.
+    pub fn outer(&self) -> PerDim<usize> {
+        PerDim::new(|dim| self.grid[dim] / self.inner[dim])
+    }
+
+    /// The operand whose cells are exactly the bricks' faces, if any.
+    pub fn stationary(&self, problem: &Problem) -> Option<Operand> {
+        let operand = self.nesting[2].lacking();
+        let follows = |dim: Dim| {
+            self.order[dim] == operand && self.aligned[dim] && self.grid[dim] == problem.axis(operand, dim).classes()
+        };
+        let alone = self.team == 1 && self.grid[operand.across()] == 1;
+        (alone && problem.layout(operand).is_plain_grid() && operand.dims().into_iter().all(follows)).then_some(operand)
+    }
+}
+
+/// How a brick is walked: `outer`, then the other of m and n, then k.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Nest {
+    pub blocks: PerDim<usize>,
+    pub outer: Dim,
+    /// Whether tiles of A and B are kept until their last use, rather than fetched for each. Never set for C.
+    pub keep: PerOperand<bool>,
+    /// How many steps transfers run ahead of the multiplication.
+    pub depth: usize,
+}
+
+pub(crate) const MAX_DEPTH: usize = 3;
+
+impl Nest {
+    pub const ONE_STEP: Nest = Nest { blocks: PerDim::ONES, outer: Dim::M, keep: PerOperand([false; 3]), depth: 1 };
+
+    pub fn inner(&self) -> Dim {
+        if self.outer == Dim::M { Dim::N } else { Dim::M }
+    }
+
+    pub fn steps(&self) -> usize {
+        self.blocks.product()
+    }
+
+    /// How often each tile of an operand moves.
+    pub fn passes(&self, operand: Operand) -> usize {
+        if operand == Operand::C || self.keep[operand] { 1 } else { self.blocks[operand.across()] }
+    }
+}
+
+/// A [`Shape`] applied to a problem.
+#[derive(Clone, Debug)]
+pub(crate) struct Division {
+    pub kind: Kind,
     pub shape: Shape,
-    pub splits: [Split; 3],
-    pub placement: Placement,
-    pub fits: [Fit; 3],
+    pub splits: PerDim<Split>,
+    pub fits: PerOperand<Fit>,
+    /// How many ranks that share a face relay its tiles to each other; 1 if pieces go directly.
+    pub relays: PerOperand<usize>,
+    /// The share of a brick that is multiplied. It is below 1 for a triangle.
+    pub share: f64,
+    pub triangular: bool,
+    /// The steps by which the back end may trail the schedule.
+    pub lag: usize,
 }
 
 /// How an operand's layout relates to the bricks. Pairs are for its stored rows and columns.
@@ -19,36 +93,76 @@ pub(crate) struct Fit {
     pub dims: [Dim; 2],
     /// The side has one class.
     pub single: [bool; 2],
-    /// The side's classes are those that sort the axis.
+    /// The side's classes are those that sort the dimension.
     pub follows: [bool; 2],
     pub replicated: bool,
-    /// False only if every brick's face is certain to be on the brick's own rank alone.
+    /// False only if every brick's face is on the brick's own rank alone.
     pub travels: bool,
 }
 
-impl<'a> Division<'a> {
-    pub fn new(problem: &'a Problem, shape: Shape, lineups: &Lineups) -> Self {
-        let splits = DIMS
-            .map(|dim| Split::new(problem.axis(shape.order[dim], dim).clone(), shape.grid[dim], shape.aligned[dim]));
-        let placement = Placement::new(&shape, lineups);
-        let stationary = shape.stationary(problem);
-        let fits = Operand::ALL.map(|operand| {
-            let (layout, dims) = (&problem.layouts[operand], problem.dims(operand));
-            let single = [0, 1].map(|side| layout.axes[side].classes() == 1);
-            let follows = [0, 1].map(|side| layout.axes[side] == splits[dims[side]].order);
-            let replicated = layout.replicas() > 1;
-            let at_home = || {
-                let pure = (0..2).all(|side| single[side] || follows[side] && splits[dims[side]].is_pure(1));
-                pure && !(replicated && operand == Operand::C)
-                    && bricks(shape.grid).all(|brick| {
-                        let cell =
-                            [0, 1].map(|side| brick[dims[side]] * layout.axes[side].classes() / shape.grid[dims[side]]);
-                        let rank = placement.rank(brick);
-                        layout.supplier(cell, rank) == rank
-                    })
-            };
-            Fit { dims, single, follows, replicated, travels: stationary != Some(operand) && !at_home() }
+impl Division {
+    /// `sort` gives the order of a dimension by an operand's owners. At first all pieces go directly.
+    pub fn new(problem: &Problem, shape: Shape, lag: usize, sort: impl Fn(Operand, Dim) -> Order) -> Division {
+        let triangular = problem.triangle.is_some();
+        let splits = PerDim::new(|dim| {
+            let (order, parts, aligned) = (sort(shape.order[dim], dim), shape.grid[dim], shape.aligned[dim]);
+            match triangular && dim != Dim::K {
+                true => Split::new(order.dealt(parts, aligned), parts, true),
+                false => Split::new(order, parts, aligned),
+            }
         });
-        Division { problem, shape, splits, placement, fits }
+        let stationary = shape.stationary(problem);
+        let fits = PerOperand::new(|operand| {
+            let (layout, dims) = (problem.layout(operand), problem.dims(operand));
+            let single = [0, 1].map(|side| layout.axes[side].classes() == 1);
+            let follows = [0, 1].map(|side| layout.axes[side] == splits[dims[side]].order.axis);
+            Fit { dims, single, follows, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
+        });
+        // Each dimension's blocks make the steps of the staircase, and the unluckiest brick has the upper edges.
+        let step = |split: &Split| {
+            let axis = &split.order.axis;
+            (axis.grain() * (axis.classes() - 1)) as f64 / axis.len().max(1) as f64
+        };
+        let share =
+            if triangular { (0.5 + 0.5 * (step(&splits[Dim::M]) + step(&splits[Dim::N]))).min(1.0) } else { 1.0 };
+        Division { kind: problem.kind, shape, splits, fits, relays: PerOperand([1; 3]), share, triangular, lag }
+    }
+
+    /// Finds the operands that need not travel, going by these bricks and their ranks.
+    pub fn settle<I: Iterator<Item = (Brick, usize)>>(&mut self, problem: &Problem, bricks: impl Fn() -> I) {
+        let stationary = self.shape.stationary(problem);
+        for operand in Operand::ALL.into_iter().filter(|&operand| stationary != Some(operand)) {
+            let (layout, fit) = (problem.layout(operand), self.fits[operand]);
+            let splits = fit.dims.map(|dim| &self.splits[dim]);
+            let pure = (0..2).all(|side| fit.single[side] || fit.follows[side] && splits[side].is_pure(1));
+            let at_home = |(brick, rank): (Brick, usize)| {
+                let class =
+                    |side: usize| if fit.single[side] { 0 } else { splits[side].class_of(brick[fit.dims[side]]) };
+                let cell = [class(0), class(1)];
+                (0..2).all(|side| cell[side] < layout.axes[side].classes()) && layout.supplier(cell, rank) == rank
+            };
+            self.fits[operand].travels = !pure || fit.replicated && operand == Operand::C || !bricks().all(at_home);
+        }
+    }
+
+    /// The size of the largest brick.
+    pub fn brick(&self) -> PerDim<usize> {
+        PerDim::new(|dim| self.splits[dim].longest_part)
+    }
+
+    pub fn is_relayed(&self, operand: Operand) -> bool {
+        self.relays[operand] > 1
+    }
+
+    /// The relay groups that share a face. Without relays, each rank counts as one.
+    pub fn groups(&self, operand: Operand) -> usize {
+        let sharers = self.shape.grid[operand.across()];
+        if self.is_relayed(operand) { sharers.div_ceil(self.relays[operand]) } else { sharers }
+    }
+
+    /// The parts, along the dimension that an operand lacks, of the bricks in one of its relay groups.
+    pub fn members(&self, operand: Operand, group: usize) -> std::ops::Range<usize> {
+        let size = self.relays[operand];
+        group * size..((group + 1) * size).min(self.shape.grid[operand.across()])
     }
 }

@@ -1,6 +1,6 @@
-//! Chooses how a product is split over ranks. Needs no MPI.
+//! Chooses how a product is split over nodes and ranks. Needs no MPI.
 //!
-//! A plan depends only on its [`Planner`] and [`Problem`], which all ranks share, so every rank
+//! A plan depends only on its [`Machine`] and [`Problem`], which all ranks share, so every rank
 //! arrives at the same one by itself.
 #![forbid(unsafe_code)]
 
@@ -8,176 +8,94 @@ mod bounds;
 mod buffers;
 mod cost;
 mod division;
-mod load;
+mod estimate;
+mod formula;
+mod grids;
+mod machine;
 mod native;
 mod nest;
 pub(crate) mod offload;
 mod placement;
+mod planner;
 mod problem;
+mod recipe;
 mod report;
 mod search;
 mod split;
-mod strategy;
+#[cfg(test)]
+mod tests;
 mod traffic;
+mod transfer;
+
+use std::sync::OnceLock;
 
 pub(crate) use buffers::{ALIGN, Buffers};
-pub(crate) use cost::Rates;
-use division::Division;
-pub(crate) use placement::Brick;
+pub(crate) use division::{Brick, Division, MAX_DEPTH, Nest};
+pub use machine::Prediction;
+pub(crate) use machine::{Budget, Machine};
 use placement::Placement;
+pub use planner::Planner;
 pub use problem::Problem;
-pub(crate) use problem::{DIMS, Dim, K, Operand};
-pub(crate) use split::Split;
-pub use strategy::Recipe;
-use strategy::{Forced, Strategy};
-pub(crate) use strategy::{MAX_DEPTH, Nest};
+pub use recipe::Recipe;
+use recipe::{Forced, Strategy};
+pub(crate) use split::{Order, Split};
 pub use traffic::Traffic;
+pub(crate) use transfer::{TRANSFER_DEPTH, Tiling, Transfer};
 
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
-use crate::layout::MAX_RANKS;
-use crate::scalar::{Kind, Op};
-
-/// The machine that plans are made for.
-///
-/// ```
-/// use cogemm::{Kind, Planner};
-///
-/// let plan = Planner::new(97).max_memory(1 << 30).plan_native(Kind::F64, [50_000; 3])?;
-/// assert_eq!(plan.grid().iter().product::<usize>(), 96);
-/// assert!(plan.workspace_bytes() <= 1 << 30);
-/// # Ok::<(), cogemm::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Planner {
-    pub(crate) ranks: usize,
-    pub(crate) budget: usize,
-    pub(crate) threads: usize,
-    /// All ranks share one node's memory.
-    pub(crate) one_node: bool,
-    pub(crate) device: Option<usize>,
-    pub(crate) recipe: Option<Recipe>,
-}
-
-impl Planner {
-    /// `ranks` ranks with one core each and no limit on memory.
-    pub fn new(ranks: usize) -> Planner {
-        Planner { ranks, budget: isize::MAX as usize, threads: 1, one_node: false, device: None, recipe: None }
-    }
-
-    /// Limits each rank's workspace.
-    #[must_use]
-    pub fn max_memory(self, bytes: usize) -> Planner {
-        Planner { budget: bytes.min(isize::MAX as usize), ..self }
-    }
-
-    /// Sets the threads of each rank.
-    #[must_use]
-    pub fn threads(self, threads: usize) -> Planner {
-        Planner { threads: threads.max(1), ..self }
-    }
-
-    /// Plans for ranks that each multiply on a GPU, in at most `bytes` of its memory.
-    #[must_use]
-    pub fn gpu_memory(self, bytes: usize) -> Planner {
-        Planner { device: Some(bytes), ..self }
-    }
-
-    /// Fixes the plan, or its grid.
-    #[must_use]
-    pub fn force(self, recipe: Recipe) -> Planner {
-        Planner { recipe: Some(recipe), ..self }
-    }
-
-    /// The plan that should make the slowest rank finish first.
-    pub fn plan(&self, problem: &Problem) -> Result<Plan> {
-        self.check()?;
-        problem.check_fits(self.ranks)?;
-        search::search(self, problem, search::SEARCH_LIMIT)
-    }
-
-    /// The plan for a product of `[m, n, k]` in the layouts of [`Layout::native`](crate::Layout::native).
-    pub fn plan_native(&self, kind: Kind, sizes: [usize; 3]) -> Result<Plan> {
-        self.check()?;
-        let best = native::grid(sizes, self.ranks)?;
-        let recipe = self.recipe.unwrap_or(Recipe(Forced::Grid(best)));
-        let [a, b, c] = native::layouts(sizes, recipe.grid())?;
-        // Native layouts fit every order of the axes, so there is nothing to search for but the blocks.
-        search::search(&self.force(recipe), &Problem::new(kind, (&a, Op::Plain), (&b, Op::Plain), &c)?, 0.0)
-    }
-
-    fn check(&self) -> Result<()> {
-        if !(1..=MAX_RANKS).contains(&self.ranks) {
-            return Err(Error::argument("ranks", format!("{} is not within 1 to {MAX_RANKS}", self.ranks)));
-        }
-        match self.recipe.map(|recipe| recipe.grid()) {
-            Some([m, n, k]) if m * n * k > self.ranks => Err(Error::argument(
-                "plan",
-                format!("the grid {m}x{n}x{k} needs {} ranks, but there are {}", m * n * k, self.ranks),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    fn rates(&self, kind: Kind) -> Rates {
-        let cpu = Rates::cpu(kind, self.threads);
-        let cpu = if self.one_node { cpu.on_one_node() } else { cpu };
-        if self.device.is_some() { offload::rates(kind, cpu.with_large_tiles()) } else { cpu }
-    }
-
-    fn lag(&self) -> usize {
-        if self.device.is_some() { offload::LAG } else { 0 }
-    }
-
-    /// Checks a plan that was not searched for against the budgets.
-    fn admit(&self, plan: Plan) -> Result<Plan> {
-        let on_device = offload::device_bytes(plan.problem.kind, plan.block());
-        match self.device {
-            _ if plan.workspace > self.budget => Err(Error::Budget { needed: plan.workspace, allowed: self.budget }),
-            Some(device) if on_device > device => Err(Error::Device(format!(
-                "the plan's tiles need {on_device} bytes of GPU memory, but {device} are available"
-            ))),
-            _ => Ok(plan),
-        }
-    }
-}
 
 /// How one product is split over the ranks, and how each rank walks its brick. It prints as a short report.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) problem: Problem,
-    pub(crate) ranks: usize,
-    pub(crate) strategy: Strategy,
-    pub(crate) splits: [Split; 3],
-    pub(crate) placement: Placement,
-    pub(crate) buffers: [Buffers; 3],
-    pub(crate) lag: usize,
-    /// It was found without a search.
-    pub(crate) by_formula: bool,
+    pub(crate) machine: Machine,
+    pub(crate) division: Division,
+    placement: Placement,
+    pub(crate) nest: Nest,
+    pub(crate) buffers: PerOperand<Buffers>,
+    /// The product is too short to be worth a search, or a look at the clock.
+    pub(crate) is_small: bool,
     workspace: usize,
+    tally: OnceLock<Box<traffic::Tally>>,
 }
 
 impl Plan {
-    fn new(planner: &Planner, division: Division, staged: [bool; 3], nest: Nest) -> Plan {
-        let problem = division.problem;
-        // Relays of a replicated input would gain nothing: its readers are already spread over the copies.
-        let staged = Operand::ALL
-            .map(|operand| staged[operand] && (operand == Operand::C || !division.fits[operand].replicated));
-        let (cuts, lag) = (DIMS.map(|dim| division.cut(dim, nest.blocks[dim])), planner.lag());
-        let buffers = Operand::ALL.map(|operand| division.buffers(operand, &cuts, &nest, staged[operand], lag));
-        let Division { shape, mut splits, placement, .. } = division;
-        splits.iter_mut().zip(nest.blocks).for_each(|(split, blocks)| split.blocks = blocks);
-        let workspace = buffers::total(&buffers);
+    #[inline]
+    fn new(machine: &Machine, problem: &Problem, mut division: Division, placement: Placement, nest: Nest) -> Plan {
+        let cuts = division.cuts(&nest);
+        let buffers = PerOperand::new(|x| division.buffers(x, &cuts, &nest));
+        Dim::ALL.into_iter().for_each(|dim| division.splits[dim].blocks = nest.blocks[dim]);
+        let (problem, machine, workspace) = (problem.clone(), machine.clone(), division.workspace(&cuts, &buffers));
         Plan {
-            problem: problem.clone(),
-            ranks: planner.ranks,
-            strategy: Strategy { shape, staged, nest },
-            splits,
+            problem,
+            machine,
+            division,
             placement,
+            nest,
             buffers,
-            lag,
-            by_formula: false,
+            is_small: false,
             workspace,
+            tally: OnceLock::new(),
         }
+    }
+
+    fn fits_device(&self) -> Result<()> {
+        let Some(device) = self.machine.budget.device else { return Ok(()) };
+        match offload::device_bytes(self.problem.kind, PerDim(self.block())) {
+            needed if needed > device => Err(Error::Device(format!(
+                "the plan's tiles need {needed} bytes of GPU memory, but {device} are available"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn rank_of(&self, brick: Brick) -> usize {
+        self.placement.rank(&self.problem, brick)
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        size_of::<Plan>() + self.placement.heap_bytes()
     }
 
     /// The product that this plan is for.
@@ -187,63 +105,92 @@ impl Plan {
 
     /// The number of ranks, idle ones included.
     pub fn ranks(&self) -> usize {
-        self.ranks
+        self.machine.ranks()
+    }
+
+    /// The number of nodes.
+    pub fn nodes(&self) -> usize {
+        self.machine.nodes.count()
+    }
+
+    /// The node of a rank. Nodes are numbered in the order of their lowest ranks.
+    pub fn node_of(&self, rank: usize) -> Option<usize> {
+        (rank < self.ranks()).then(|| self.machine.nodes.of(rank))
     }
 
     /// The parts of m, n and k. Their product is the number of ranks that multiply.
     pub fn grid(&self) -> [usize; 3] {
-        self.strategy.shape.grid
+        self.division.shape.grid.0
+    }
+
+    /// The block of the grid that the ranks of one node take; `[1, 1, 1]` if the plan ignores nodes.
+    pub fn grid_per_node(&self) -> [usize; 3] {
+        self.division.shape.inner.0
     }
 
     /// The part of m, n and k that a rank multiplies; `None` if it is idle.
     pub fn brick_of(&self, rank: usize) -> Option<[usize; 3]> {
-        self.placement.brick(rank)
+        self.placement.brick(&self.problem, rank).map(|brick| brick.0)
     }
 
     /// The size of the largest brick along m, n and k.
     pub fn brick(&self) -> [usize; 3] {
-        DIMS.map(|dim| self.splits[dim].longest_part)
+        self.division.brick().0
     }
 
     /// No local GEMM is larger than this along m, n and k.
     pub fn block(&self) -> [usize; 3] {
-        DIMS.map(|dim| self.splits[dim].longest_block(self.splits[dim].blocks))
+        self.division.cuts(&self.nest).0.map(|cut| cut.longest)
     }
 
     /// The local GEMM calls of one rank.
     pub fn steps(&self) -> usize {
-        self.strategy.nest.steps()
+        self.nest.steps()
     }
 
-    /// Whether A, B and C are relayed by the ranks that share them, rather than sent directly.
+    /// Whether A, B and C are relayed by ranks that share them, rather than sent directly.
     pub fn staged(&self) -> [bool; 3] {
-        self.strategy.staged
+        Operand::ALL.map(|x| self.division.is_relayed(x))
     }
 
-    /// The workspace that each rank holds while the plan runs: its peak memory besides the matrices.
+    /// The workspace that each rank holds while the plan runs.
     pub fn workspace_bytes(&self) -> usize {
         self.workspace
     }
 
+    /// The bytes per second of a node's link that the plan assumes.
+    pub fn network_rate(&self) -> f64 {
+        self.machine.link_rate()
+    }
+
+    /// The time that the planner's model gives for this plan's exact traffic.
+    pub fn prediction(&self) -> Prediction {
+        let cost =
+            self.division.cost(&self.machine, &self.load(), &self.nest, &self.division.cuts(&self.nest), &self.buffers);
+        self.machine.price(self.problem.kind, &cost)
+    }
+
     /// The fewest bytes of A, B and C that some rank must touch, however the product is split evenly.
     pub fn bound_bytes(&self) -> f64 {
-        bounds::words_touched(self.problem.sizes(), self.ranks) * self.problem.kind.bytes() as f64
+        bounds::words_touched(self.problem.sizes(), self.ranks()) * self.problem.kind.bytes() as f64
+    }
+
+    /// The same for some node.
+    pub fn node_bound_bytes(&self) -> f64 {
+        bounds::words_touched(self.problem.sizes(), self.nodes()) * self.problem.kind.bytes() as f64
     }
 
     /// The elements of A, B and C that the largest brick touches, over the least that any split of
     /// this product allows. The caller's layouts or a tight budget can put 1 out of reach.
     pub fn ratio_to_bound(&self) -> f64 {
-        let bound = bounds::words_touched(self.problem.sizes(), self.ranks);
-        let brick = self.brick().map(|size| size as f64);
-        let touched = |operand: Operand| {
-            let passes = if self.buffers[operand].lanes > 0 { self.strategy.nest.passes(operand) } else { 1 };
-            self.problem.dims(operand).iter().fold(passes as f64, |words, &dim| words * brick[dim])
-        };
+        let (bound, brick) = (bounds::words_touched(self.problem.sizes(), self.ranks()), self.division.brick().real());
+        let touched =
+            |x: Operand| brick.face(x) * if self.buffers[x].lanes > 0 { self.nest.passes(x) as f64 } else { 1.0 };
         if bound > 0.0 { Operand::ALL.map(touched).iter().sum::<f64>() / bound } else { 1.0 }
     }
 
     /// All of this plan's choices, as text that [`Planner::force`] and `COGEMM_PLAN` take.
     pub fn recipe(&self) -> Recipe {
-        Recipe(Forced::All(self.strategy))
+        Recipe(Forced::All(Strategy { shape: self.division.shape, relays: self.division.relays, nest: self.nest }))
     }
 }

@@ -1,63 +1,84 @@
 //! The layouts that suit a product best, for callers who are free to choose.
 
-use super::bounds::{for_each_grid, surface};
-use super::cost::{NEAR_TIE, Rates};
-use super::problem::{K, M, N};
-use crate::error::{Error, Result};
+use super::bounds::for_each_grid;
+use super::cost::Cost;
+use super::division::Brick;
+use super::formula::{even_brick, words};
+use super::planner::Planner;
+use super::recipe::Recipe;
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::error::Result;
 use crate::index::mul_div;
-use crate::layout::{Layout, MAX_RANKS, check_len};
+use crate::layout::{Layout, check_len};
+use crate::nodes::Nodes;
 use crate::scalar::Kind;
 
 /// Of the grids that are nearly the fastest, the one whose bricks have the least surface.
-pub(super) fn grid(sizes: [usize; 3], ranks: usize) -> Result<[usize; 3]> {
-    if !(1..=MAX_RANKS).contains(&ranks) {
-        return Err(Error::argument("ranks", format!("{ranks} is not within 1 to {MAX_RANKS}")));
-    }
-    sizes.into_iter().zip(["m", "n", "k"]).try_for_each(|(size, name)| check_len(name, size))?;
-    let rates = Rates::cpu(Kind::F64, 1);
-    let mut all: Vec<(f64, f64, [usize; 3])> = Vec::new();
-    for_each_grid(sizes, ranks, |grid, brick| {
-        all.push((rates.brick(brick) + surface(brick) * rates.wire, surface(brick), grid))
+fn best_grid(size: PerDim<usize>, ranks: usize) -> Result<PerDim<usize>> {
+    let (machine, mut all) = (Planner::new(1).machine()?, Vec::new());
+    for_each_grid(size, ranks, |grid| {
+        let brick = even_brick(size, grid).real();
+        let cost = Cost { rank_words: words(brick, &PerOperand::default()), ..Cost::of_brick(brick, 1.0) };
+        all.push((machine.price(Kind::F64, &cost).seconds, cost.rank_words, grid));
     });
     let fastest = all.iter().map(|entry| entry.0).fold(f64::INFINITY, f64::min);
-    let near = all.iter().filter(|entry| entry.0 <= fastest * NEAR_TIE);
+    let near = all.iter().filter(|entry| entry.0 <= fastest * 1.03);
     // Between equals, prefer the shorter reduction.
-    Ok(near.min_by(|a, b| a.1.total_cmp(&b.1).then(a.2[K].cmp(&b.2[K]))).map_or([1; 3], |entry| entry.2))
+    Ok(near
+        .min_by(|a, b| a.1.total_cmp(&b.1).then(a.2[Dim::K].cmp(&b.2[Dim::K])))
+        .map_or(PerDim::ONES, |entry| entry.2))
 }
 
-/// Each face of a brick is shared out among the ranks that use it.
-pub(super) fn layouts(sizes: [usize; 3], grid: [usize; 3]) -> Result<[Layout; 3]> {
-    let cuts =
-        |dim: usize, parts: usize| (0..=parts).map(|part| mul_div(sizes[dim], part, parts)).collect::<Vec<usize>>();
-    let layout = |rows: usize, cols: usize, across: usize| {
-        let width = grid[cols] * grid[across];
+/// Each node takes a block of bricks, and each face of a brick is shared out among the ranks that use it.
+pub(super) fn layouts(
+    size: PerDim<usize>,
+    nodes: &Nodes,
+    recipe: Option<Recipe>,
+) -> Result<([Layout; 3], PerDim<usize>)> {
+    size.0.into_iter().zip(["m", "n", "k"]).try_for_each(|(size, name)| check_len(name, size))?;
+    let (team, outer, inner) = match recipe {
+        Some(recipe) => {
+            recipe.shape().map_or((1, PerDim(recipe.grid()), PerDim::ONES), |it| (it.team, it.outer(), it.inner))
+        }
+        None => {
+            // A size of team that leaves many ranks over is passed over.
+            let fills = |team: &usize| nodes.ranks() % team * 20 <= nodes.ranks();
+            let team = nodes.team_sizes().into_iter().find(fills).unwrap_or(1);
+            let outer = best_grid(size, nodes.ranks() / team)?;
+            (team, outer, best_grid(even_brick(size, outer), team)?)
+        }
+    };
+    let (grid, members) = (PerDim::new(|dim| outer[dim] * inner[dim]), nodes.teams(team));
+    let rank = |brick: Brick| {
+        let (place, within) = (Brick::new(|dim| brick[dim] / inner[dim]), Brick::new(|dim| brick[dim] % inner[dim]));
+        members[outer.offset(place) * team + inner.offset(within)] as usize
+    };
+    // A and B are shared out along k, so that A's rows and B's columns tell the parts of m and n; and C along n.
+    let layout = |x: Operand, shared: Dim| {
+        let (dims, sharers) = (x.dims(), grid[x.across()]);
+        let [height, width] = dims.map(|dim| grid[dim] * if dim == shared { sharers } else { 1 });
+        let cuts =
+            |dim: Dim, parts: usize| (0..=parts).map(|part| mul_div(size[dim], part, parts)).collect::<Vec<usize>>();
         let owner = |place: usize| {
-            let mut brick = [0; 3];
-            (brick[rows], brick[cols], brick[across]) =
-                (place / width, place % width / grid[across], place % grid[across]);
-            (brick[M] * grid[N] + brick[N]) * grid[K] + brick[K]
+            let mut brick = Brick::default();
+            (brick[dims[0]], brick[dims[1]]) = (place / width, place % width);
+            (brick[shared], brick[x.across()]) = (brick[shared] / sharers, brick[shared] % sharers);
+            rank(brick)
         };
         Layout::blocks(
-            &cuts(rows, grid[rows]),
-            &cuts(cols, width),
-            &(0..grid[rows] * width).map(owner).collect::<Vec<usize>>(),
+            &cuts(dims[0], height),
+            &cuts(dims[1], width),
+            &(0..height * width).map(owner).collect::<Vec<usize>>(),
         )
     };
-    let b = || {
-        // B is shared out along k as well, so that its columns tell the parts of n, as A's rows tell those of m.
-        let height = grid[K] * grid[M];
-        let owner = |place: usize| {
-            (place / grid[N] % grid[M] * grid[N] + place % grid[N]) * grid[K] + place / grid[N] / grid[M]
-        };
-        Layout::blocks(&cuts(K, height), &cuts(N, grid[N]), &(0..height * grid[N]).map(owner).collect::<Vec<usize>>())
-    };
-    Ok([layout(M, K, N)?, b()?, layout(M, N, K)?])
+    Ok(([layout(Operand::A, Dim::K)?, layout(Operand::B, Dim::K)?, layout(Operand::C, Dim::N)?], grid))
 }
 
 impl Layout {
     /// The layouts of A (m × k), B (k × n) and C (m × n) that make their product on `ranks` ranks move least.
-    /// Each rank has at most one local block of each.
+    /// Each rank has at most one local block of each. [`Context::native_layouts`](crate::Context::native_layouts)
+    /// also takes nodes into account.
     pub fn native(m: usize, n: usize, k: usize, ranks: usize) -> Result<[Layout; 3]> {
-        layouts([m, n, k], grid([m, n, k], ranks)?)
+        Ok(Planner::new(ranks).machine()?.native(PerDim([m, n, k]))?.0)
     }
 }

@@ -2,27 +2,27 @@
 //!
 //! The planner and the CUDA back end both go by the sizes here, so a plan that is admitted fits.
 
-use super::cost::Rates;
-use super::problem::{K, M, N, Operand};
-use super::strategy::Nest;
+use super::division::Nest;
+use super::machine::{GPU_FLOPS, GPU_LINK_RATE, GPU_MEMORY_RATE, Machine};
+use crate::dims::Dim::{K, M, N};
+use crate::dims::{Operand, PerDim, PerOperand};
 use crate::scalar::Kind;
 
-/// Steps by which the GPU may trail the schedule.
-pub(crate) const LAG: usize = 1;
 /// Only a tight budget calls for smaller blocks than this.
 pub(crate) const EFFICIENT: usize = 1024;
 
 /// Tiles of A, B and C that keep the pipeline full.
-pub(crate) const PIPELINE_SLOTS: [usize; 3] = [3, 3, 2];
+pub(crate) const PIPELINE_SLOTS: PerOperand<usize> = PerOperand([3, 3, 2]);
 /// Finding a tile scans the slots, so their number is bounded.
 const MOST_SLOTS: usize = 1024;
 
-/// Operations per second, and bytes per second over the link and in device memory. Mostly their ratios count.
-const FLOPS: f64 = 30e12;
-const LINK_RATE: f64 = 25e9;
-const MEMORY_RATE: f64 = 1.5e12;
 /// A product's last wave of thread blocks leaves about this many elements of C unworked.
 const IDLE_ELEMENTS: f64 = 1e6;
+
+/// The steps by which the back end may trail the schedule.
+pub(super) fn lag(machine: &Machine) -> usize {
+    usize::from(machine.budget.device.is_some())
+}
 
 /// The leading dimension of a tile on the device. Aligned columns are faster, and are worth up to 1/32 of padding.
 #[cfg(any(feature = "cuda", test))]
@@ -33,35 +33,33 @@ pub(crate) fn device_ld(kind: Kind, rows: usize) -> usize {
 }
 
 /// The size of one slot for A, B and C.
-pub(crate) fn slot_bytes(kind: Kind, [m, n, k]: [usize; 3]) -> [usize; 3] {
-    [(m, k), (k, n), (m, n)].map(|(rows, cols)| {
+pub(crate) fn slot_bytes(kind: Kind, block: PerDim<usize>) -> PerOperand<usize> {
+    PerOperand::new(|x| {
+        let [rows, cols] = x.dims().map(|dim| block[dim]);
         let bytes = rows.saturating_mul(cols).saturating_mul(kind.bytes());
         bytes.saturating_add(bytes / 32 + 255) / 256 * 256
     })
 }
 
-pub(crate) fn arena_bytes(bytes: [usize; 3], slots: [usize; 3]) -> usize {
-    (0..3).fold(0, |sum, x| bytes[x].saturating_mul(slots[x]).saturating_add(sum))
+pub(crate) fn arena_bytes(bytes: PerOperand<usize>, slots: PerOperand<usize>) -> usize {
+    Operand::ALL.into_iter().fold(0, |sum, x| bytes[x].saturating_mul(slots[x]).saturating_add(sum))
 }
 
 /// The device memory for blocks of this size: two tiles of C, and three each of A and B.
-pub(crate) fn device_bytes(kind: Kind, block: [usize; 3]) -> usize {
+pub(crate) fn device_bytes(kind: Kind, block: PerDim<usize>) -> usize {
     arena_bytes(slot_bytes(kind, block), PIPELINE_SLOTS)
 }
 
 /// The inputs, first the one whose tiles come round again sooner, each with the tiles in its cycle.
 fn cycles(nest: &Nest) -> [(Operand, usize); 2] {
     let terms = nest.blocks[K];
-    [
-        (Operand::lacking(nest.inner()), terms),
-        (Operand::lacking(nest.outer), terms.saturating_mul(nest.blocks[nest.inner()])),
-    ]
+    [(nest.inner().lacking(), terms), (nest.outer.lacking(), terms.saturating_mul(nest.blocks[nest.inner()]))]
 }
 
 /// The slots for A, B and C: those of the pipeline, and as many for tiles that are read again as `budget` allows.
-pub(crate) fn slots(bytes: [usize; 3], nest: &Nest, budget: usize) -> [usize; 3] {
-    let tiles = Operand::ALL.map(|operand| nest.steps() / nest.blocks[operand.across()]);
-    let mut slots = [0, 1, 2].map(|x| PIPELINE_SLOTS[x].min(tiles[x]));
+pub(crate) fn slots(bytes: PerOperand<usize>, nest: &Nest, budget: usize) -> PerOperand<usize> {
+    let tiles = PerOperand::new(|operand| nest.steps() / nest.blocks[operand.across()]);
+    let mut slots = PerOperand::new(|x| PIPELINE_SLOTS[x].min(tiles[x]));
     for (operand, cycle) in cycles(nest).into_iter().filter(|(operand, _)| nest.blocks[operand.across()] > 1) {
         // Two more than a cycle, so that the next cycle's uploads need not wait for this one's products.
         let wanted = cycle.saturating_add(2).min(tiles[operand]).min(MOST_SLOTS);
@@ -79,14 +77,10 @@ pub(crate) fn next_use(nest: &Nest, operand: Operand, step: usize) -> Option<usi
     (step / cycle % passes + 1 < passes).then_some(step + cycle)
 }
 
-pub(crate) fn rates(kind: Kind, cpu: Rates) -> Rates {
-    Rates { multiply: kind.flops() as f64 / FLOPS, feed: kind.bytes() as f64 / MEMORY_RATE, step: 30e-6, ..cpu }
-}
-
 /// The time for which the GPU waits for the link, or is not full, while it walks a brick.
-pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: [usize; 3], nest: &Nest) -> f64 {
-    let (multiply, link) = (kind.flops() as f64 / FLOPS, kind.bytes() as f64 / LINK_RATE);
-    let (size, count) = (block.map(|size| size as f64), nest.blocks.map(|blocks| blocks as f64));
+pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: PerDim<usize>, nest: &Nest) -> f64 {
+    let (multiply, link) = (kind.flops() as f64 / GPU_FLOPS, kind.bytes() as f64 / GPU_LINK_RATE);
+    let (size, count) = (block.real(), nest.blocks.real());
     let slots = slots(slot_bytes(kind, block), nest, budget);
     let (depth, area) = (size[K] * count[K], size[M] * size[N]);
     // For each input, the elements that one C tile uploads on the first pass and on later ones.
@@ -105,18 +99,18 @@ pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: [usize; 3], nest: &
         .sum();
     let first_upload_and_last_download = ((size[M] + size[N]) * size[K] + area) * link;
     // Each product also passes over its C tile, which half hides behind the arithmetic.
-    let per_tile = depth * IDLE_ELEMENTS * multiply + 0.5 * count[K] * area * kind.bytes() as f64 / MEMORY_RATE;
+    let per_tile = depth * IDLE_ELEMENTS * multiply + 0.5 * count[K] * area * kind.bytes() as f64 / GPU_MEMORY_RATE;
     stalls + first_upload_and_last_download + count[M] * count[N] * per_tile
 }
 
-/// Whether a product of `[m, n, k]` repays the trip to the GPUs of ranks with `threads` threads each.
+/// Whether a product of `[m, n, k]` repays the trip to the GPUs.
 #[cfg(feature = "cuda")]
-pub(crate) fn pays(kind: Kind, sizes: [usize; 3], ranks: usize, threads: usize) -> bool {
+pub(crate) fn pays(machine: &Machine, kind: Kind, sizes: [usize; 3]) -> bool {
     /// Operations per rank below which starting CUDA and agreeing on a call cost too much.
     const LEAST_FLOPS: f64 = 1e9;
     /// Bytes per second that one thread stages through pinned memory.
     const STAGING_RATE: f64 = 8e9;
-    let [m, n, k] = sizes.map(|size| size as f64);
+    let ([m, n, k], ranks, threads) = (sizes.map(|size| size as f64), machine.ranks(), machine.threads);
     let terms = m * n * k / ranks as f64;
     if terms * (kind.flops() as f64) < LEAST_FLOPS {
         return false;
@@ -124,7 +118,7 @@ pub(crate) fn pays(kind: Kind, sizes: [usize; 3], ranks: usize, threads: usize) 
     // Cubic bricks, in integers so that all ranks round alike.
     let side = (1..).take_while(|side| side * side * side <= ranks).count();
     let bytes = (m * k + k * n + m * n) * kind.bytes() as f64 * side as f64 / ranks as f64;
-    terms * Rates::cpu(kind, threads).multiply > 2.0 * bytes / LINK_RATE.min(STAGING_RATE * threads as f64)
+    terms * machine.cpu_term_seconds(kind) > 2.0 * bytes / GPU_LINK_RATE.min(STAGING_RATE * threads as f64)
 }
 
 #[cfg(test)]
@@ -136,7 +130,7 @@ mod tests {
         for (&kind, rows) in Kind::ALL.iter().flat_map(|kind| (1..3000).map(move |rows| (kind, rows))) {
             let ld = device_ld(kind, rows);
             assert!(
-                ld >= rows && ld * 1000 * kind.bytes() <= slot_bytes(kind, [rows, 1000, 1])[2],
+                ld >= rows && ld * 1000 * kind.bytes() <= slot_bytes(kind, PerDim([rows, 1000, 1]))[Operand::C],
                 "{kind}, {rows} rows"
             );
         }

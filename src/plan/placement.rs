@@ -1,140 +1,216 @@
 //! Which rank computes which brick.
+//!
+//! Teams are sorted by the class that they hold along the first dimension of a shape's `nesting`, and dealt to its
+//! parts; then the same within each part, for the other two. Each team's ranks are dealt to its bricks in the same
+//! way. So bricks land on nodes and ranks that already hold their data. Those that are left over stay idle.
 
 use std::cell::OnceCell;
 
-use super::problem::{DIMS, Dim, Operand, Problem};
-use super::strategy::Shape;
-use crate::layout::Layout;
-
-/// A brick's part of m, n and k.
-pub(crate) type Brick = [usize; 3];
+use super::division::{Brick, Shape};
+use super::problem::Problem;
+use super::split::Order;
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::nodes::Nodes;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Placement {
-    /// Each brick goes to the rank that holds its face of one operand, whose axes are `dims`.
-    Stationary { layout: Layout, dims: [Dim; 2] },
-    /// The ranks of the bricks, in the order of `strides`.
-    Listed { ranks: Vec<u32>, strides: [usize; 3], grid: [usize; 3] },
-}
-
-/// The ranks, and how many of them hold a class at all.
-type Lineup = (Vec<u32>, usize);
-
-/// The ranks sorted by the class that they hold, for each side of each operand. Made on demand.
-pub(crate) struct Lineups<'a> {
-    problem: &'a Problem,
-    ranks: usize,
-    sorted: [[OnceCell<Lineup>; 2]; 3],
-}
-
-impl<'a> Lineups<'a> {
-    pub fn new(problem: &'a Problem, ranks: usize) -> Self {
-        Lineups { problem, ranks, sorted: Default::default() }
-    }
-
-    fn get(&self, operand: Operand, dim: Dim) -> &Lineup {
-        let (layout, side) = (&self.problem.layouts[operand], self.problem.side(operand, dim));
-        self.sorted[operand][side].get_or_init(|| {
-            // A counting sort, with one more key for the ranks that hold nothing of this axis.
-            let classes = layout.axes[side].classes();
-            let keys: Vec<usize> =
-                (0..self.ranks).map(|rank| layout.home(rank).map_or(classes, |cell| cell[side].min(classes))).collect();
-            let mut next = vec![0; classes + 2];
-            keys.iter().for_each(|&key| next[key + 1] += 1);
-            (0..=classes).for_each(|key| next[key + 1] += next[key]);
-            let (holders, mut sorted) = (next[classes], vec![0; self.ranks]);
-            for (rank, &key) in keys.iter().enumerate() {
-                sorted[next[key]] = rank as u32;
-                next[key] += 1;
-            }
-            (sorted, holders)
-        })
-    }
+    /// Each brick goes to the rank that holds its face of this operand.
+    Stationary(Operand),
+    /// The rank of each brick, with k running fastest.
+    Listed { ranks: Vec<u32>, grid: PerDim<usize> },
 }
 
 impl Placement {
-    /// Sorts the ranks by the class they hold along the first axis of `shape.nesting` and deals them
-    /// to its parts; then the same within each part, for the second and third axes. So bricks land
-    /// on ranks that already hold their data. Ranks that are left over stay idle.
-    pub fn new(shape: &Shape, lineups: &Lineups) -> Placement {
-        let problem = lineups.problem;
-        if let Some(operand) = shape.stationary(problem) {
-            return Placement::Stationary { layout: problem.layouts[operand].clone(), dims: problem.dims(operand) };
+    pub fn rank(&self, problem: &Problem, brick: Brick) -> usize {
+        match self {
+            &Placement::Stationary(x) => problem.layout(x).supplier(problem.dims(x).map(|dim| brick[dim]), 0),
+            Placement::Listed { ranks, grid } => ranks[grid.offset(brick)] as usize,
         }
-        const IDLE: u32 = u32::MAX;
-        let used: usize = shape.grid.iter().product();
-        let mut group = vec![IDLE; lineups.ranks];
-        let mut sizes: Vec<u32> = Vec::new();
-        let mut ranks = vec![0; used];
-        for (level, dim) in shape.nesting.into_iter().enumerate() {
-            let (sorted, holders) = lineups.get(shape.order[dim], dim);
-            if level == 0 {
-                sizes.push(used.max(*holders) as u32);
-                sorted[..sizes[0] as usize].iter().for_each(|&rank| group[rank as usize] = 0);
-            }
-            let parts = shape.grid[dim] as u32;
-            let mut next_sizes = vec![0; sizes.len() * parts as usize];
-            // For each group, the part being filled and a remainder, as in drawing a line on a raster.
-            let mut cursors = vec![(0, 0); sizes.len()];
-            for &rank in sorted {
-                let old = group[rank as usize];
-                if old == IDLE {
-                    continue;
-                }
-                let (part, remainder) = &mut cursors[old as usize];
-                let new = (old * parts + *part) as usize;
-                *remainder += parts;
-                if *remainder >= sizes[old as usize] {
-                    (*part, *remainder) = (*part + 1, *remainder - sizes[old as usize]);
-                }
-                if level == 2 && next_sizes[new] == 0 {
-                    ranks[new] = rank;
-                }
-                next_sizes[new] += 1;
-                group[rank as usize] = new as u32;
-            }
-            sizes = next_sizes;
-        }
-        let [outer, middle, inner] = shape.nesting;
-        let mut strides = [1; 3];
-        strides[middle] = shape.grid[inner];
-        strides[outer] = shape.grid[inner] * shape.grid[middle];
-        Placement::Listed { ranks, strides, grid: shape.grid }
     }
 
-    pub fn rank(&self, brick: Brick) -> usize {
+    /// A rank's brick; `None` if it is idle. A list is searched from its start.
+    pub fn brick(&self, problem: &Problem, rank: usize) -> Option<Brick> {
         match self {
-            Placement::Stationary { layout, dims } => layout.supplier(dims.map(|dim| brick[dim]), 0),
-            Placement::Listed { ranks, strides, .. } => {
-                ranks[DIMS.iter().map(|&dim| brick[dim] * strides[dim]).sum::<usize>()] as usize
-            }
+            &Placement::Stationary(x) => problem.layout(x).cells(rank).first().map(|cell| {
+                let (mut brick, [rows, cols]) = (Brick::default(), problem.dims(x));
+                (brick[rows], brick[cols]) = (cell[0], cell[1]);
+                brick
+            }),
+            Placement::Listed { ranks, grid: PerDim([_, n, k]) } => ranks
+                .iter()
+                .position(|&other| other as usize == rank)
+                .map(|at| PerDim([at / k / n, at / k % n, at % k])),
         }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        match self {
-            Placement::Stationary { .. } => 0,
-            Placement::Listed { ranks, .. } => size_of_val(&ranks[..]),
-        }
-    }
-
-    /// A rank's brick; `None` if it is idle. Takes time in proportion to the number of ranks.
-    pub fn brick(&self, rank: usize) -> Option<Brick> {
-        match self {
-            Placement::Stationary { layout, dims } => layout.cells(rank).first().map(|cell| {
-                let mut brick = [0; 3];
-                (brick[dims[0]], brick[dims[1]]) = (cell[0], cell[1]);
-                brick
-            }),
-            Placement::Listed { ranks, strides, grid } => ranks
-                .iter()
-                .position(|&other| other as usize == rank)
-                .map(|place| DIMS.map(|dim| place / strides[dim] % grid[dim])),
-        }
+        if let Placement::Listed { ranks, .. } = self { size_of_val(&ranks[..]) } else { 0 }
     }
 }
 
-/// Every brick of a grid.
-pub(crate) fn bricks(grid: [usize; 3]) -> impl Iterator<Item = Brick> {
-    (0..grid[0]).flat_map(move |i| (0..grid[1]).flat_map(move |j| (0..grid[2]).map(move |l| [i, j, l])))
+/// The key of a rank that holds no class of a dimension.
+const NO_CLASS: u32 = u32::MAX;
+
+/// A key and the number of a rank or team, in a form that sorts quickly.
+type Entry = u64;
+
+fn entry(key: u32, number: u32) -> Entry {
+    u64::from(key) << 32 | u64::from(number)
+}
+
+/// How one side of one operand sorts its classes, the ranks, and the teams.
+struct Lineup {
+    order: Order,
+    /// For each rank, twice the seat of its class; and one more if it has no class of the other side.
+    rank_keys: Vec<u32>,
+    team_keys: Vec<u32>,
+    sorted_teams: OnceCell<Vec<Entry>>,
+}
+
+/// Deals teams of one size. What it sorts on the way serves all shapes of a problem.
+pub(super) struct Dealer<'a> {
+    problem: &'a Problem,
+    pub team: usize,
+    /// Team after team.
+    members: Vec<u32>,
+    /// The team of each rank.
+    teams: Vec<u32>,
+    lineups: PerOperand<OnceCell<[Lineup; 2]>>,
+}
+
+impl<'a> Dealer<'a> {
+    pub fn new(problem: &'a Problem, nodes: &Nodes, team: usize) -> Self {
+        let (members, mut teams) = (nodes.teams(team), vec![0; nodes.ranks()]);
+        for (number, ranks) in members.chunks(team).enumerate() {
+            ranks.iter().for_each(|&rank| teams[rank as usize] = number as u32);
+        }
+        Dealer { problem, team, members, teams, lineups: PerOperand::default() }
+    }
+
+    /// The number of full teams.
+    pub fn teams(&self) -> usize {
+        self.members.len() / self.team
+    }
+
+    pub fn team_of(&self, rank: usize) -> usize {
+        self.teams[rank] as usize
+    }
+
+    pub fn members(&self, team: usize) -> &[u32] {
+        &self.members[team * self.team..self.members.len().min((team + 1) * self.team)]
+    }
+
+    fn lineup(&self, operand: Operand, dim: Dim) -> &Lineup {
+        let layout = self.problem.layout(operand);
+        let line_up = || {
+            let classes = layout.axes.each_ref().map(|axis| axis.classes());
+            // The classes of one team sit together, so that a part can be all that a team holds.
+            let orders = [0, 1].map(|side| match self.team > 1 && layout.as_cyclic().is_some() {
+                true => Order::sorted(layout.axes[side].clone(), |class| {
+                    self.team_of(layout.supplier(if side == 0 { [class, 0] } else { [0, class] }, 0))
+                }),
+                false => Order::new(layout.axes[side].clone()),
+            });
+            let mut keys = [(); 2].map(|()| vec![NO_CLASS; self.members.len()]);
+            for (rank, cell) in (0..self.members.len()).filter_map(|rank| Some((rank, layout.home(rank)?))) {
+                for side in (0..2).filter(|&side| cell[side] < classes[side]) {
+                    keys[side][rank] =
+                        2 * orders[side].seat(cell[side]) as u32 + u32::from(cell[1 - side] >= classes[1 - side]);
+                }
+            }
+            let lineup = |order: Order, rank_keys: Vec<u32>| {
+                let least =
+                    |ranks: &[u32]| ranks.iter().fold(NO_CLASS, |least, &rank| least.min(rank_keys[rank as usize]));
+                let team_keys = self.members.chunks_exact(self.team).map(least).collect();
+                Lineup { order, rank_keys, team_keys, sorted_teams: OnceCell::new() }
+            };
+            let ([rows, cols], [row_keys, col_keys]) = (orders, keys);
+            [lineup(rows, row_keys), lineup(cols, col_keys)]
+        };
+        &self.lineups[operand].get_or_init(line_up)[self.problem.side(operand, dim)]
+    }
+
+    pub fn order(&self, operand: Operand, dim: Dim) -> Order {
+        self.lineup(operand, dim).order.clone()
+    }
+
+    /// Visits each team's place in the grid of teams; or only those at its `corners`.
+    pub fn deal_teams(&self, shape: &Shape, corners: bool, mut visit: impl FnMut(Brick, usize)) {
+        let deal = Deal::new(shape, shape.outer(), corners, |dim| &self.lineup(shape.order[dim], dim).team_keys);
+        let lineup = self.lineup(shape.order[deal.dims[0]], deal.dims[0]);
+        let sorted = lineup.sorted_teams.get_or_init(|| {
+            let mut entries: Vec<Entry> =
+                lineup.team_keys.iter().zip(0..).map(|(&key, team)| entry(key, team)).collect();
+            entries.sort_unstable();
+            entries
+        });
+        deal.share_out(sorted, 0, Brick::default(), &mut visit);
+    }
+
+    /// Visits the bricks of the team at `place`, with their ranks; or only those at the `corners`.
+    pub fn deal_ranks(
+        &self,
+        shape: &Shape,
+        (place, team): (Brick, usize),
+        corners: bool,
+        mut visit: impl FnMut(Brick, usize),
+    ) {
+        if self.team == 1 {
+            return visit(place, team);
+        }
+        let deal = Deal::new(shape, shape.inner, corners, |dim| &self.lineup(shape.order[dim], dim).rank_keys);
+        let sorted = deal.sort(0, self.members(team).iter().copied());
+        deal.share_out(&sorted, 0, Brick::default(), &mut |within: Brick, rank| {
+            visit(PerDim::new(|dim| place[dim] * shape.inner[dim] + within[dim]), rank)
+        });
+    }
+
+    pub fn placement(&self, shape: &Shape) -> Placement {
+        shape.stationary(self.problem).map(Placement::Stationary).unwrap_or_else(|| {
+            let (grid, mut ranks) = (shape.grid, vec![0; shape.grid.product()]);
+            self.deal_teams(shape, false, |place, team| {
+                self.deal_ranks(shape, (place, team), false, |brick, rank| ranks[grid.offset(brick)] = rank as u32)
+            });
+            Placement::Listed { ranks, grid }
+        })
+    }
+}
+
+/// One round of dealing: teams to the grid of teams, or a team's ranks to its bricks.
+struct Deal<'a> {
+    grid: PerDim<usize>,
+    /// The dimensions that have several parts, in the order in which they choose; at least one.
+    dims: smallvec::SmallVec<[Dim; 3]>,
+    keys: PerDim<&'a [u32]>,
+    corners: bool,
+}
+
+impl<'a> Deal<'a> {
+    fn new(shape: &Shape, grid: PerDim<usize>, corners: bool, keys: impl Fn(Dim) -> &'a Vec<u32>) -> Self {
+        let mut dims: smallvec::SmallVec<_> = shape.nesting.into_iter().filter(|&dim| grid[dim] > 1).collect();
+        dims.extend(dims.is_empty().then_some(shape.nesting[0]));
+        let keys = PerDim::new(|dim| if dims.contains(&dim) { &keys(dim)[..] } else { &[] });
+        Deal { grid, dims, keys, corners }
+    }
+
+    fn sort(&self, level: usize, numbers: impl Iterator<Item = u32>) -> Vec<Entry> {
+        let keys = self.keys[self.dims[level]];
+        let mut entries: Vec<Entry> = numbers.map(|number| entry(keys[number as usize], number)).collect();
+        entries.sort_unstable();
+        entries
+    }
+
+    fn share_out(&self, sorted: &[Entry], level: usize, mut place: Brick, visit: &mut impl FnMut(Brick, usize)) {
+        let (dim, needed) = (self.dims[level], self.dims[level..].iter().map(|&dim| self.grid[dim]).product());
+        let (parts, len) = (self.grid[dim], sorted.partition_point(|&it| it < entry(NO_CLASS, 0)).max(needed));
+        for part in (0..parts).step_by(if self.corners { (parts - 1).max(1) } else { 1 }) {
+            let share = &sorted[(part * len).div_ceil(parts)..((part + 1) * len).div_ceil(parts)];
+            place[dim] = part;
+            if level + 1 == self.dims.len() {
+                visit(place, share[0] as u32 as usize);
+            } else {
+                self.share_out(&self.sort(level + 1, share.iter().map(|&it| it as u32)), level + 1, place, visit);
+            }
+        }
+    }
 }

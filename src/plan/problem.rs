@@ -1,74 +1,27 @@
 //! The part of a product that all ranks share: its type, layouts and operations.
 
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
-use crate::layout::{Axis, Layout};
+use crate::layout::{Axis, Layout, Triangle};
 use crate::scalar::{Kind, Op};
-
-/// An axis of the m × n × k volume, as an index into arrays of three.
-pub(crate) type Dim = usize;
-pub(crate) const M: Dim = 0;
-pub(crate) const N: Dim = 1;
-pub(crate) const K: Dim = 2;
-pub(crate) const DIMS: [Dim; 3] = [M, N, K];
-
-/// One of the three matrices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Operand {
-    A,
-    B,
-    C,
-}
-
-impl Operand {
-    pub const ALL: [Operand; 3] = [Operand::A, Operand::B, Operand::C];
-
-    /// The axis that this operand lacks. Bricks that differ only along it share a face of the operand.
-    pub fn across(self) -> Dim {
-        [N, M, K][self]
-    }
-
-    /// The operand that lacks an axis.
-    pub fn lacking(dim: Dim) -> Operand {
-        [Operand::B, Operand::A, Operand::C][dim]
-    }
-
-    /// The two operands that have an axis.
-    pub fn having(dim: Dim) -> [Operand; 2] {
-        [[Operand::A, Operand::C], [Operand::B, Operand::C], [Operand::A, Operand::B]][dim]
-    }
-
-    pub fn name(self) -> &'static str {
-        ["A", "B", "C"][self]
-    }
-}
-
-impl<T> std::ops::Index<Operand> for [T; 3] {
-    type Output = T;
-    fn index(&self, operand: Operand) -> &T {
-        &self[operand as usize]
-    }
-}
-
-impl<T> std::ops::IndexMut<Operand> for [T; 3] {
-    fn index_mut(&mut self, operand: Operand) -> &mut T {
-        &mut self[operand as usize]
-    }
-}
 
 /// A product `C = op(A) op(B)` without its data: all that a plan depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub(crate) kind: Kind,
-    pub(crate) layouts: [Layout; 3],
+    layouts: PerOperand<Layout>,
     /// C's is always plain.
-    pub(crate) ops: [Op; 3],
+    pub(crate) ops: PerOperand<Op>,
+    /// The part of C that is computed, if not all.
+    pub(crate) triangle: Option<Triangle>,
 }
 
 impl Problem {
     /// Checks that the shapes agree. Layouts describe the matrices as they are stored.
+    #[inline]
     pub fn new(kind: Kind, a: (&Layout, Op), b: (&Layout, Op), c: &Layout) -> Result<Problem> {
-        let problem = Problem { kind, layouts: [a.0.clone(), b.0.clone(), c.clone()], ops: [a.1, b.1, Op::Plain] };
-        let [[m, k], [b_rows, n], c] = Operand::ALL.map(|x| problem.ops[x].orient(problem.layouts[x].shape().into()));
+        let (layouts, ops) = (PerOperand([a.0, b.0, c]), PerOperand([a.1, b.1, Op::Plain]));
+        let [[m, k], [b_rows, n], c] = PerOperand::new(|x| ops[x].orient(layouts[x].shape().into())).0;
         if b_rows != k {
             return Err(Error::argument(
                 "b",
@@ -78,7 +31,7 @@ impl Problem {
         if c != [m, n] {
             return Err(Error::argument("c", format!("C is {} x {}, but op(A) op(B) is {m} x {n}", c[0], c[1])));
         }
-        Ok(problem)
+        Ok(Problem { kind, layouts: PerOperand::new(|x| layouts[x].clone()), ops, triangle: None })
     }
 
     /// The element type.
@@ -89,17 +42,17 @@ impl Problem {
     /// `[m, n, k]`.
     pub fn sizes(&self) -> [usize; 3] {
         let (m, n) = self.layouts[Operand::C].shape();
-        [m, n, self.axis(Operand::A, K).len()]
+        [m, n, self.axis(Operand::A, Dim::K).len()]
     }
 
     /// The layouts of A, B and C.
     pub fn layouts(&self) -> &[Layout; 3] {
-        &self.layouts
+        &self.layouts.0
     }
 
     /// The operations on A and B.
     pub fn ops(&self) -> [Op; 2] {
-        [self.ops[0], self.ops[1]]
+        Operand::INPUTS.map(|x| self.ops[x])
     }
 
     /// Real floating-point operations in the product.
@@ -108,12 +61,20 @@ impl Problem {
     }
 
     pub(crate) fn check_fits(&self, ranks: usize) -> Result<()> {
-        self.layouts.iter().zip(["a", "b", "c"]).try_for_each(|(layout, name)| layout.check_fits(name, ranks))
+        Operand::ALL.into_iter().try_for_each(|x| self.layouts[x].check_fits(x.argument(), ranks))
     }
 
-    /// The axes that an operand's stored rows and columns lie along.
+    pub(crate) fn size(&self) -> PerDim<usize> {
+        PerDim(self.sizes())
+    }
+
+    pub(crate) fn layout(&self, operand: Operand) -> &Layout {
+        &self.layouts[operand]
+    }
+
+    /// The dimensions that an operand's stored rows and columns lie along.
     pub(crate) fn dims(&self, operand: Operand) -> [Dim; 2] {
-        self.ops[operand].orient([[M, K], [K, N], [M, N]][operand])
+        self.ops[operand].orient(operand.dims())
     }
 
     /// Whether `dim` is the operand's stored rows (0) or columns (1).

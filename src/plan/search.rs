@@ -1,239 +1,197 @@
-//! Lists the shapes worth trying, most promising first, and spends on them a small share of the
-//! time that the product will take.
+//! Spends a small share of a product's time on finding its plan: estimates promising shapes, varies the best of
+//! them one choice at a time, and then chooses blocks for the best few.
 
-use smallvec::SmallVec;
-
-use super::bounds::{for_each_grid, surface};
-use super::cost::{MESSAGE, NEAR_TIE, PEER, Rates};
-use super::division::Division;
-use super::load::{Load, Overlaps};
+use super::cost::{Cost, Load};
+use super::division::{Division, Shape};
+use super::formula::{self, natural_order};
+use super::grids::{self, Candidate};
+use super::machine::Machine;
 use super::nest::{self, Choice};
-use super::placement::Lineups;
-use super::problem::{DIMS, Dim, K, M, N, Operand, Problem};
-use super::strategy::{Forced, Nest, Shape, Strategy};
-use super::{Plan, Planner, offload};
+use super::placement::Dealer;
+use super::problem::Problem;
+use super::{Plan, offload};
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
 
-/// A product that is expected to take less than this many seconds is planned by formula, in one step.
-const SMALL: f64 = 400e-6;
 /// The share of a product's time that the search may take, and its limit in seconds.
 const SEARCH_SHARE: f64 = 0.01;
-pub(super) const SEARCH_LIMIT: f64 = 2.5e-3;
-/// How many grids are tried, besides those that keep an operand still.
-const GRIDS: usize = 8;
+pub(super) const SEARCH_LIMIT: f64 = 4e-3;
+/// However short the product, this many shapes are estimated.
+const FEWEST_SHAPES: usize = 4;
+/// How many grids are kept by each of their two prices, and how many of them go first.
+const GRIDS: usize = 16;
+const FIRST_GRIDS: usize = 4;
+/// Plans within this factor of the fastest are told apart by their bytes.
+pub(super) const NEAR_TIE: f64 = 1.02;
 
-/// `limit` caps the seconds spent. With zero, only the first shape is tried.
-pub(super) fn search(planner: &Planner, problem: &Problem, limit: f64) -> Result<Plan> {
-    let lineups = Lineups::new(problem, planner.ranks);
-    let rates = planner.rates(problem.kind);
-    let mut still: SmallVec<[(f64, Shape); 3]> = SmallVec::new();
-    let grids = match planner.recipe.map(|recipe| recipe.0) {
-        Some(Forced::All(Strategy { shape, staged, nest })) => {
-            let plan = Plan::new(planner, Division::new(problem, shape, &lineups), staged, nest);
-            return planner.admit(plan);
-        }
-        Some(Forced::Grid(grid)) => {
-            vec![(rates.brick(DIMS.map(|dim| (problem.sizes()[dim] / grid[dim]) as f64)), grid)]
-        }
-        None => {
-            // C first: it wins ties, since a reduction costs an extra pass.
-            still.extend(
-                [Operand::C, Operand::A, Operand::B]
-                    .into_iter()
-                    .filter_map(|operand| stationary(problem, operand, &rates)),
-            );
-            still.sort_by(|a, b| a.0.total_cmp(&b.0));
-            if let Some(&(_, shape)) =
-                still.first().filter(|best| best.0 < SMALL || planner.ranks == 1 && planner.device.is_none())
-            {
-                let nest = Nest { blocks: [1; 3], outer: M, keep: [false; 3], depth: 1 };
-                if let Ok(plan) =
-                    planner.admit(Plan::new(planner, Division::new(problem, shape, &lineups), [false; 3], nest))
-                {
-                    return Ok(Plan { by_formula: true, ..plan });
-                }
-            }
-            grids(problem, planner.ranks, &rates)
-        }
-    };
-
-    let expected =
-        grids.iter().map(|grid| grid.0).chain(still.iter().map(|shape| shape.0)).fold(f64::INFINITY, f64::min);
-    // The search's own cost is modelled, not timed, because all ranks must stop at the same place.
-    let allowance = (expected * SEARCH_SHARE).min(limit);
-    let per_shape = 2e-6 + 0.2e-6 * planner.ranks.min(64) as f64 + 10e-9 * planner.ranks as f64;
-    let overlaps = Overlaps::new(problem);
-    let weigh = |shape: Shape| {
-        let division = Division::new(problem, shape, &lineups);
-        let load = Load::new(&division, &overlaps, &rates, planner.ranks);
-        (rates.floor(&load), division, load)
-    };
-    let mut weighed: Vec<(f64, Division, Load)> = Vec::new();
-    for shape in candidates(problem, &still, &grids) {
-        if weighed.iter().all(|(_, division, _)| division.shape != shape) {
-            weighed.push(weigh(shape));
-        }
-        if weighed.len() as f64 * per_shape > 0.7 * allowance {
-            break;
-        }
-    }
-    weighed.sort_by(|a, b| a.0.total_cmp(&b.0));
-
-    let mut found: Vec<(Choice, Division, [bool; 3])> = Vec::new();
-    let (mut fastest, mut least, mut spent) = (f64::INFINITY, usize::MAX, 0.0);
-    // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
-    let mut last_resort = Some(Shape { aligned: [false; 3], ..weighed[0].1.shape });
-    let mut weighed = weighed.into_iter();
-    while let Some((floor, division, load)) =
-        weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(weigh))
-    {
-        if floor > fastest * NEAR_TIE || spent > 0.5 * allowance && !found.is_empty() {
-            break;
-        }
-        let tally = nest::choose(planner, &division, &load);
-        (least, spent) = (least.min(tally.least), spent + 80e-9 * tally.tried as f64);
-        if let Some(choice) = tally.best {
-            fastest = fastest.min(choice.seconds);
-            found.push((choice, division, load.flows.map(|flow| flow.staged)));
-        }
-    }
-    found.retain(|(choice, ..)| choice.seconds <= fastest * NEAR_TIE);
-    // Of near-ties, take the fastest among those that move about the fewest bytes.
-    let fewest = found.iter().map(|(choice, ..)| choice.words).fold(f64::INFINITY, f64::min);
-    found.retain(|(choice, ..)| choice.words <= fewest * 1.04);
-    match (found.into_iter().min_by(|a, b| a.0.seconds.total_cmp(&b.0.seconds)), planner.device) {
-        (Some((choice, division, staged)), _) => Ok(Plan::new(planner, division, staged, choice.nest)),
-        (None, Some(device)) if least == usize::MAX => {
-            let needed = offload::device_bytes(problem.kind, problem.sizes().map(|size| size.min(nest::SMALLEST)));
-            Err(Error::Device(format!(
-                "the smallest tiles need {needed} bytes of GPU memory, but {device} are available"
-            )))
-        }
-        (None, _) => Err(Error::Budget { needed: least, allowed: planner.budget }),
-    }
+struct Weighed {
+    /// No nest makes it faster than this.
+    floor: f64,
+    division: Division,
+    load: Load,
+    varied: bool,
 }
 
-/// The operand to sort an axis by when nothing else decides. Sorting scrambles the other operand, so the
-/// larger face keeps its order if it has one owner along the axis. Otherwise it is the operand with
-/// more owners, or else the one whose pieces then land as whole columns.
-fn natural_order(problem: &Problem, dim: Dim, brick: [f64; 3]) -> Operand {
-    let [first, second] = Operand::having(dim);
-    let merit = |operand: Operand, other: Operand| {
-        let classes = problem.axis(operand, dim).classes();
-        (classes == 1 && brick[other.across()] > brick[operand.across()], classes, problem.side(operand, dim))
-    };
-    if merit(second, first) > merit(first, second) { second } else { first }
-}
-
-/// The shape that leaves an operand where it is, with a closed-form estimate of its time.
-fn stationary(problem: &Problem, operand: Operand, rates: &Rates) -> Option<(f64, Shape)> {
-    if !problem.layouts[operand].is_plain_grid() {
-        return None;
-    }
-    let (across, [rows, cols]) = (operand.across(), problem.dims(operand));
-    let mut shape = Shape { grid: [1; 3], order: [operand; 3], aligned: [true; 3], nesting: [rows, cols, across] };
-    let mut extent = problem.sizes().map(|size| size as f64);
-    for dim in [rows, cols] {
-        let axis = problem.axis(operand, dim);
-        (shape.grid[dim], extent[dim]) = (axis.classes(), axis.longest_class() as f64);
-    }
-    shape.order[across] = natural_order(problem, across, extent);
-    let mut seconds = rates.brick(extent);
-    for (shared, spread) in [(rows, cols), (cols, rows)] {
-        let other = Operand::lacking(spread);
-        let (along, over) = (problem.axis(other, shared), problem.axis(other, across));
-        let face = extent[shared] * extent[across];
-        let owned = along.longest_class() as f64 * over.longest_class() as f64;
-        // If both operands deal the shared axis to the same side of the grid, owners keep their own part.
-        let in_line = along == problem.axis(operand, shared)
-            && (along.classes() == 1 || problem.side(other, shared) == problem.side(operand, shared));
-        let local = if in_line { owned } else { 0.0 };
-        let served = owned * shape.grid[spread] as f64 - local;
-        let words = (face - local).max(served);
-        let messages = if words > 0.0 {
-            (over.classes() * if in_line { 1 } else { along.classes() }).max(shape.grid[spread])
-        } else {
-            0
-        };
-        seconds += words * (rates.wire + rates.copy) + messages as f64 * MESSAGE;
-    }
-    Some((seconds, shape))
-}
-
-/// The best few grids by a formula that knows nothing of the layouts, and the grid that the layouts themselves suggest.
-fn grids(problem: &Problem, ranks: usize, rates: &Rates) -> Vec<(f64, [usize; 3])> {
-    let sizes = problem.sizes();
-    let score = |grid: [usize; 3], brick: [f64; 3]| {
-        rates.brick(brick) + surface(brick) * rates.wire + grid.iter().sum::<usize>() as f64 * PEER
-    };
-    let mut best: Vec<(f64, [usize; 3])> = Vec::with_capacity(GRIDS + 2);
-    for_each_grid(sizes, ranks, |grid, brick| {
-        let seconds = score(grid, brick);
-        if (best.len() < GRIDS || seconds < best[GRIDS - 1].0) && best.iter().all(|entry| entry.1 != grid) {
-            best.insert(best.partition_point(|entry| entry.0 <= seconds), (seconds, grid));
-            best.truncate(GRIDS);
-        }
-    });
-    let classes = |operand: Operand, dim: Dim| problem.axis(operand, dim).classes();
-    let (pm, pn) = (classes(Operand::A, M), classes(Operand::B, N));
-    let native = [pm, pn, classes(Operand::A, K) / pn];
-    if !problem.layouts[Operand::C].is_plain_grid()
-        && (1..=ranks).contains(&native.iter().fold(1, |used, &parts| parts.saturating_mul(used)))
-    {
-        best.insert(0, (score(native, DIMS.map(|dim| sizes[dim].div_ceil(native[dim]) as f64)), native));
-    }
-    best
-}
-
-/// Every grid gets its likeliest variant before any gets its second.
-fn candidates<'a>(
+struct Search<'a> {
+    machine: &'a Machine,
     problem: &'a Problem,
-    still: &'a [(f64, Shape)],
-    grids: &'a [(f64, [usize; 3])],
-) -> impl Iterator<Item = Shape> + 'a {
-    let sizes = problem.sizes();
-    let swapped = |dim: Dim, operand: Operand| Operand::having(dim)[usize::from(Operand::having(dim)[0] == operand)];
-    let variant = move |grid: [usize; 3], variant: usize| {
-        // The anchor's two axes follow its owners and choose their ranks first. The largest face goes first.
-        let mut anchors = Operand::ALL;
-        anchors.sort_by_key(|operand| (sizes[operand.across()] / grid[operand.across()], *operand != Operand::C));
-        let (anchor, [even, flipped, other]) =
-            (anchors[variant / 2 % 3], [variant % 2, variant / 6 % 2, variant / 12].map(|bit| bit == 1));
-        let (across, [first, second]) = (anchor.across(), problem.dims(anchor));
-        let mut order = [anchor; 3];
-        order[across] = natural_order(problem, across, DIMS.map(|dim| sizes[dim] as f64 / grid[dim] as f64));
-        if other {
-            order[across] = swapped(across, order[across]);
+    dealers: Vec<Dealer<'a>>,
+    weighed: Vec<Weighed>,
+    /// The least floor so far.
+    best: f64,
+    /// In seconds. The search's own time is modelled, not measured, because all ranks must stop at the same place.
+    spent: f64,
+    allowance: f64,
+}
+
+/// `limit` caps the seconds spent. With a `forced` grid, only the other choices are searched.
+pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim<usize>>, limit: f64) -> Result<Plan> {
+    let mut dealers: Vec<Dealer> =
+        machine.nodes.team_sizes().into_iter().map(|team| Dealer::new(problem, &machine.nodes, team)).collect();
+    let mut candidates: Vec<Candidate> =
+        dealers.iter().flat_map(|it| grids::candidates(machine, problem, it, forced)).collect();
+    let mut still = Vec::new();
+    // Teams that are whole nodes can express all that single ranks can, and are estimated better.
+    if candidates.is_empty() || machine.nodes.count() * machine.nodes.largest() > machine.ranks() {
+        dealers.push(Dealer::new(problem, &machine.nodes, 1));
+        candidates.extend(grids::candidates(machine, problem, &dealers[dealers.len() - 1], forced));
+        still.extend(formula::stationary(machine, problem).filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
+        still.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    let candidates = grids::shortlist(candidates, GRIDS);
+    let allowance = (candidates[0].seconds[0] * SEARCH_SHARE).min(limit);
+    let mut search =
+        Search { machine, problem, dealers, weighed: Vec::new(), best: f64::INFINITY, spent: 0.0, allowance };
+
+    let (first, later) = candidates.split_at(candidates.len().min(FIRST_GRIDS));
+    for (wave, still) in [(first, &still[..still.len().min(1)]), (later, &still[still.len().min(1)..])] {
+        still.iter().for_each(|it| search.offer(it.1, 0.45));
+        for (number, candidate) in (0..6).flat_map(|number| wave.iter().map(move |candidate| (number, candidate))) {
+            if candidate.seconds[0] < search.best * NEAR_TIE {
+                search.offer(variant(problem, candidate, number), 0.45);
+            }
         }
-        let aligned = DIMS.map(|dim| {
-            let axis = problem.axis(order[dim], dim);
-            let (classes, parts) = (axis.classes(), grid[dim]);
-            // Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
-            let excess = axis.longest_class() as f64 * classes as f64 / axis.len().max(1) as f64;
-            let tolerated = if parts == 1 {
-                2.0
-            } else if even {
-                1.002
-            } else {
-                1.25
-            };
-            (classes % parts == 0 || parts % classes == 0) && excess < tolerated
-        });
-        let flipped = flipped && grid[first] > 1 && grid[second] > 1;
-        Shape { grid, order, aligned, nesting: if flipped { [second, first, across] } else { [first, second, across] } }
-    };
-    let reordered = move |&(_, mut shape): &(f64, Shape)| {
-        let dim = shape.nesting[2];
-        shape.order[dim] = swapped(dim, shape.order[dim]);
-        shape
-    };
-    let round = move |number: usize| grids.iter().map(move |&(_, grid)| variant(grid, number));
-    let (best, rest) = still.split_at(still.len().min(1));
-    let shapes = |list: &'a [(f64, Shape)]| list.iter().map(|entry| entry.1);
-    shapes(best)
-        .chain(round(0).take(GRIDS / 2))
-        .chain(shapes(rest))
-        .chain(round(1).take(GRIDS / 2))
-        .chain(still.iter().map(reordered))
-        .chain((0..24).flat_map(round))
+    }
+    while search.spent < 0.7 * allowance && search.vary_best() {}
+    search.finish()
+}
+
+impl Search<'_> {
+    fn dealer(&self, shape: &Shape) -> &Dealer<'_> {
+        self.dealers.iter().find(|dealer| dealer.team == shape.team).expect("shapes come from the dealers")
+    }
+
+    /// Estimates a shape, if it is new and less than `share` of the allowance is spent.
+    fn offer(&mut self, shape: Shape, share: f64) {
+        let affordable = self.spent < share * self.allowance || self.weighed.len() < FEWEST_SHAPES;
+        if affordable && self.weighed.iter().all(|it| it.division.shape != shape) {
+            let (weighed, seconds) = self.weigh(shape);
+            (self.best, self.spent) = (self.best.min(weighed.floor), self.spent + seconds);
+            self.weighed.push(weighed);
+        }
+    }
+
+    fn weigh(&self, shape: Shape) -> (Weighed, f64) {
+        let (dealer, ranks) = (self.dealer(&shape), self.machine.ranks());
+        let mut division =
+            Division::new(self.problem, shape, offload::lag(self.machine), |x, dim| dealer.order(x, dim));
+        let (load, effort) = division.estimate(self.problem, self.machine, dealer);
+        let passes = PerOperand([1.0, 1.0, division.share]);
+        let cost = Cost::of_brick(division.brick().real(), division.share).moving(&load, &passes);
+        let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
+        (Weighed { floor: self.machine.price(division.kind, &cost).seconds, division, load, varied: false }, seconds)
+    }
+
+    /// Offers every shape that differs in one choice from the best that has not been varied yet. False if there is none.
+    fn vary_best(&mut self) -> bool {
+        let fresh = self.weighed.iter_mut().filter(|it| !it.varied && it.floor < 1.5 * self.best);
+        let Some(best) = fresh.min_by(|a, b| a.floor.total_cmp(&b.floor)) else { return false };
+        best.varied = true;
+        let (shape, problem) = (best.division.shape, self.problem);
+        for dim in Dim::ALL {
+            let (mut resorted, mut recut, [first, second]) = (shape, shape, dim.operands());
+            resorted.order[dim] = if shape.order[dim] == first { second } else { first };
+            recut.aligned[dim] ^= true;
+            if shape.grid[dim] > 1 || problem.axis(first, dim) != problem.axis(second, dim) {
+                self.offer(resorted, 0.7);
+            }
+            if shape.grid[dim] > 1 && problem.axis(shape.order[dim], dim).classes() > 1 {
+                self.offer(recut, 0.7);
+            }
+        }
+        for (a, b) in [(0, 1), (1, 2), (0, 2)] {
+            let mut swapped = shape;
+            swapped.nesting.swap(a, b);
+            if shape.grid[shape.nesting[a]] > 1 && shape.grid[shape.nesting[b]] > 1 {
+                self.offer(swapped, 0.7);
+            }
+        }
+        true
+    }
+
+    /// Chooses blocks for the best shapes, and makes the plan of the best of those.
+    fn finish(mut self) -> Result<Plan> {
+        let (machine, problem) = (self.machine, self.problem);
+        let mut weighed = std::mem::take(&mut self.weighed);
+        weighed.sort_by(|a, b| a.floor.total_cmp(&b.floor));
+        // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
+        let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
+        let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division)>::new());
+        let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
+        while let Some(Weighed { floor, mut division, load, .. }) =
+            weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
+        {
+            if floor > fastest * NEAR_TIE || self.spent > self.allowance && !found.is_empty() {
+                break;
+            }
+            // A sample can show that an operand travels, but not that it does not.
+            if division.fits.0.iter().any(|fit| !fit.travels) {
+                let (grid, placement) = (division.shape.grid, self.dealer(&division.shape).placement(&division.shape));
+                division.settle(problem, || grid.range().map(|brick| (brick, placement.rank(problem, brick))));
+                self.spent += 30e-9 * machine.ranks() as f64;
+            }
+            let tally = nest::choose(machine, &division, &load);
+            (least, self.spent) = (least.min(tally.least), self.spent + 100e-9 * tally.tried as f64);
+            fastest = tally.best.map_or(fastest, |choice| choice.score.min(fastest));
+            found.extend(tally.best.map(|choice| (choice, division)));
+        }
+        found.retain(|it| it.0.score <= fastest * NEAR_TIE);
+        // Of near-ties, take the fastest among those that move about the fewest bytes.
+        let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);
+        found.retain(|it| it.0.words <= fewest * 1.02);
+        match (found.into_iter().min_by(|a, b| a.0.score.total_cmp(&b.0.score)), machine.budget.device) {
+            (Some((choice, division)), _) => {
+                let placement = self.dealer(&division.shape).placement(&division.shape);
+                Ok(Plan::new(machine, problem, division, placement, choice.nest))
+            }
+            (None, Some(device)) if least == usize::MAX => {
+                let needed =
+                    offload::device_bytes(problem.kind, PerDim::new(|dim| problem.size()[dim].min(nest::SMALLEST)));
+                Err(Error::Device(format!(
+                    "the smallest tiles need {needed} bytes of GPU memory, but {device} are available"
+                )))
+            }
+            (None, _) => Err(machine.budget.too_small(least)),
+        }
+    }
+}
+
+/// The likeliest shapes of a grid. In each, one operand's two dimensions follow its owners and choose their ranks
+/// first; the operand with the largest face has the first turn.
+fn variant(problem: &Problem, &Candidate { team, grid, inner, .. }: &Candidate, number: usize) -> Shape {
+    let (size, outer) = (problem.size(), PerDim::new(|dim| grid[dim] / inner[dim]));
+    let mut anchors = Operand::ALL;
+    anchors.sort_by_key(|x| (size[x.across()] / outer[x.across()], *x != Operand::C));
+    let (anchor, even) = (anchors[number / 2], number % 2 == 1);
+    let (across, [rows, cols], mut order) = (anchor.across(), problem.dims(anchor), PerDim([anchor; 3]));
+    order[across] = natural_order(problem, across, formula::even_brick(size, grid).real());
+    let aligned = PerDim::new(|dim| {
+        let axis = problem.axis(order[dim], dim);
+        let fits = |parts: usize| axis.classes().is_multiple_of(parts) || parts.is_multiple_of(axis.classes());
+        // Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
+        let excess = axis.longest_class() as f64 * axis.classes() as f64 / axis.len().max(1) as f64;
+        let tolerated = [1.25, 1.002, 2.0][if grid[dim] == 1 { 2 } else { usize::from(even) }];
+        (fits(grid[dim]) || outer[dim] > 1 && fits(outer[dim])) && excess < tolerated
+    });
+    Shape { grid, team, inner, order, aligned, nesting: [rows, cols, across] }
 }

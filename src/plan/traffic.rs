@@ -1,15 +1,14 @@
-//! Exact counts of the bytes that a plan moves, for every rank, without building any schedule.
+//! Counts the bytes that a plan moves, for every rank and node, without writing any schedule.
 
 use std::collections::BTreeMap;
 
 use super::Plan;
-use super::placement::bricks;
-use super::problem::Operand;
+use super::cost::{Flow, Load};
 use super::split::Split;
+use crate::dims::{Operand, PerOperand};
 use crate::index::even_part;
-use crate::layout::Axis;
 
-/// What one rank sends and receives in one product. A relay's messages to itself count.
+/// What one rank or node sends and receives in one product.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
@@ -19,87 +18,159 @@ pub struct Traffic {
     pub received: u64,
 }
 
-/// For each part: the classes of `axis` that it meets, and in how many indices.
-fn shares(split: &Split, axis: &Axis) -> Vec<Vec<(usize, u64)>> {
-    let part = |part: usize| {
-        let mut sizes: BTreeMap<usize, u64> = BTreeMap::new();
-        split
-            .order
-            .intersect(split.part(part), axis, |class, span| *sizes.entry(class).or_default() += span.size() as u64);
-        sizes.into_iter().collect()
-    };
-    (0..split.parts).map(part).collect()
+/// The elements of one pass over one operand.
+#[derive(Clone, Copy, Debug, Default)]
+struct Count {
+    for_tiles: u128,
+    as_owner: u128,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Tally {
+    ranks: Vec<PerOperand<Count>>,
+    nodes: Vec<PerOperand<Count>>,
 }
 
 /// For each part: the sizes of its blocks, and how many have each.
-fn block_sizes(split: &Split) -> Vec<BTreeMap<usize, u64>> {
+fn block_sizes(split: &Split) -> Vec<BTreeMap<usize, u128>> {
     let mut parts = vec![BTreeMap::new(); split.parts];
-    (0..split.slots()).for_each(|slot| *parts[slot / split.blocks].entry(split.slot(slot).len()).or_default() += 1);
+    for (part, sizes) in parts.iter_mut().enumerate() {
+        (0..split.blocks).for_each(|block| *sizes.entry(split.block(part, block).len()).or_default() += 1);
+    }
     parts
 }
 
-impl Plan {
-    /// The exact traffic of each rank.
-    pub fn traffic(&self) -> Vec<Traffic> {
-        let mut traffic = vec![Traffic::default(); self.ranks];
-        for operand in Operand::ALL {
-            let (layout, [rows, cols]) = (&self.problem.layouts[operand], self.problem.dims(operand));
-            let bytes = (self.problem.kind.bytes() * self.strategy.nest.passes(operand)) as u64;
-            // Counts `inward` elements towards a rank's brick and `outward` away from it. For C the roles are mirrored.
-            let mut count = |rank: usize, inward: u64, outward: u64| {
-                let (received, sent) = if operand == Operand::C { (outward, inward) } else { (inward, outward) };
-                let entry = &mut traffic[rank];
-                entry.received = entry.received.saturating_add(received.saturating_mul(bytes));
-                entry.sent = entry.sent.saturating_add(sent.saturating_mul(bytes));
-            };
-            let copies = if operand == Operand::C { layout.replicas() as u64 } else { 1 };
-            let grid = self.strategy.shape.grid;
-            if self.strategy.staged[operand] {
-                let (sizes, sharers) = ([rows, cols].map(|dim| block_sizes(&self.splits[dim])), grid[operand.across()]);
-                for brick in bricks(grid) {
-                    let (mut face, mut slices) = (0u64, 0u64);
-                    for ((&height, a), (&width, b)) in sizes[0][brick[rows]]
-                        .iter()
-                        .flat_map(|row| sizes[1][brick[cols]].iter().map(move |col| (row, col)))
-                    {
-                        face = face.saturating_add(((height * width) as u64).saturating_mul(a * b));
-                        slices = slices.saturating_add(
-                            (even_part(height * width, brick[operand.across()], sharers).len() as u64)
-                                .saturating_mul(a * b),
-                        );
-                    }
-                    count(
-                        self.placement.rank(brick),
-                        face.saturating_add(slices * (copies - 1)),
-                        slices.saturating_mul(sharers as u64 - 1),
-                    );
-                }
-                let [classes, others] = [0, 1].map(|side| layout.axes[side].classes());
-                for cell in (0..classes).flat_map(|row| (0..others).map(move |col| [row, col])) {
-                    let size = layout.cell_shape(cell).iter().fold(1u64, |size, &len| size.saturating_mul(len as u64));
-                    layout.holders(cell).take(copies as usize).for_each(|owner| count(owner, 0, size));
-                }
-                continue;
-            }
-            let shares = [0, 1].map(|side| shares(&self.splits[[rows, cols][side]], &layout.axes[side]));
-            for brick in bricks(grid) {
-                let rank = self.placement.rank(brick);
-                for (&(row, height), &(col, width)) in shares[0][brick[rows]]
-                    .iter()
-                    .flat_map(|row| shares[1][brick[cols]].iter().map(move |col| (row, col)))
-                {
-                    let mut exchange = |owner: usize| {
-                        count(rank, height.saturating_mul(width), 0);
-                        count(owner, 0, height.saturating_mul(width));
-                    };
-                    match layout.supplier([row, col], rank) {
-                        _ if copies > 1 => layout.holders([row, col]).for_each(exchange),
-                        owner if owner != rank => exchange(owner),
-                        _ => {}
-                    }
+impl Tally {
+    fn new(plan: &Plan) -> Tally {
+        let nodes = &plan.machine.nodes;
+        let [ranks, nodes] = [nodes.ranks(), nodes.count()].map(|len| vec![PerOperand::default(); len]);
+        let mut tally = Tally { ranks, nodes };
+        for x in Operand::ALL {
+            let (layout, division) = (plan.problem.layout(x), &plan.division);
+            let (dims, mut firsts) = (division.fits[x].dims, division.shape.grid);
+            let splits = dims.map(|dim| &division.splits[dim]);
+            let shares = [0, 1].map(|side| -> Vec<_> {
+                let split = splits[side];
+                (0..split.parts).map(|part| split.order.shares(&split.part(part), &layout.axes[side]).0).collect()
+            });
+            let sizes = splits.map(|split| if division.is_relayed(x) { block_sizes(split) } else { Vec::new() });
+            firsts[x.across()] = division.groups(x);
+            for mut brick in firsts.range() {
+                let members = division.members(x, brick[x.across()]);
+                let mut rank = |part: usize| {
+                    brick[x.across()] = part;
+                    plan.rank_of(brick)
+                };
+                let group: Vec<usize> = members.map(&mut rank).collect();
+                let [rows, cols] = [0, 1].map(|side| &shares[side][brick[dims[side]]]);
+                let pieces =
+                    rows.iter().flat_map(|row| cols.iter().map(|col| ([row.0, col.0], row.1 as u128 * col.1 as u128)));
+                let home = tally.count_owners(plan, x, &group, pieces);
+                if division.is_relayed(x) {
+                    tally.count_relays(plan, x, &group, home, slices(&sizes, dims.map(|dim| brick[dim]), group.len()));
                 }
             }
         }
-        traffic
+        tally
+    }
+
+    /// Counts the hop between the owners of a face's pieces and a group. Returns its node, if it has just one.
+    fn count_owners(
+        &mut self,
+        plan: &Plan,
+        x: Operand,
+        group: &[usize],
+        pieces: impl Iterator<Item = ([usize; 2], u128)>,
+    ) -> Option<usize> {
+        let (layout, nodes, relayed) = (plan.problem.layout(x), &plan.machine.nodes, plan.division.is_relayed(x));
+        let home = group.iter().all(|&rank| !nodes.are_apart(rank, group[0])).then(|| nodes.of(group[0]));
+        for (cell, size) in pieces {
+            let mut exchange = |owner: usize| {
+                self.ranks[owner][x].as_owner += size;
+                self.ranks[group[0]][x].for_tiles += if relayed { 0 } else { size };
+                if home != Some(nodes.of(owner)) {
+                    self.nodes[nodes.of(owner)][x].as_owner += size;
+                    home.inspect(|&home| self.nodes[home][x].for_tiles += size);
+                }
+            };
+            match layout.supplier(cell, group[0]) {
+                _ if x == Operand::C && layout.replicas() > 1 => layout.holders(cell).for_each(exchange),
+                owner if relayed || owner != group[0] => exchange(owner),
+                _ => {}
+            }
+        }
+        home
+    }
+
+    /// Counts each member's slices: on their way from or to the owners, and within the group.
+    fn count_relays(&mut self, plan: &Plan, x: Operand, group: &[usize], home: Option<usize>, slices: Vec<u128>) {
+        let (nodes, face) = (&plan.machine.nodes, slices.iter().sum::<u128>());
+        let copies = if x == Operand::C { plan.problem.layout(x).replicas() as u128 } else { 1 };
+        let mut by_node: BTreeMap<usize, (u128, u128)> = BTreeMap::new();
+        for (&rank, &slice) in group.iter().zip(&slices) {
+            self.ranks[rank][x].for_tiles += face + slice * (copies - 1);
+            self.ranks[rank][x].as_owner += slice * (group.len() as u128 - 1);
+            let (members, sum) = by_node.entry(nodes.of(rank)).or_default();
+            (*members, *sum) = (*members + 1, *sum + slice);
+        }
+        for (node, (members, sum)) in by_node.into_iter().filter(|_| home.is_none()) {
+            self.nodes[node][x].for_tiles += members * (face - sum) + sum * copies;
+            self.nodes[node][x].as_owner += sum * (group.len() as u128 - members);
+        }
+    }
+}
+
+/// The elements of a face that each of `members` relays.
+fn slices(sizes: &[Vec<BTreeMap<usize, u128>>; 2], [row, col]: [usize; 2], members: usize) -> Vec<u128> {
+    let tiles = || {
+        sizes[0][row].iter().flat_map(|(height, a)| sizes[1][col].iter().map(move |(width, b)| (height * width, a * b)))
+    };
+    (0..members)
+        .map(|member| tiles().map(|(size, count)| even_part(size, member, members).len() as u128 * count).sum())
+        .collect()
+}
+
+impl Plan {
+    fn tally(&self) -> &Tally {
+        self.tally.get_or_init(|| Box::new(Tally::new(self)))
+    }
+
+    fn bytes(&self, counts: &[PerOperand<Count>]) -> Vec<Traffic> {
+        let add = |sum: Traffic, x: Operand, Count { for_tiles, as_owner }: Count| {
+            let (received, sent) = if x == Operand::C { (as_owner, for_tiles) } else { (for_tiles, as_owner) };
+            let each = (self.problem.kind.bytes() * self.nest.passes(x)) as u128;
+            let bytes = |elements: u128| u64::try_from(elements.saturating_mul(each)).unwrap_or(u64::MAX);
+            Traffic {
+                sent: sum.sent.saturating_add(bytes(sent)),
+                received: sum.received.saturating_add(bytes(received)),
+            }
+        };
+        counts
+            .iter()
+            .map(|count| Operand::ALL.iter().fold(Traffic::default(), |sum, &x| add(sum, x, count[x])))
+            .collect()
+    }
+
+    /// The exact traffic of each rank. A relay's messages to itself count.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.bytes(&self.tally().ranks)
+    }
+
+    /// What each node sends to and receives from other nodes. It is exact unless a relay group spans several
+    /// nodes. All that such a group exchanges with owners is then counted, even within a node.
+    pub fn node_traffic(&self) -> Vec<Traffic> {
+        self.bytes(&self.tally().nodes)
+    }
+
+    /// The load by exact count.
+    pub(super) fn load(&self) -> Load {
+        let busiest = |counts: &[PerOperand<Count>]| {
+            let flows = |it: &PerOperand<Count>| {
+                PerOperand::new(|x| Flow::new(x, it[x].for_tiles as f64, it[x].as_owner as f64))
+            };
+            Flow::busiest(counts.iter().map(flows))
+        };
+        let routes = PerOperand::new(|x| self.division.route(&self.problem, x, self.division.relays[x]));
+        Load { rank: busiest(&self.tally().ranks), node: busiest(&self.tally().nodes), routes }
     }
 }

@@ -1,9 +1,8 @@
-//! Counts what one rank's schedule does, without running it.
+//! Shows and counts what one rank's schedule does, without running it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use super::{Schedule, Step};
+use super::{Local, Schedule, Step, Storage};
 use crate::plan::Plan;
 
 /// One rank's messages in one product.
@@ -29,21 +28,66 @@ impl Census {
     }
 }
 
+/// One thing that a rank does in a product. A `group` is a set of messages that are waited for together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are what their names say")]
+pub enum Action {
+    /// Starts to send a message. Messages with the same ends and tag match in order.
+    #[non_exhaustive]
+    Send { peer: usize, tag: u8, group: usize, bytes: usize },
+    /// Starts to receive one.
+    #[non_exhaustive]
+    Receive { peer: usize, tag: u8, group: usize, bytes: usize },
+    /// Waits for the open messages of a group.
+    #[non_exhaustive]
+    Wait { group: usize },
+    /// Packs, unpacks, adds or scales.
+    #[non_exhaustive]
+    Copy { bytes: usize },
+    /// Runs a local GEMM of these sizes: m, n and k.
+    #[non_exhaustive]
+    Multiply { sizes: [usize; 3] },
+}
+
 impl Plan {
-    /// Builds a rank's schedule and counts its messages, in time proportional to their number.
-    pub fn census(&self, rank: usize) -> Census {
-        let schedule = Schedule::product(Arc::new(self.clone()), rank);
-        let mut census = Census { schedule_bytes: schedule.heap_bytes(), ..Census::default() };
-        schedule.for_each_step(|step| {
-            let (count, bytes, message) = match step {
-                Step::Send(message) | Step::SendOffered(message) => {
-                    (&mut census.messages_sent, &mut census.sent_to, message)
+    /// Visits what a rank does, in order, without doing it. Returns the most bytes that its index tables take.
+    pub fn walk(&self, rank: usize, mut visit: impl FnMut(Action)) -> usize {
+        let (local, mut storage) =
+            (Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None }, Storage::default());
+        let copy = |elements: usize| Action::Copy { bytes: elements.saturating_mul(self.problem.kind.bytes()) };
+        Schedule::Product(self).write(local, &mut storage, &mut |step, _| {
+            visit(match *step {
+                Step::Send { message: it, .. } => {
+                    Action::Send { peer: it.peer, tag: it.tag(), group: it.group, bytes: it.bytes }
                 }
-                Step::Receive(message) => (&mut census.messages_received, &mut census.received_from, message),
+                Step::Receive { message: it, .. } => {
+                    Action::Receive { peer: it.peer, tag: it.tag(), group: it.group, bytes: it.bytes }
+                }
+                Step::Wait(group) => Action::Wait { group },
+                Step::Multiply(multiply) => Action::Multiply { sizes: multiply.size.0 },
+                Step::Copy { indices: [rows, cols], .. } => copy(rows.len * cols.len),
+                Step::Scale { shape: [rows, cols], .. } => copy(rows.saturating_mul(cols)),
+                Step::Sum { len, .. } => copy(len),
+                Step::ReleaseInputs(_) | Step::Collect(_) => return,
+            })
+        });
+        storage.peak_bytes
+    }
+
+    /// Walks a rank's schedule and counts its messages, in time proportional to their number.
+    pub fn census(&self, rank: usize) -> Census {
+        let mut census = Census::default();
+        census.schedule_bytes = self.walk(rank, |action| {
+            let (count, sums, peer, bytes) = match action {
+                Action::Send { peer, bytes, .. } => (&mut census.messages_sent, &mut census.sent_to, peer, bytes),
+                Action::Receive { peer, bytes, .. } => {
+                    (&mut census.messages_received, &mut census.received_from, peer, bytes)
+                }
                 _ => return,
             };
             *count += 1;
-            *bytes.entry(message.peer).or_default() += message.bytes as u64;
+            *sums.entry(peer).or_default() += bytes as u64;
         });
         census
     }

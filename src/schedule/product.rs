@@ -1,201 +1,299 @@
-//! The steps of a product: fetch tiles ahead, multiply, and reduce finished tiles behind.
+//! The steps of a product: three streams and a loop nest. Tiles of A and B are gathered ahead of the
+//! multiplication, and finished tiles of C are added back behind it.
+//!
+//! All ranks run the same nest, so an owner can tell what any brick needs at any step.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::matrix::{Matrix, Portion};
+use smallvec::SmallVec;
+
 use super::step::{Blend, Multiply, Place, Step};
-use super::tables::Tables;
-use super::walk::Counters;
-use super::writer::{Order, Purpose, Writer, group};
-use crate::index::{even_part, mul_div};
-use crate::plan::{Brick, DIMS, K, Operand, Plan};
+use super::stream::{Direction, Relays, Stream, Tile};
+use super::writer::Writer;
+use crate::dims::Dim::{K, M, N};
+use crate::dims::Operand::C;
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::layout::Stairs;
+use crate::plan::{Brick, Plan};
+
+/// A C of this size is still in cache when GEMM comes to it.
+const CACHED_ELEMENTS: usize = 1 << 14;
+
+/// A step, and its loop counters of m, n and k.
+type At = (usize, PerDim<usize>);
 
 /// One rank's part in a plan.
-#[derive(Debug)]
-pub(crate) struct Product {
-    pub plan: Arc<Plan>,
-    pub(super) rank: usize,
-    pub(super) brick: Option<Brick>,
-    pub(super) matrices: [Matrix; 3],
-    pub(super) tables: Tables,
-    /// The k counters of the first and last blocks that are not empty.
-    terms: Option<(usize, usize)>,
+pub(super) struct Product<'a> {
+    plan: &'a Plan,
+    brick: Option<Brick>,
+    streams: PerOperand<Stream<'a>>,
+    /// How a term meets the caller's C. If that is by adding, beta has been applied before any term.
+    blend: Blend,
 }
 
-impl Product {
-    pub(super) fn new(plan: Arc<Plan>, rank: usize) -> Product {
-        let (brick, mut tables, mut base) = (plan.brick_of(rank), Tables::new(), 0);
-        let matrices = Operand::ALL.map(|operand| {
-            let (dims, buffers) = (plan.problem.dims(operand), plan.buffers[operand]);
-            let reads = dims.map(|dim| brick.as_ref().map_or(&[][..], |brick| &brick[dim..=dim]));
-            base += buffers.total();
-            Matrix::new(
-                operand,
-                &plan.problem.layouts[operand],
-                rank,
-                dims.map(|dim| &plan.splits[dim]),
-                reads,
-                (buffers, base - buffers.total()),
-                &mut tables,
+impl Plan {
+    fn counters(&self, step: usize) -> PerDim<usize> {
+        let (nest, mut counters) = (&self.nest, PerDim::default());
+        if step > 0 {
+            let (round, across) = (step / nest.blocks[K], nest.blocks[nest.inner()]);
+            (counters[K], counters[nest.inner()], counters[nest.outer]) =
+                (step % nest.blocks[K], round % across, round / across);
+        }
+        counters
+    }
+
+    /// The positions of `dim` that a brick works on.
+    ///
+    /// Bricks that share a face start at different blocks, as in Cannon's algorithm, so that all owners send at
+    /// once: inputs start with local data, and C ends with it. If a part has several classes, they take turns,
+    /// so that the link is evenly loaded. The bricks of a relay group stay in step.
+    fn positions(&self, brick: Brick, dim: Dim, counters: PerDim<usize>) -> Range<usize> {
+        let (division, split) = (&self.division, &self.division.splits[dim]);
+        if split.blocks == 1 {
+            return split.part(brick[dim]);
+        }
+        let classes = split.classes_per_part();
+        let turns = if classes > 1 && split.blocks.is_multiple_of(classes) { classes } else { split.blocks };
+        let shift = |other: Dim| match division.groups(other.lacking()) {
+            groups if other == dim || groups == 1 => 0,
+            groups => (brick[other] / division.relays[other.lacking()] + usize::from(other == K)) * turns / groups,
+        };
+        let turn = (counters[dim] + shift(M) + shift(N) + shift(K)) % turns;
+        split.block(brick[dim], turn * (split.blocks / turns) + counters[dim] / turns)
+    }
+
+    /// A brick's tile of an operand; `None` if it is empty, or lies outside the triangle of C.
+    fn tile(&self, operand: Operand, brick: Brick, counters: PerDim<usize>) -> Option<Tile> {
+        let [rows, cols] = self.division.fits[operand].dims;
+        let tile = [self.positions(brick, rows, counters), self.positions(brick, cols, counters)];
+        let outside = |stairs: Stairs| stairs.reach(&(0..tile[0].len()), &(0..tile[1].len()))[0].is_empty();
+        let skipped = tile.iter().any(Range::is_empty)
+            || operand == C && self.stairs(tile[0].start, tile[1].start).is_some_and(outside);
+        (!skipped).then_some(tile)
+    }
+
+    /// The triangle of C, if there is one, as it falls on the tile that starts at these positions.
+    pub(crate) fn stairs(&self, row: usize, col: usize) -> Option<Stairs<'_>> {
+        let (triangle, orders) = (self.problem.triangle?, [M, N].map(|dim| &self.division.splits[dim].order));
+        let ((row_class, top), (col_class, left)) = (orders[0].locate(row), orders[1].locate(col));
+        Some(Stairs {
+            triangle,
+            axes: orders.map(|order| &order.axis),
+            classes: [row_class, col_class],
+            origin: [top, left],
+        })
+    }
+
+    /// The number of an operand's tile among those that a rank moves, and whether this step moves it.
+    fn turn(&self, operand: Operand, (step, counters): At) -> (usize, bool) {
+        let (nest, own) = (&self.nest, if operand == Operand::A { M } else { N });
+        match operand {
+            C => (if step == 0 { 0 } else { step / nest.blocks[K] }, counters[K] + 1 == nest.blocks[K]),
+            _ if nest.keep[operand] => (counters[own] * nest.blocks[K] + counters[K], counters[operand.across()] == 0),
+            _ => (step, true),
+        }
+    }
+
+    /// Runs `body` with the relay group of a brick.
+    #[inline]
+    fn with_relays(&self, operand: Operand, brick: Brick, body: impl FnOnce(Relays)) {
+        let (part, size) = (brick[operand.across()], self.division.relays[operand]);
+        let members = if size == 1 { part..part + 1 } else { self.division.members(operand, part / size) };
+        let rank = |member: usize| {
+            self.rank_of(PerDim::new(|dim| if dim == operand.across() { members.start + member } else { brick[dim] }))
+        };
+        body(Relays { len: members.len(), own: part - members.start, rank: &rank });
+    }
+}
+
+impl<'a> Product<'a> {
+    #[inline]
+    pub fn new(plan: &'a Plan, rank: usize) -> Self {
+        let (division, mut end) = (&plan.division, 0);
+        let streams = PerOperand::new(|x| {
+            let (direction, base) = (if x == C { Direction::AddBack } else { Direction::Gather }, end);
+            end += plan.buffers[x].total();
+            let splits = division.fits[x].dims.map(|dim| &division.splits[dim]);
+            Stream::new(
+                (x, direction),
+                (plan.problem.layout(x), rank),
+                splits,
+                (&plan.buffers[x], base, division.is_relayed(x)),
             )
         });
-        let terms = brick.and_then(|brick| {
-            let mut filled = (0..plan.splits[K].blocks)
-                .filter(|&counter| !plan.splits[K].slot(plan.slot(brick, K, [0, 0, counter])).is_empty());
-            filled.next().map(|first| (first, filled.next_back().unwrap_or(first)))
+        // Beta must come first if an element of C gets several terms. And a small product that
+        // has to wait for its inputs gets this pass done meanwhile, for nothing.
+        let waits =
+            plan.steps() == 1 && division.lag == 0 && Operand::INPUTS.iter().any(|&x| plan.buffers[x].lanes > 0);
+        let cached = division.brick().real().face(C) <= CACHED_ELEMENTS as f64 && !division.triangular;
+        let blend = if division.groups(C) > 1 || waits && cached { Blend::Add } else { Blend::Beta };
+        Product { plan, brick: plan.brick_of(rank).map(PerDim), streams, blend }
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        let (plan, lag, relayed) = (self.plan, self.plan.division.lag, self.plan.division.is_relayed(C));
+        let (depth, steps) = (plan.nest.depth, plan.steps());
+        // In each turn of the pipeline, a phase works on the step that lies some way behind the newest.
+        for tick in 0..steps + depth + lag + usize::from(relayed) {
+            let at = |behind: usize| {
+                tick.checked_sub(behind).filter(|&step| step < steps).map(|step| (step, plan.counters(step)))
+            };
+            if let Some(at) = at(0) {
+                Operand::INPUTS.into_iter().for_each(|x| self.request(x, at, out));
+                Operand::INPUTS.into_iter().for_each(|x| self.serve(x, at, out));
+            }
+            if tick + 1 == depth && self.blend == Blend::Add {
+                self.prescale(out);
+            }
+            for x in Operand::INPUTS.into_iter().filter(|&x| plan.division.is_relayed(x)) {
+                self.with_own_tile(x, at(depth - 1), |tile, turn, relays| {
+                    self.streams[x].forward(tile, turn, relays, out)
+                });
+            }
+            if let Some((at, brick)) = at(depth).zip(self.brick) {
+                self.multiply(brick, at, out);
+            }
+            if let Some(at) = at(depth + lag + 1).filter(|_| relayed) {
+                self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
+                self.serve(C, at, out);
+            }
+            if let Some(at) = at(depth + lag).filter(|_| plan.buffers[C].bytes > 0) {
+                self.dispatch(at, out);
+            }
+            out.trim();
+        }
+    }
+
+    /// Runs `body` if this rank moves a tile of an operand for a step.
+    #[inline]
+    fn with_own_tile(&self, operand: Operand, at: Option<At>, body: impl FnOnce(&Tile, usize, Relays)) {
+        if let Some((brick, at)) = self.brick.zip(at)
+            && let (turn, true) = self.plan.turn(operand, at)
+            && let Some(tile) = self.plan.tile(operand, brick, at.1)
+        {
+            self.plan.with_relays(operand, brick, |relays| body(&tile, turn, relays));
+        }
+    }
+
+    fn request(&self, operand: Operand, at: At, out: &mut Writer) {
+        let (stream, (turn, fresh)) = (&self.streams[operand], self.plan.turn(operand, at));
+        if fresh && self.plan.division.is_relayed(operand) {
+            // Also for an empty tile, since a later one that takes the buffer may wait for another group.
+            stream.await_buffer(turn, out);
+        }
+        self.with_own_tile(operand, (stream.buffers.lanes > 0).then_some(at), |tile, turn, relays| {
+            if stream.buffers.landing {
+                self.release_buffer(operand, turn, at.0, out);
+            }
+            stream.request(tile, turn, relays, out);
         });
-        Product { plan, rank, brick, matrices, tables, terms }
     }
 
-    pub(super) fn ticks(&self) -> usize {
-        self.plan.steps()
-            + self.plan.strategy.nest.depth
-            + self.plan.lag
-            + usize::from(self.plan.strategy.staged[Operand::C])
-    }
-
-    /// One turn of the pipeline. Each stage works on the step that lies `behind` the newest.
-    pub(super) fn tick(&self, tick: usize, out: &mut Writer) {
-        let (plan, inputs) = (&*self.plan, [Operand::A, Operand::B]);
-        let (depth, staged) = (plan.strategy.nest.depth, plan.strategy.staged);
-        let at = |behind: usize| {
-            tick.checked_sub(behind).filter(|&step| step < plan.steps()).map(|step| (step, plan.counters(step)))
-        };
-        let ends_tile = |(_, counters): &(usize, Counters)| counters[K] + 1 == plan.splits[K].blocks;
-        if let Some((step, counters)) = at(0) {
-            inputs.into_iter().for_each(|operand| self.request(operand, step, counters, out));
-            inputs.into_iter().for_each(|operand| self.supply(operand, step, counters, out));
-        }
-        if tick + 1 == depth && self.is_prescaled() {
-            self.prescale(out);
-        }
-        if let Some((step, counters)) = at(depth - 1) {
-            inputs
-                .into_iter()
-                .filter(|&operand| staged[operand])
-                .for_each(|operand| self.forward(operand, step, counters, out));
-        }
-        if let Some(((step, counters), brick)) = at(depth).zip(self.brick) {
-            self.multiply(brick, step, counters, out);
-        }
-        if let Some((step, counters)) = at(depth + plan.lag + 1).filter(|at| staged[Operand::C] && ends_tile(at)) {
-            self.deliver_slice(step, counters, out);
-        }
-        if let Some((step, counters)) = at(depth + plan.lag).filter(ends_tile) {
-            self.reduce(step, counters, out);
+    /// Waits until a back end that trails has read the tile that `turn` replaces.
+    fn release_buffer(&self, operand: Operand, turn: usize, step: usize, out: &mut Writer) {
+        let tiles = self.plan.buffers[operand].tiles;
+        if self.plan.division.lag > 0 && turn >= tiles {
+            out.push(Step::ReleaseInputs(step - tiles));
         }
     }
 
-    fn multiply(&self, brick: Brick, step: usize, counters: Counters, out: &mut Writer) {
-        let (plan, c) = (&*self.plan, &self.matrices[Operand::C]);
-        let [a, b] = [Operand::A, Operand::B].map(|operand| self.assemble(operand, brick, step, counters, out));
-        self.matrices[..2].iter().for_each(|input| out.settle(input, step));
-        let slots = DIMS.map(|dim| plan.slot(brick, dim, counters));
-        let [m, n] = c.shape(&self.tables, [slots[0], slots[1]]);
-        if m == 0 || n == 0 {
+    /// Exchanges with all bricks what their tiles for a step have of this rank's cells.
+    fn serve(&self, operand: Operand, at: At, out: &mut Writer) {
+        let (plan, stream) = (self.plan, &self.streams[operand]);
+        if stream.buffers.lanes == 0 || !plan.turn(operand, at).1 {
             return;
         }
-        let round = step / plan.splits[K].blocks;
-        let borrowed = c.borrowed(&self.tables, [slots[0], slots[1]]);
-        let target = borrowed.unwrap_or_else(|| Place::Work { offset: c.tile(round), ld: m });
-        if counters[K] == 0 && c.buffers.landing && (1..=round).contains(&c.buffers.tiles) {
-            // The tile that had this buffer must have left, and the other bricks' terms of that round have come.
-            out.wait(group(Operand::C, Purpose::Tile, round % c.buffers.tiles));
-            out.settle(c, (round - c.buffers.tiles + 1) * plan.splits[K].blocks - 1);
-        }
-        let opening = match borrowed {
-            None => Blend::Replace,
-            Some(_) => self.final_blend(),
-        };
-        match (self.terms, a.zip(b)) {
-            (Some((first, last)), Some((a, b))) => out.steps.push(Step::Multiply(Multiply {
-                step,
-                tiles: [a, b, target],
-                slots,
-                sizes: [m, n, plan.splits[K].slot(slots[K]).len()],
-                blend: if counters[K] == first { opening } else { Blend::Add },
-                first: counters[K] == first,
-                last: counters[K] == last,
-                overlapped: out.is_busy(),
-            })),
-            // A brick with no k at all still owes its term, which is zero.
-            (None, _) if counters[K] == 0 && opening != Blend::Add => {
-                out.steps.push(Step::Scale { target, shape: [m, n], zero: borrowed.is_none() })
-            }
-            _ => {}
-        }
-    }
-
-    /// The rank that shares a brick's face of `operand` and has part `part` of the remaining axis.
-    pub(super) fn sharer(&self, operand: Operand, mut brick: Brick, part: usize) -> usize {
-        brick[operand.across()] = part;
-        self.plan.placement.rank(brick)
-    }
-
-    /// Lists in `out.orders` what the bricks exchange with this rank's cells of `operand` at one step.
-    pub(super) fn list_orders(&self, operand: Operand, counters: Counters, out: &mut Writer) {
-        let (plan, matrix) = (&*self.plan, &self.matrices[operand]);
-        let (layout, dims, across) = (&plan.problem.layouts[operand], plan.problem.dims(operand), operand.across());
-        let (sharers, staged, replicated) = (plan.grid()[across], plan.strategy.staged[operand], layout.replicas() > 1);
-        for (cell, held) in matrix.held.iter().enumerate() {
-            for face in held.faces() {
-                let mut brick = [0; 3];
-                (brick[dims[0]], brick[dims[1]]) = (face[0], face[1]);
-                for part in 0..if staged { 1 } else { sharers } {
-                    brick[across] = part;
-                    let Some(portion) = matrix.portion(&self.tables, plan.slots(operand, brick, counters), held.cell)
-                    else {
-                        continue;
-                    };
-                    let (piece, range) = (portion.piece, portion.range());
-                    if staged {
-                        for (part, slice) in slices(&portion, sharers) {
-                            let peer = self.sharer(operand, brick, part);
-                            out.orders.push(Order {
-                                cell,
-                                piece,
-                                term: 0,
-                                peer,
-                                start: slice.start - range.start,
-                                len: slice.len(),
-                            });
-                        }
-                        continue;
-                    }
-                    let peer = plan.placement.rank(brick);
-                    let wanted = match operand {
-                        Operand::C => replicated || peer != self.rank,
-                        _ => peer != self.rank && (!replicated || layout.supplier(held.cell, peer) == self.rank),
-                    };
-                    if wanted {
-                        out.orders.push(Order {
-                            cell,
-                            piece,
-                            term: if operand == Operand::C { part } else { 0 },
-                            peer,
-                            start: 0,
-                            len: range.len(),
+        let ([rows, cols], groups) = (plan.division.fits[operand].dims, plan.division.groups(operand));
+        // Each owner starts with the group after its own, to spread the load.
+        let own = self.brick.map_or(0, |brick| brick[operand.across()] / plan.division.relays[operand]);
+        for array in 0..stream.cells.len() {
+            let (mut brick, mut offer, mut parts) = (Brick::default(), None, SmallVec::<[usize; 16]>::new());
+            stream.parts_meeting(array, 1, |part| parts.push(part));
+            stream.parts_meeting(array, 0, |row| {
+                for (&col, group) in
+                    parts.iter().flat_map(|col| (own + 1..groups).chain(0..=own).map(move |group| (col, group)))
+                {
+                    (brick[rows], brick[cols], brick[operand.across()]) =
+                        (row, col, group * plan.division.relays[operand]);
+                    if let Some(tile) = plan.tile(operand, brick, at.1) {
+                        plan.with_relays(operand, brick, |relays| {
+                            stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
                         });
                     }
                 }
-            }
+            });
         }
     }
-}
 
-/// The common part of two ranges.
-pub(super) fn overlap(a: Range<usize>, b: Range<usize>) -> Range<usize> {
-    a.start.max(b.start)..a.end.min(b.end)
-}
+    fn prescale(&self, out: &mut Writer) {
+        for (array, &cell) in self.streams[C].cells.iter().enumerate() {
+            let target = Place::Caller { operand: C, array, origin: [0, 0] };
+            out.push(Step::Scale { target, shape: self.plan.problem.layout(C).cell_shape(cell), zero: false });
+        }
+    }
 
-/// The relays whose slices of a packed tile meet a portion, and where.
-fn slices(portion: &Portion, relays: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
-    let (range, total) = (portion.range(), portion.total);
-    let end = range.end;
-    (mul_div(range.start, relays, total)..relays)
-        .map(move |relay| (relay, even_part(total, relay, relays)))
-        .take_while(move |(_, slice)| slice.start < end)
-        .map(move |(relay, slice)| (relay, overlap(slice, range.clone())))
-        .filter(|(_, slice)| !slice.is_empty())
+    /// Makes a step's tile of A or B ready for GEMM, and says where it is; `None` if it is empty.
+    fn assemble(&self, operand: Operand, brick: Brick, at: At, out: &mut Writer) -> Option<Place> {
+        let (stream, tile) = (&self.streams[operand], self.plan.tile(operand, brick, at.1)?);
+        stream.borrowed(&tile, out).or_else(|| {
+            let (turn, fresh) = self.plan.turn(operand, at);
+            let place = stream.tile_buffer(&tile, turn);
+            if fresh && !stream.buffers.landing {
+                self.release_buffer(operand, turn, at.0, out);
+            }
+            if fresh {
+                stream.unpack(&tile, turn, place, Blend::Replace, out);
+            }
+            Some(place)
+        })
+    }
+
+    fn multiply(&self, brick: Brick, at @ (step, counters): At, out: &mut Writer) {
+        let (plan, c, terms) = (self.plan, &self.streams[C], self.plan.nest.blocks[K]);
+        let inputs = self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out));
+        Operand::INPUTS.into_iter().for_each(|x| out.settle(x, plan.buffers[x].lanes, step));
+        let Some(tile) = plan.tile(C, brick, counters) else { return };
+        let (turn, borrowed) = (plan.turn(C, at).0, c.borrowed(&tile, out));
+        let target = borrowed.unwrap_or_else(|| c.tile_buffer(&tile, turn));
+        if counters[K] == 0 && c.buffers.landing && (1..=turn).contains(&c.buffers.tiles) {
+            // The tile that had this buffer must have left, and the other bricks' terms of its round have come.
+            c.await_buffer(turn, out);
+            out.settle(C, c.buffers.lanes, (turn - c.buffers.tiles + 1) * terms - 1);
+        }
+        let opening = if borrowed.is_some() { self.blend } else { Blend::Replace };
+        let depth = |counter: usize| plan.positions(brick, K, PerDim([0, 0, counter]));
+        let none_in = |mut counters: Range<usize>| counters.all(|counter| depth(counter).is_empty());
+        if let Some((a, b)) = inputs {
+            let (own, first) = (depth(counters[K]), (0..counters[K]).rev().all(|counter| depth(counter).is_empty()));
+            out.push(Step::Multiply(Multiply {
+                step,
+                tiles: PerOperand([a, b, target]),
+                start: PerDim([tile[0].start, tile[1].start, own.start]),
+                size: PerDim([tile[0].len(), tile[1].len(), own.len()]),
+                blend: if first { opening } else { Blend::Add },
+                first,
+                last: none_in(counters[K] + 1..terms),
+                overlapped: out.is_busy(),
+            }));
+        } else if counters[K] == 0 && opening != Blend::Add && none_in(0..terms) {
+            // A brick with no k at all still owes its term, which is zero.
+            out.push(Step::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() });
+        }
+    }
+
+    /// Sends off the tile of C that ended with a step. On the direct route, also receives the other bricks' terms.
+    fn dispatch(&self, at: At, out: &mut Writer) {
+        let stream = &self.streams[C];
+        self.with_own_tile(C, Some(at), |tile, turn, relays| {
+            if stream.borrowed(tile, out).is_none() {
+                if self.plan.division.lag > 0 {
+                    out.push(Step::Collect(at.0));
+                }
+                stream.dispatch(tile, turn, relays, self.blend, out);
+            }
+        });
+        if !self.plan.division.is_relayed(C) {
+            self.serve(C, at, out);
+        }
+    }
 }

@@ -1,21 +1,15 @@
 //! The instructions that a schedule is made of. They name no address, only places.
 
+use crate::dims::{Operand, PerDim, PerOperand};
 use crate::pack::Numbering;
-use crate::plan::Operand;
+use crate::transport::{Group, Message};
 
 /// A range of the schedule's spans, which stands for `len` rows or columns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Indices {
     pub first: u32,
     pub end: u32,
     pub len: usize,
-}
-
-/// Rows × columns of an operand, as it is stored.
-pub(crate) type Piece = [Indices; 2];
-
-pub(crate) fn elements(piece: &Piece) -> usize {
-    piece[0].len * piece[1].len
 }
 
 /// A column-major array.
@@ -23,8 +17,8 @@ pub(crate) fn elements(piece: &Piece) -> usize {
 pub(crate) enum Place {
     /// In the workspace, `offset` bytes from its start.
     Work { offset: usize, ld: usize },
-    /// In the caller's memory: one of this rank's cells, from the local element `origin` on.
-    Caller { operand: Operand, cell: usize, origin: [usize; 2] },
+    /// In the caller's memory: this rank's local block number `array`, from the local element `origin` on.
+    Caller { operand: Operand, array: usize, origin: [usize; 2] },
 }
 
 /// How a value meets what its target holds.
@@ -38,29 +32,15 @@ pub(crate) enum Blend {
     Transform,
 }
 
-/// Transfers that are waited for together.
-pub(crate) type Group = usize;
-
-/// Messages of one sender, receiver and tag match in the order of their steps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Message {
-    pub peer: usize,
-    pub tag: u8,
-    pub group: Group,
-    /// In bytes: from the start of the workspace, or of the piece on offer.
-    pub offset: usize,
-    pub bytes: usize,
-}
-
 /// One local product: `c = alpha * op(a) * op(b)`, blended into `c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Multiply {
     /// Counts from 0 within a call.
     pub step: usize,
-    pub tiles: [Place; 3],
-    /// The slots of m, n and k that it covers.
-    pub slots: [usize; 3],
-    pub sizes: [usize; 3],
+    pub tiles: PerOperand<Place>,
+    /// The positions at which its blocks of m, n and k start, and their lengths.
+    pub start: PerDim<usize>,
+    pub size: PerDim<usize>,
     pub blend: Blend,
     /// It is the first, or the last, term of its C tile.
     pub first: bool,
@@ -69,24 +49,26 @@ pub(crate) struct Multiply {
     pub overlapped: bool,
 }
 
+/// If the call has a triangle, steps read and write only the caller's elements within it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
+    /// Moves rows × columns of an operand, as it is stored.
     Copy {
-        piece: Piece,
+        indices: [Indices; 2],
         from: (Place, Numbering),
         to: (Place, Numbering),
         blend: Blend,
     },
-    /// Makes a piece of the caller's data contiguous for the `SendOffered` steps that follow.
-    /// It is packed at `offset`, unless it is contiguous where it is.
-    Offer {
-        piece: Piece,
+    /// Sends the bytes that start `skip` bytes into an array.
+    Send {
+        message: Message,
         from: Place,
+        skip: usize,
+    },
+    Receive {
+        message: Message,
         offset: usize,
     },
-    SendOffered(Message),
-    Send(Message),
-    Receive(Message),
     Wait(Group),
     Multiply(Multiply),
     /// Multiplies an array by the call's beta, or sets it to zero.

@@ -1,101 +1,125 @@
-//! How the slots of a split fall into an operand's classes: the index sets that pieces are made of.
+//! How a block of one dimension falls into an operand's classes: the index sets that pieces are made of.
 //!
-//! Sender and receiver derive a share from the same slot by the same walk, so they agree on the
-//! order of its indices.
+//! Sender and receiver derive a set from the same block by the same walk, so they agree on the order of its
+//! indices. Sets are made when they are first needed, and all are forgotten when they outgrow their budget.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::step::Indices;
-use crate::index::Span;
+use crate::dims::Operand;
+use crate::index::{Span, overlap};
 use crate::layout::Axis;
-use crate::plan::Split;
+use crate::plan::Order;
 
-/// The indices of one slot that belong to one class.
+/// The stored rows (0) or columns (1) of an operand, against the order of their dimension.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Share {
-    pub slot: usize,
-    pub class: usize,
-    pub indices: Indices,
-    /// The slot's indices in lower classes, and in all.
-    pub before: usize,
-    pub total: usize,
+pub(super) struct Side<'a> {
+    pub name: (Operand, u8),
+    pub axis: &'a Axis,
+    pub order: &'a Order,
+    /// The axis is the one that sorts the dimension.
+    pub follows: bool,
 }
 
-/// The shares of one side of one operand, sorted by slot and class.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Table(Range<usize>);
+/// The indices of one block that belong to one class.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    pub class: usize,
+    pub indices: Indices,
+    /// The block's indices in earlier classes.
+    pub before: usize,
+}
+
+/// A side, a block, and the one class that is wanted of it, if not all.
+type Key = ((Operand, u8), Range<usize>, Option<usize>);
 
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
     spans: Vec<Span>,
     shares: Vec<Share>,
+    /// The shares that took a walk to find.
+    known: HashMap<Key, Range<usize>, lru::DefaultHasher>,
+    found: Vec<(usize, Span)>,
 }
 
 impl Tables {
-    pub(super) fn new() -> Tables {
-        Tables { spans: Vec::with_capacity(12), shares: Vec::with_capacity(12) }
+    pub(super) fn clear(&mut self) {
+        self.spans.clear();
+        self.shares.clear();
+        self.known.clear();
     }
 
-    /// Keeps what one rank needs: all shares of the parts it `reads`, and any share of the classes it `holds`.
-    pub(super) fn add(&mut self, split: &Split, axis: &Axis, reads: &[usize], holds: &[usize]) -> Table {
-        let start = self.shares.len();
-        let mut found: SmallVec<[(usize, Span); 8]> = SmallVec::new();
-        let slots = match reads {
-            [] if holds.is_empty() => 0..0,
-            [part] if holds.is_empty() => part * split.blocks..(part + 1) * split.blocks,
-            _ => 0..split.slots(),
-        };
-        for slot in slots {
-            let (positions, whole) = (split.slot(slot), reads.binary_search(&(slot / split.blocks)).is_ok());
-            let total = positions.len();
-            // A rank with one class needs only the size of the lower ones.
-            let (only, mut before) = (holds.first().filter(|_| !whole && holds.len() == 1), 0);
-            found.clear();
-            split.order.intersect(positions, axis, |class, span| match only {
-                Some(&mine) if class != mine => before += if class < mine { span.size() } else { 0 },
-                _ => found.push((class, span)),
-            });
-            found.sort_by_key(|entry| entry.0);
-            for group in found.chunk_by(|a, b| a.0 == b.0) {
-                let (class, len) = (group[0].0, group.iter().map(|entry| entry.1.size()).sum());
-                if whole || holds.binary_search(&class).is_ok() {
-                    let first = self.spans.len();
-                    for (_, span) in group {
-                        if !self.spans[first..].last_mut().is_some_and(|last| last.absorb(span)) {
-                            self.spans.push(*span);
-                        }
-                    }
-                    let indices = Indices { first: first as u32, end: self.spans.len() as u32, len };
-                    self.shares.push(Share { slot, class, indices, before, total });
-                }
-                before += len;
-            }
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&self.spans[..])
+            + size_of_val(&self.shares[..])
+            + self.known.len() * size_of::<(Key, Range<usize>)>()
+    }
+
+    /// One run of indices.
+    pub(super) fn run(&mut self, span: Span) -> Indices {
+        self.spans.push(span);
+        Indices { first: self.spans.len() as u32 - 1, end: self.spans.len() as u32, len: span.len }
+    }
+
+    /// The numbers of all shares of a block.
+    pub(super) fn shares(&mut self, side: &Side, block: &Range<usize>) -> Range<usize> {
+        if !side.follows {
+            return self.walk(side, block, None);
         }
-        Table(start..self.shares.len())
+        let start = self.shares.len();
+        side.order.for_each_class(block, |class, locals, before| {
+            let indices = self.run(Span::run(before, locals.start, locals.len()));
+            self.shares.push(Share { class, indices, before });
+        });
+        start..self.shares.len()
     }
 
-    pub(super) fn of_slot(&self, table: &Table, slot: usize) -> &[Share] {
-        let shares = &self.shares[table.0.clone()];
-        let shares = &shares[shares.partition_point(|share| share.slot < slot)..];
-        &shares[..shares.partition_point(|share| share.slot == slot)]
+    /// What a block has of one class. `alone` says that the rank will ask for no other class of this block.
+    pub(super) fn share_of(&mut self, side: &Side, block: &Range<usize>, class: usize, alone: bool) -> Option<Share> {
+        if !side.follows {
+            let numbers = self.walk(side, block, alone.then_some(class));
+            let shares = &self.shares[numbers];
+            return shares.binary_search_by_key(&class, |share| share.class).ok().map(|at| shares[at]);
+        }
+        let positions = side.order.positions(class);
+        let common = Some(overlap(&positions, block)).filter(|common| !common.is_empty())?;
+        let before = common.start - block.start;
+        Some(Share {
+            class,
+            indices: self.run(Span::run(before, common.start - positions.start, common.len())),
+            before,
+        })
     }
 
-    pub(super) fn get(&self, table: &Table, slot: usize, class: usize) -> Option<&Share> {
-        let shares = &self.shares[table.0.clone()];
-        shares.binary_search_by_key(&(slot, class), |share| (share.slot, share.class)).ok().map(|at| &shares[at])
+    fn walk(&mut self, side: &Side, block: &Range<usize>, only: Option<usize>) -> Range<usize> {
+        let key = (side.name, block.clone(), only);
+        if let Some(known) = self.known.get(&key) {
+            return known.clone();
+        }
+        let (start, mut before) = (self.shares.len(), 0);
+        self.found.clear();
+        side.order.intersect(block, side.axis, |class, span| match only {
+            Some(wanted) if class != wanted => before += if class < wanted { span.size() } else { 0 },
+            _ => self.found.push((class, span)),
+        });
+        self.found.sort_unstable_by_key(|(class, span)| (*class, span.tile.start));
+        for group in self.found.chunk_by(|a, b| a.0 == b.0) {
+            let (first, len) = (self.spans.len(), group.iter().map(|entry| entry.1.size()).sum());
+            for (_, span) in group {
+                if !self.spans[first..].last_mut().is_some_and(|last| last.absorb(span)) {
+                    self.spans.push(*span);
+                }
+            }
+            let indices = Indices { first: first as u32, end: self.spans.len() as u32, len };
+            self.shares.push(Share { class: group[0].0, indices, before });
+            before += len;
+        }
+        self.known.entry(key).or_insert(start..self.shares.len()).clone()
     }
 
-    /// The parts, of `blocks` slots each, that have indices of a class.
-    pub(super) fn parts_meeting(&self, table: &Table, class: usize, blocks: usize) -> SmallVec<[usize; 4]> {
-        let mut parts: SmallVec<[usize; 4]> = self.shares[table.0.clone()]
-            .iter()
-            .filter(|share| share.class == class)
-            .map(|share| share.slot / blocks)
-            .collect();
-        parts.dedup();
-        parts
+    pub(super) fn share(&self, number: usize) -> Share {
+        self.shares[number]
     }
 
     pub fn spans(&self, indices: Indices) -> &[Span] {
@@ -103,14 +127,10 @@ impl Tables {
     }
 
     /// The first local index, if the indices are one run.
-    pub fn run_start(&self, indices: Indices) -> Option<usize> {
+    pub(super) fn run_start(&self, indices: Indices) -> Option<usize> {
         match self.spans(indices) {
             [span] if span.count == 1 => Some(span.local.start),
             _ => None,
         }
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        size_of_val(&self.spans[..]) + size_of_val(&self.shares[..])
     }
 }

@@ -1,167 +1,133 @@
-//! The steps of a redistribution: a fetch with no GEMM, whose tiles are the target's own cells.
+//! The steps of a redistribution: one stream that gathers tiles straight into the target's cells.
 
 use smallvec::SmallVec;
 
-use super::matrix::{Matrix, classes};
 use super::step::{Blend, Place, Step};
-use super::tables::Tables;
-use super::writer::{Hop, Order, Purpose, Writer, group};
-use crate::error::{Error, Result};
-use crate::layout::{Cell, Layout};
+use super::stream::{Direction, Relays, Stream, Tile};
+use super::writer::Writer;
+use crate::dims::Operand;
+use crate::index::Span;
+use crate::layout::Cell;
+use crate::nodes::Nodes;
 use crate::pack::Numbering;
-use crate::plan::{ALIGN, Buffers, Operand, Split};
-use crate::scalar::{Kind, Op};
+use crate::plan::{TRANSFER_DEPTH, Tiling, Transfer};
 
-/// A tile of this size stays in cache from packing to unpacking.
-const TILE_BYTES: usize = 256 << 10;
-/// Tiles grow until their pieces are this large, so that messages stay efficient.
-const PIECE_BYTES: usize = 128 << 10;
-const SMALLEST_TILE: usize = 64;
-const DEPTH: usize = 2;
-
-/// What all ranks share of `to = op(from)`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Redistribution {
-    pub kind: Kind,
-    pub from: Layout,
-    pub op: Op,
-    pub to: Layout,
-}
-
-#[derive(Debug)]
-pub(crate) struct Transfer {
-    problem: Redistribution,
-    rank: usize,
-    /// The target's rows and columns: a part for each class.
-    splits: [Split; 2],
+struct Rounds<'a> {
+    transfer: &'a Transfer<'a>,
+    tiling: &'a Tiling,
+    nodes: &'a Nodes,
+    stream: Stream<'a>,
+    /// This rank's cells of the target. It fills them one after another.
     targets: SmallVec<[Cell; 1]>,
-    rounds: usize,
-    source: Matrix,
-    pub(super) tables: Tables,
+    /// Each local block of the source with each target cell that it meets, sorted by when that cell is filled.
+    duties: SmallVec<[(usize, usize, Cell); 8]>,
 }
 
-impl Transfer {
-    pub(super) fn new(problem: &Redistribution, rank: usize, budget: usize) -> Result<Transfer> {
-        let (element, ring) = (problem.kind.bytes(), DEPTH + 1);
-        let mut splits = problem.to.axes.clone().map(|axis| Split::new(axis.clone(), axis.classes(), true));
-        let [rows, cols] = [0, 1].map(|side| splits[side].longest_part.max(1));
-        let sources =
-            problem.from.axes[0].classes().saturating_mul(problem.from.axes[1].classes()).min(problem.from.ranks());
-        let room = (TILE_BYTES.max(sources * PIECE_BYTES).min(budget / (2 * ring) / ALIGN * ALIGN) / element)
-            .max(SMALLEST_TILE);
-        // Whole columns copy fastest, but a transposition needs long runs both ways.
-        let height = rows.min(if problem.op.transposes() { room.isqrt().max(room / cols) } else { room });
-        splits[0].blocks = rows.div_ceil(height);
-        splits[1].blocks = cols.div_ceil(room / rows.div_ceil(splits[0].blocks));
-        let tile: usize = splits.iter().map(|split| split.longest_block(split.blocks)).product();
-        let rounds = problem.to.most_cells() * splits[0].blocks * splits[1].blocks;
-        let buffers = Buffers {
-            bytes: (tile * element).next_multiple_of(ALIGN),
-            transit: ring.min(rounds),
-            lanes: ring.min(rounds + 1),
-            ..Buffers::default()
+pub(super) fn write(transfer: &Transfer, nodes: &Nodes, out: &mut Writer) {
+    let (&Transfer { from, op, to, .. }, rank) = (transfer, out.local.rank);
+    let Some(tiling) = &transfer.tiling else {
+        for (array, cell) in to.cells(rank).into_iter().enumerate() {
+            let indices = to.cell_shape(cell).map(|len| out.tables().run(Span::run(0, 0, len)));
+            let end = |operand: Operand| (Place::Caller { operand, array, origin: [0, 0] }, Numbering::Local);
+            out.push(Step::Copy { indices, from: end(Operand::A), to: end(Operand::C), blend: Blend::Transform });
+        }
+        return;
+    };
+    let splits = op.orient(tiling.splits.each_ref());
+    let stream =
+        Stream::new((Operand::A, Direction::Gather), (from, rank), splits, (&tiling.buffers, 0, tiling.relayed));
+    let mut duties = SmallVec::<[_; 8]>::new();
+    for array in 0..stream.cells.len() {
+        let mut cols = SmallVec::<[usize; 16]>::new();
+        stream.parts_meeting(array, 1, |col| cols.push(col));
+        stream.parts_meeting(array, 0, |row| {
+            duties.extend(cols.iter().map(|&col| op.orient([row, col])).map(|cell| (to.ordinal(cell), array, cell)))
+        });
+    }
+    duties.sort_unstable();
+    let rounds = Rounds { transfer, tiling, nodes, stream, targets: to.cells(rank), duties };
+    for tick in 0..tiling.rounds + TRANSFER_DEPTH {
+        let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
+        if let Some(round) = at(0) {
+            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.request(tile, round, relays, out));
+            rounds.serve(round, out);
+        }
+        if let Some(round) = at(TRANSFER_DEPTH - 1).filter(|_| tiling.relayed) {
+            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
+        }
+        if let Some(round) = at(TRANSFER_DEPTH) {
+            rounds.with_own_tile(round, rank, |tile, place, _| {
+                rounds.stream.unpack(tile, round, place, Blend::Transform, out)
+            });
+        }
+        out.trim();
+    }
+}
+
+impl Rounds<'_> {
+    /// Which of its cells each rank fills in a round, and which block of its rows and of its columns.
+    fn place(&self, round: usize) -> (usize, [usize; 2]) {
+        let [rows, cols] = self.tiling.splits.each_ref().map(|split| split.blocks);
+        if round == 0 { (0, [0, 0]) } else { (round / (rows * cols), [round % rows, round / rows % cols]) }
+    }
+
+    /// A block of a target cell as a tile of the source, less the rows outside the triangle; and its local origin.
+    fn tile(&self, cell: Cell, blocks: [usize; 2]) -> Option<(Tile, [usize; 2])> {
+        let splits = &self.tiling.splits;
+        let mut tile = [0, 1].map(|side| splits[side].block(cell[side], blocks[side]));
+        let mut origin = [0, 1].map(|side| tile[side].start - splits[side].part(cell[side]).start);
+        if let Some(triangle) = self.transfer.triangle.filter(|_| !tile[1].is_empty()) {
+            let [rows, _] =
+                self.transfer.to.stairs(triangle, cell, origin).reach(&(0..tile[0].len()), &(0..tile[1].len()));
+            (origin[0], tile[0]) = (origin[0] + rows.start, tile[0].start + rows.start..tile[0].start + rows.end);
+        }
+        tile.iter().all(|side| !side.is_empty()).then(|| (self.transfer.op.orient(tile), origin))
+    }
+
+    /// Visits the relay groups of a target cell's holders.
+    fn for_each_group(&self, cell: Cell, mut visit: impl FnMut(&[usize])) {
+        let holders = self.transfer.to.holders(cell);
+        if !self.tiling.relayed {
+            return holders.for_each(|holder| visit(&[holder]));
+        }
+        let mut holders: Vec<usize> = holders.collect();
+        holders.sort_by_key(|&rank| self.nodes.of(rank));
+        holders.chunk_by(|&a, &b| !self.nodes.are_apart(a, b)).for_each(visit);
+    }
+
+    /// Runs `body` if this rank fills a tile in a round.
+    fn with_own_tile(&self, round: usize, rank: usize, mut body: impl FnMut(&Tile, Place, Relays)) {
+        let (array, blocks) = self.place(round);
+        let Some((&cell, (tile, origin))) =
+            self.targets.get(array).and_then(|cell| Some((cell, self.tile(*cell, blocks)?)))
+        else {
+            return;
         };
-        if buffers.total() > budget {
-            return Err(Error::Budget { needed: buffers.total(), allowed: budget });
-        }
-        let (targets, mut tables) = (problem.to.cells(rank), Tables::new());
-        let reads = [0, 1].map(|side| classes(&targets, side));
-        let (stored, reads) =
-            (problem.op.orient([&splits[0], &splits[1]]), problem.op.orient([&reads[0][..], &reads[1][..]]));
-        let source = Matrix::new(Operand::A, &problem.from, rank, stored, reads, (buffers, 0), &mut tables);
-        Ok(Transfer { problem: problem.clone(), rank, splits, targets, rounds, source, tables })
-    }
-
-    pub(super) fn workspace_bytes(&self) -> usize {
-        self.source.buffers.total()
-    }
-
-    pub(super) fn ticks(&self) -> usize {
-        self.rounds + DEPTH
-    }
-
-    /// Which of its cells each rank fills in a round.
-    fn ordinal(&self, round: usize) -> usize {
-        round / (self.splits[0].blocks * self.splits[1].blocks)
-    }
-
-    /// The row and column slots of a cell's tile in a round.
-    fn slots(&self, cell: Cell, round: usize) -> [usize; 2] {
-        let [rows, cols] = [0, 1].map(|side| self.splits[side].blocks);
-        [cell[0] * rows + round % rows, cell[1] * cols + round / rows % cols]
-    }
-
-    pub(super) fn tick(&self, tick: usize, out: &mut Writer) {
-        if tick < self.rounds {
-            self.exchange(tick, out);
-        }
-        if let Some(round) = tick.checked_sub(DEPTH) {
-            self.unpack(round, out);
-        }
-    }
-
-    fn exchange(&self, round: usize, out: &mut Writer) {
-        let (Redistribution { from, op, to, .. }, source) = (&self.problem, &self.source);
-        if let Some(&target) = self.targets.get(self.ordinal(round)) {
-            for portion in source
-                .portions(&self.tables, op.orient(self.slots(target, round)))
-                .filter(|portion| source.local(portion.cell).is_none())
-            {
-                let (owner, arrivals) =
-                    (from.supplier(portion.cell, self.rank), group(Operand::A, Purpose::Tile, round));
-                out.post(
-                    Step::Receive,
-                    (Operand::A, Hop::Owner),
-                    owner,
-                    arrivals,
-                    source.transit(round),
-                    portion.range(),
+        let mut run = |group: &[usize]| {
+            if let Some(own) = group.iter().position(|&member| member == rank) {
+                body(
+                    &tile,
+                    Place::Caller { operand: Operand::C, array, origin },
+                    Relays { len: group.len(), own, rank: &|member| group[member] },
                 );
             }
-        }
-        for (cell, held) in source.held.iter().enumerate() {
-            for target in
-                held.faces().map(|face| op.orient(face)).filter(|&target| to.ordinal(target) == self.ordinal(round))
-            {
-                let Some(portion) = source.portion(&self.tables, op.orient(self.slots(target, round)), held.cell)
-                else {
-                    continue;
-                };
-                let readers =
-                    to.holders(target).filter(|&peer| peer != self.rank && from.supplier(held.cell, peer) == self.rank);
-                out.orders.extend(readers.map(|peer| Order {
-                    cell,
-                    piece: portion.piece,
-                    term: 0,
-                    peer,
-                    start: 0,
-                    len: portion.range().len(),
-                }));
-            }
-        }
-        out.serve(source, self.rank, round, None);
+        };
+        if self.tiling.relayed { self.for_each_group(cell, run) } else { run(&[rank]) }
     }
 
-    fn unpack(&self, round: usize, out: &mut Writer) {
-        let (cell, source) = (self.ordinal(round), &self.source);
-        let Some(&target) = self.targets.get(cell) else { return };
-        let slots = self.slots(target, round);
-        let origin = [0, 1]
-            .map(|side| self.splits[side].slot(slots[side]).start - self.splits[side].order.class_start(target[side]));
-        let (to, blend) = ((Place::Caller { operand: Operand::C, cell, origin }, Numbering::Tile), Blend::Transform);
-        let portions = || source.portions(&self.tables, self.problem.op.orient(slots));
-        for portion in portions() {
-            out.steps.extend(source.local(portion.cell).map(|array| Step::Copy {
-                piece: portion.piece,
-                from: (array, Numbering::Local),
-                to,
-                blend,
-            }));
-        }
-        out.wait(group(Operand::A, Purpose::Tile, round));
-        for portion in portions().filter(|portion| source.local(portion.cell).is_none()) {
-            let from = out.packed(source.transit(round), portion.start, &portion.piece);
-            out.steps.push(Step::Copy { piece: portion.piece, from, to, blend });
+    fn serve(&self, round: usize, out: &mut Writer) {
+        let (ordinal, blocks) = self.place(round);
+        let due = self.duties[self.duties.partition_point(|duty| duty.0 < ordinal)..]
+            .iter()
+            .take_while(|duty| duty.0 == ordinal);
+        for (array, cell, (tile, _)) in
+            due.filter_map(|&(_, array, cell)| Some((array, cell, self.tile(cell, blocks)?)))
+        {
+            let mut offer = None;
+            self.for_each_group(cell, |group| {
+                let relays = Relays { len: group.len(), own: 0, rank: &|member| group[member] };
+                self.stream.serve(array, &tile, relays, (round, Blend::Replace), &mut offer, out);
+            });
         }
     }
 }

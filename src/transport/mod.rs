@@ -4,16 +4,42 @@
 pub(crate) mod mpi;
 pub(crate) mod threads;
 
+use crate::dims::Operand;
 use crate::error::{Error, Result};
-use crate::schedule::{Group, Message};
+use crate::nodes::Nodes;
+
+/// Messages that are waited for together. All groups are below `GROUPS`.
+pub(crate) type Group = usize;
+pub(crate) const GROUPS: usize = 48;
+
+/// Messages of one sender, receiver and tag match in the order in which they are started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Message {
+    pub peer: usize,
+    pub operand: Operand,
+    /// It runs within a relay group, rather than to or from an owner.
+    pub relayed: bool,
+    pub group: Group,
+    pub bytes: usize,
+}
+
+impl Message {
+    pub fn tag(&self) -> u8 {
+        2 * self.operand as u8 + u8::from(self.relayed)
+    }
+}
 
 /// One rank's end of a private communicator. Only the thread that made it calls it.
 pub(crate) trait Transport {
     fn rank(&self) -> usize;
 
-    fn ranks(&self) -> usize;
+    fn nodes(&self) -> &Nodes;
 
-    /// This rank's number among the ranks of its node, and how many those are.
+    fn ranks(&self) -> usize {
+        self.nodes().ranks()
+    }
+
+    /// This rank's number among the ranks that share its memory and cores, and how many those are.
     fn node(&self) -> (usize, usize);
 
     /// This process's rank in `MPI_COMM_WORLD`; `None` for threads.
@@ -50,14 +76,14 @@ pub(crate) trait Transport {
 }
 
 impl dyn Transport + '_ {
-    /// Collective: if any rank failed, all return the error of the lowest such rank.
-    pub fn agree(&mut self, outcome: Result<()>) -> Result<()> {
+    /// Collective: if any rank failed, all return the error of the lowest such rank. Otherwise each keeps its value.
+    pub fn agree<T>(&mut self, outcome: Result<T>) -> Result<T> {
         const LONGEST: usize = 1024;
         let mine = (self.ranks() - self.rank()) as u64;
         let mut first = [if outcome.is_err() { mine } else { 0 }];
         self.max(&mut first)?;
         if first == [0] {
-            return Ok(());
+            return outcome;
         }
         let mut text = [0; LONGEST];
         if let (Err(error), true) = (outcome, first == [mine]) {

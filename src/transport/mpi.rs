@@ -8,9 +8,9 @@ use std::mem::MaybeUninit;
 
 use mpi::ffi;
 
-use super::Transport;
+use super::{GROUPS, Group, Message, Transport};
 use crate::error::{Error, Result};
-use crate::schedule::{GROUPS, Group, Message};
+use crate::nodes::Nodes;
 
 /// Calls of MPI's progress engine in one poll. Some transports move only one fragment a call.
 const POLL_ROUNDS: usize = 8;
@@ -18,7 +18,7 @@ const POLL_ROUNDS: usize = 8;
 pub(crate) struct Mpi {
     comm: ffi::MPI_Comm,
     rank: usize,
-    ranks: usize,
+    nodes: Nodes,
     node: (usize, usize),
     /// Open requests, and the length that a receive must have.
     groups: [Vec<(ffi::MPI_Request, Option<c_int>)>; GROUPS],
@@ -81,7 +81,7 @@ impl Mpi {
             let mut transport = Mpi {
                 comm,
                 rank,
-                ranks,
+                nodes: Nodes::even(ranks, ranks),
                 node: (0, 1),
                 groups: [const { Vec::new() }; GROUPS],
                 failed: false,
@@ -92,7 +92,20 @@ impl Mpi {
                 "MPI_Comm_split_type",
             )?;
             transport.node = rank_and_size(node);
+            // A node goes by its lowest rank.
+            let (mut label, int) = (rank as c_int, ffi::RSMPI_INT32_T);
+            let apart = transport.node.1 < ranks;
+            let shared = if apart { ffi::MPI_Bcast((&raw mut label).cast(), 1, int, 0, node) } else { 0 };
             ffi::MPI_Comm_free(&mut node);
+            check(shared, "MPI_Bcast")?;
+            if apart {
+                let mut labels: Vec<c_int> = vec![0; ranks];
+                check(
+                    ffi::MPI_Allgather((&raw const label).cast(), 1, int, labels.as_mut_ptr().cast(), 1, int, comm),
+                    "MPI_Allgather",
+                )?;
+                transport.nodes = Nodes::from_labels(labels.into_iter().map(|label| label as usize));
+            }
             Ok(transport)
         }
     }
@@ -128,8 +141,8 @@ impl Transport for Mpi {
         self.rank
     }
 
-    fn ranks(&self) -> usize {
-        self.ranks
+    fn nodes(&self) -> &Nodes {
+        &self.nodes
     }
 
     fn node(&self) -> (usize, usize) {
@@ -145,19 +158,27 @@ impl Transport for Mpi {
         check_not_ended()
     }
 
-    unsafe fn send(&mut self, Message { peer, tag, group, bytes, .. }: Message, data: *const u8) {
+    unsafe fn send(&mut self, message @ Message { peer, group, bytes, .. }: Message, data: *const u8) {
         let comm = self.comm;
         // SAFETY: the caller keeps the buffer until the request ends.
         self.start(group, None, |request| unsafe {
-            ffi::MPI_Isend(data.cast(), bytes as c_int, ffi::RSMPI_UINT8_T, peer as c_int, tag.into(), comm, request)
+            ffi::MPI_Isend(
+                data.cast(),
+                bytes as c_int,
+                ffi::RSMPI_UINT8_T,
+                peer as c_int,
+                message.tag().into(),
+                comm,
+                request,
+            )
         });
     }
 
-    unsafe fn receive(&mut self, Message { peer, tag, group, bytes, .. }: Message, data: *mut u8) {
+    unsafe fn receive(&mut self, message @ Message { peer, group, bytes, .. }: Message, data: *mut u8) {
         let (comm, bytes) = (self.comm, bytes as c_int);
         // SAFETY: the caller keeps the buffer until the request ends.
         self.start(group, Some(bytes), |request| unsafe {
-            ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer as c_int, tag.into(), comm, request)
+            ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer as c_int, message.tag().into(), comm, request)
         });
     }
 

@@ -6,9 +6,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::Transport;
+use super::{GROUPS, Group, Message, Transport};
 use crate::error::{Error, Result};
-use crate::schedule::{GROUPS, Group, Message};
+use crate::nodes::Nodes;
 
 /// One end of a message.
 struct Post {
@@ -42,6 +42,7 @@ struct State {
 struct World {
     state: Mutex<State>,
     changed: Vec<Condvar>,
+    nodes: Nodes,
 }
 
 pub(crate) struct Threads {
@@ -51,7 +52,8 @@ pub(crate) struct Threads {
 
 impl Threads {
     /// One end for each rank.
-    pub fn connect(ranks: usize) -> Vec<Threads> {
+    pub fn connect(nodes: Nodes) -> Vec<Threads> {
+        let ranks = nodes.ranks();
         let groups = vec![[Progress::default(); GROUPS]; ranks];
         let state = State {
             queues: HashMap::new(),
@@ -61,7 +63,8 @@ impl Threads {
             result: Vec::new(),
             collectives: 0,
         };
-        let world = Arc::new(World { state: Mutex::new(state), changed: (0..ranks).map(|_| Condvar::new()).collect() });
+        let world =
+            Arc::new(World { state: Mutex::new(state), changed: (0..ranks).map(|_| Condvar::new()).collect(), nodes });
         (0..ranks).map(|rank| Threads { world: world.clone(), rank }).collect()
     }
 
@@ -87,7 +90,8 @@ impl Threads {
 
     /// # Safety
     /// As for [`Transport::send`] and [`Transport::receive`].
-    unsafe fn post(&mut self, Message { peer, tag, group, bytes, .. }: Message, data: *mut u8, sends: bool) {
+    unsafe fn post(&mut self, message: Message, data: *mut u8, sends: bool) {
+        let (Message { peer, group, bytes, .. }, tag) = (message, message.tag());
         let (mine, mut state) = (Post { data, bytes, rank: self.rank, group, sends }, self.lock());
         state.groups[self.rank][group].open += 1;
         if state.gone[peer] {
@@ -130,8 +134,8 @@ impl Transport for Threads {
         self.rank
     }
 
-    fn ranks(&self) -> usize {
-        self.world.changed.len()
+    fn nodes(&self) -> &Nodes {
+        &self.world.nodes
     }
 
     fn node(&self) -> (usize, usize) {

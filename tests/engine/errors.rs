@@ -120,6 +120,10 @@ fn settings_take_what_people_type() {
     ] {
         assert_eq!(options(&[("log", if on { "0" } else { "1" }), ("log", text)]).log, on);
     }
+    for text in ["200Gbit", "200 Gb/s", "200gbps", "200GBit/s", "25GB", "25 GB/s", "25GBps", "25000 Mbytes/sec"] {
+        assert_eq!(options(&[("network", text)]).network, Some(25_000_000_000), "{text}");
+    }
+    assert_eq!(cogemm::parse_rate("1.5GiB/s"), Ok(3 << 29));
     assert_eq!(options(&[("device", "CUDA:3")]).device, cogemm::Device::Cuda(Some(3)));
     assert_eq!(options(&[("max_memory", ""), ("threads", " ")]), Options::default());
 }
@@ -132,6 +136,18 @@ fn a_bad_setting_names_the_variable_and_what_is_allowed() {
         .into_iter()
         .for_each(|text| assert_names(set("max_memory", text), "is not a size"));
     assert_names(set("threads", "0"), "COGEMM_THREADS: \"0\" is not allowed; use a whole number from 1");
+    for (text, cause) in [
+        ("200", "bits or bytes"),
+        ("200G", "bits or bytes"),
+        ("200gb", "bits or bytes"),
+        ("fast", "not a rate"),
+        ("-1GB", "not a rate"),
+        ("1éB", "not a rate"),
+        ("0GB", "not within"),
+    ] {
+        assert_names(set("network", text), &format!("COGEMM_NETWORK: {text:?}"));
+        assert_names(set("network", text), cause);
+    }
     assert_names(set("verify", "maybe"), "on or off");
     assert_names(set("device", "cuda:x"), "auto, cpu, cuda");
     assert_names(set("kernel", "mkl"), "auto, blas or builtin");

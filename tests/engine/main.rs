@@ -2,9 +2,12 @@
 
 mod cases;
 mod errors;
+mod level3;
 mod memory;
+mod nodes;
 #[cfg(feature = "mpi")]
 mod over_mpi;
+mod overlap;
 mod planner;
 mod products;
 mod random;
@@ -19,6 +22,10 @@ fn options(settings: &[(&str, &str)]) -> Options {
 
 fn on_threads<R: Send>(ranks: usize, options: Options, body: impl Fn(&mut Context) -> R + Sync) -> Vec<R> {
     Context::on_threads(ranks, options, body).unwrap()
+}
+
+fn in_nodes<R: Send>(nodes: &[usize], options: Options, body: impl Fn(&mut Context) -> R + Sync) -> Vec<R> {
+    Context::on_threads_in_nodes(nodes, options, body).unwrap()
 }
 
 fn square(size: usize, block: usize, ranks: usize) -> Layout {

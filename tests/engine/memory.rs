@@ -42,7 +42,7 @@ fn the_stated_peak_is_held_reused_and_given_back() {
         }
         let stats = context.stats();
         assert_eq!((stats.bytes_held, stats.peak_bytes_held, stats.allocations, stats.calls), (peak, peak, 1, 9));
-        assert!(stats.plans_made <= 5, "each of the two small plans is made at most twice");
+        assert_eq!(stats.plans_made, 1, "asking for a plan stores it, and small products need no search");
         assert!(!stats.computing.is_zero() && !stats.waiting.is_zero() && !stats.packing.is_zero());
         // One rank alone may release.
         if context.rank() == 1 {
@@ -60,12 +60,12 @@ fn the_stated_peak_is_held_reused_and_given_back() {
 
 #[test]
 fn the_plan_cache_is_bounded() {
+    // Products on custom layouts have no plan by formula.
     on_threads(1, Options::default(), |context| {
-        // Each shape comes back once, which gets it stored.
-        for rows in (1..600).flat_map(|rows| [rows + 1, rows]) {
+        for rows in 1..600 {
             Case::of(&[(rows, 1), (1, 1), (rows, 1)].map(|shape| Layout::on_rank(shape, 0))).multiply(context).unwrap();
         }
-        assert!((200..=257).contains(&context.stats().plans_cached), "{:?}", context.stats());
+        assert!((200..=256).contains(&context.stats().plans_cached), "{:?}", context.stats());
     });
 }
 
@@ -81,6 +81,15 @@ fn if_nothing_fits_all_ranks_get_one_error_and_c_is_unchanged() {
             && errors.iter().all(|error| *error == errors[0])
     );
     assert!(errors[0].to_string().contains("COGEMM_MAX_MEMORY"));
+}
+
+#[test]
+fn a_workspace_that_is_asked_for_is_within_the_budget() {
+    for budget in (20_000..30_000).step_by(320) {
+        on_threads(2, options(&[("max_memory", &format!("{budget}B"))]), |context| {
+            assert!(context.workspace_bytes(&problem(&square(300, 16, 2))).unwrap() <= budget);
+        });
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use cogemm::{Error, Grid, Kind, Layout, Op, Plan, Planner, Problem, Recipe};
 
-fn cyclic([m, n, k]: [usize; 3], op_a: Op, block: usize, grid: &Grid) -> Problem {
+pub fn cyclic([m, n, k]: [usize; 3], op_a: Op, block: usize, grid: &Grid) -> Problem {
     let layout = |shape| Layout::block_cyclic(shape, (block, block), grid).unwrap();
     let a = layout(if op_a == Op::Plain { (m, k) } else { (k, m) });
     Problem::new(Kind::F64, (&a, op_a), (&layout((k, n)), Op::Plain), &layout((m, n))).unwrap()
@@ -75,6 +75,60 @@ fn at_scale_a_rank_has_hundreds_of_peers_and_a_small_schedule() {
             census.peers(),
             census.schedule_bytes
         );
+    }
+}
+
+#[test]
+fn the_tables_of_a_long_thin_product_keep_to_the_budget() {
+    for (width, k, blocks) in [(1, 80_000_000, [32, 33]), (3, 16_000_000, [1, 1009])] {
+        let layout = |rows, block| Layout::block_cyclic((rows, width), (block, 1), &Grid::new(2, 1)).unwrap();
+        let [a, b] = blocks.map(|block| layout(k, block));
+        let problem = Problem::new(Kind::F64, (&a, Op::Transpose), (&b, Op::Plain), &layout(width, 1)).unwrap();
+        let plan = Planner::new(2).max_memory(16 << 20).plan(&problem).unwrap();
+        let tables = plan.census(0).schedule_bytes;
+        assert!(tables > 0 && plan.workspace_bytes() + tables <= 16 << 20, "{tables} bytes of tables\n{plan}");
+    }
+}
+
+#[test]
+fn on_many_ranks_the_work_is_even_and_little_moves() {
+    for (sizes, op, ranks, mib) in [
+        ([5000; 3], Op::Plain, 2048, 3.7),
+        ([10_000; 3], Op::Plain, 32_768, 2.3),
+        ([20_000; 3], Op::Transpose, 32_768, 11.9),
+        ([2000, 2000, 200_000], Op::Transpose, 8192, 5.0),
+    ] {
+        let plan = Planner::new(ranks).plan(&cyclic(sizes, op, 64, &Grid::squarest(ranks))).unwrap();
+        let work =
+            plan.brick().iter().product::<usize>() as f64 * ranks as f64 / sizes.iter().product::<usize>() as f64;
+        assert!(work <= 1.25 && received(&plan) as f64 <= 1.05 * mib * f64::from(1 << 20), "{work}\n{plan}");
+    }
+}
+
+#[test]
+fn no_forced_grid_is_predicted_to_be_much_faster() {
+    for seed in 0..60 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let (nodes, per_node) = [(16, 1), (1, 12), (4, 8), (3, 4), (8, 16), (600, 1)][seed as usize % 6];
+        let (ranks, mut sizes) = (nodes * per_node, [(); 3].map(|()| rng.usize(3000..9000)));
+        sizes[rng.usize(..3)] *= [1, 1, 20][rng.usize(..3)];
+        let grid =
+            [Grid::squarest(ranks), Grid::new(1, ranks), Grid::column_major(per_node, nodes)][rng.usize(..3)].clone();
+        let problem = cyclic(sizes, [Op::Plain, Op::Transpose][rng.usize(..2)], [32, 64, 100][rng.usize(..3)], &grid);
+        let planner = Planner::new(ranks).ranks_per_node(per_node);
+        let chosen = planner.plan(&problem).unwrap();
+        for _ in 0..12 {
+            let mut grid = [(); 3].map(|()| rng.usize(1..=ranks.isqrt() / 2));
+            grid[2] = ranks / (grid[0] * grid[1]);
+            rng.shuffle(&mut grid);
+            let forced =
+                planner.force(format!("{}x{}x{}", grid[0], grid[1], grid[2]).parse().unwrap()).plan(&problem).unwrap();
+            let [chosen_time, forced_time] = [&chosen, &forced].map(|plan| plan.prediction().seconds);
+            assert!(
+                chosen_time <= 1.05 * forced_time,
+                "seed {seed}: {chosen_time} s for\n{chosen}\n{forced_time} s for\n{forced}"
+            );
+        }
     }
 }
 

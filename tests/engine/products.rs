@@ -35,6 +35,7 @@ fn every_plan_gives_exact_products() {
     for seed in 0..400 {
         let ranks = [1, 2, 3, 4, 6, 7, 8, 12][seed as usize % 8];
         let recipe = random::recipe(&mut Rng::with_seed(seed), ranks);
+        assert_eq!(recipe.to_string().parse::<cogemm::Recipe>().unwrap().to_string(), recipe.to_string());
         on_threads(ranks, options(&[("plan", &recipe.to_string())]), |context| {
             let mut rng = Rng::with_seed(seed);
             (0..4).for_each(|_| Case::random(&mut rng, ranks, 30).multiply(context).unwrap());

@@ -33,6 +33,12 @@ pub fn layout(rng: &mut Rng, (rows, cols): (usize, usize), ranks: usize) -> Layo
     Layout::cyclic(axis(rows, height), axis(cols, used / height), &grid).unwrap()
 }
 
+/// A node for each rank: one for all, blocks, round-robin, or anything.
+pub fn nodes(rng: &mut Rng, ranks: usize) -> Vec<usize> {
+    let (kind, size) = (rng.u8(..5), rng.usize(1..=ranks.div_ceil(2)));
+    (0..ranks).map(|rank| [0, rank / size, rank / size, rank % size, rng.usize(..size)][kind as usize]).collect()
+}
+
 /// Any valid plan for at most `ranks` ranks, however bad.
 pub fn recipe(rng: &mut Rng, ranks: usize) -> Recipe {
     let first = rng.usize(1..=ranks.min(6));
@@ -41,11 +47,20 @@ pub fn recipe(rng: &mut Rng, ranks: usize) -> Recipe {
     rng.shuffle(&mut grid);
     let mut place = ['m', 'n', 'k'];
     rng.shuffle(&mut place);
+    let mut within = grid
+        .map(|parts| rng.choice((1..=parts).filter(|&part| parts.is_multiple_of(part)).collect::<Vec<_>>()).unwrap());
+    let teams = grid.iter().product::<usize>() / within.iter().product::<usize>();
+    let mut team = rng.usize(within.iter().product()..=ranks / teams);
+    if rng.u8(..3) == 0 {
+        (team, within) = (1, [1; 3]);
+    }
+    let relays = [1, 0, 2].map(|dim| [within[dim], grid[dim], rng.usize(1..=grid[dim])][rng.usize(..3)]);
+    let [within, relays] = [within, relays].map(|[a, b, c]| format!("{a}x{b}x{c}"));
     let mut subset = |letters: &str| letters.chars().filter(|_| rng.bool()).chain(['-']).collect::<String>();
     let (aligned, staged, keep) = (subset("mnk"), subset("ABC"), subset("AB"));
     let mut one = |letters: &str| letters.as_bytes()[rng.usize(..letters.len())] as char;
     format!(
-        "grid={}x{}x{} order={}{}{} aligned={aligned} place={} staged={staged} blocks={}x{}x{} outer={} keep={keep} depth={}",
+        "grid={}x{}x{} order={}{}{} aligned={aligned} place={} staged={staged} blocks={}x{}x{} outer={} keep={keep} depth={} team={team} within={within} relays={relays}",
         grid[0], grid[1], grid[2], one("AC"), one("BC"), one("AB"), String::from_iter(place), one("1123"), one("1124"), one("11237"), one("mn"), one("123"),
     )
     .parse()

@@ -7,6 +7,7 @@ mod loaded;
 mod room;
 mod threading;
 mod workers;
+mod triangular;
 
 use num_complex::Complex64;
 use rayon::ThreadPool;
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 use self::blas::Blas;
 use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
+pub(crate) use self::triangular::Block;
 use super::{Backend, Gemm, Job, Memory, Poll};
 use crate::config::{self, Kernel};
 use crate::error::{Error, Result};

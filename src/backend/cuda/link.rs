@@ -47,6 +47,7 @@ impl Host<'_> {
             conjugate: false,
             alpha: Complex64::ONE,
             beta,
+            mask: None,
         });
         (self.poll)();
     }

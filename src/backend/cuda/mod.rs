@@ -32,8 +32,9 @@ use queue::{Queue, Tiling};
 pub(crate) use session::Session;
 
 use super::cpu::Cpu;
+use crate::dims::{Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
-use crate::plan::{Operand, Plan, offload};
+use crate::plan::{Plan, offload};
 use crate::scalar::{Kind, Op};
 use crate::stats::Meter;
 use crate::view::{Location, View};
@@ -135,9 +136,9 @@ impl Gpu {
     }
 
     /// Device memory for a plan that was made for `budget`. If that much is refused, no tile is kept for later steps.
-    pub fn reserve_for_plan(&mut self, plan: &Plan, views: [&View; 3], budget: usize) -> Outcome {
-        let (block, nest) = (plan.block(), plan.strategy.nest);
-        let mut bytes = offload::slot_bytes(plan.problem.kind, block);
+    pub fn reserve_for_plan(&mut self, plan: &Plan, views: PerOperand<&View>, budget: usize) -> Outcome {
+        let (block, nest) = (plan.block(), plan.nest);
+        let mut bytes = offload::slot_bytes(plan.problem.kind, PerDim(block));
         for operand in
             Operand::ALL.into_iter().filter(|&x| views[x].location != Location::Host && plan.buffers[x].bytes == 0)
         {
@@ -157,8 +158,12 @@ impl Gpu {
         let mut side = 4 * offload::EFFICIENT;
         loop {
             let block = block.map(|size| size.clamp(1, side));
-            let tiling =
-                Tiling { block, bytes: offload::slot_bytes(kind, block), slots: offload::PIPELINE_SLOTS, nest: None };
+            let tiling = Tiling {
+                block,
+                bytes: offload::slot_bytes(kind, PerDim(block)),
+                slots: offload::PIPELINE_SLOTS,
+                nest: None,
+            };
             let outcome = match tiling.arena_bytes() {
                 needed if needed <= budget => self.reserve_tiles(tiling).and_then(|()| self.warm_up(kind, ops, budget)),
                 needed => Err(Fault {

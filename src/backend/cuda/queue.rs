@@ -18,7 +18,8 @@ use super::link::{Download, Host, Link};
 use super::stream::{Event, Mark, Patch, Stream, Timeline};
 use super::warm_up::Class;
 use crate::backend::{Gemm, Job, Memory};
-use crate::plan::{K, Nest, Operand, offload};
+use crate::dims::{Operand, PerOperand};
+use crate::plan::{Nest, offload};
 use crate::stats;
 use crate::view::{Array, Location};
 
@@ -30,8 +31,8 @@ const MOST_READS: usize = 64;
 pub(super) struct Tiling {
     /// The largest m, n and k of a product.
     pub block: [usize; 3],
-    pub bytes: [usize; 3],
-    pub slots: [usize; 3],
+    pub bytes: PerOperand<usize>,
+    pub slots: PerOperand<usize>,
     /// The order of the products, if it is known.
     pub nest: Option<Nest>,
 }
@@ -93,7 +94,7 @@ impl Queue {
     /// Starts a call. `arena` is device memory of the tiling's size.
     pub fn begin(&mut self, arena: *mut u8, tiling: Tiling) {
         (self.arena, self.tiling, self.sum.0) = (arena, tiling, 0);
-        self.caches.iter_mut().zip(tiling.slots).for_each(|(cache, slots)| cache.reset(slots));
+        self.caches.iter_mut().zip(tiling.slots.0).for_each(|(cache, slots)| cache.reset(slots));
     }
 
     /// Makes all use of device operands wait for the work now in the caller's stream.
@@ -109,7 +110,7 @@ impl Queue {
 
     /// The place of a tile of the same shape as `tile` in one of an operand's slots.
     fn slot(&self, gemm: &Gemm, operand: usize, index: usize, tile: Patch) -> Patch {
-        let Tiling { bytes, slots, .. } = self.tiling;
+        let Tiling { bytes: PerOperand(bytes), slots: PerOperand(slots), .. } = self.tiling;
         let ld = offload::device_ld(gemm.kind, tile.shape[0]);
         assert!(
             index < slots[operand] && ld * tile.shape[1] * tile.element <= bytes[operand],
@@ -158,7 +159,7 @@ impl Queue {
     /// Takes the next C slot. Old C goes there only if it is pinned, because the sum can then come back without
     /// the host's help. Otherwise the host applies beta while it copies the sum out of the ring.
     unsafe fn start_sum(&mut self, gemm: &mut Gemm, old: Patch, host: &mut Host) -> Outcome {
-        let slot = (self.sum.0 + 1) % self.tiling.slots[2];
+        let slot = (self.sum.0 + 1) % self.tiling.slots[Operand::C];
         self.link.claim_slot(slot, &self.compute, host)?;
         if gemm.beta == Complex64::ZERO || !old.is_pinned()? {
             self.sum = (slot, std::mem::take(&mut gemm.beta));
@@ -192,7 +193,7 @@ impl Queue {
         // A is x = 0 and spans m, which is axis 0; B and n are 1.
         for x in (0..2).filter(|&x| !is_resident(job.memory[x])) {
             let next_use = self.tiling.nest.and_then(|nest| offload::next_use(&nest, Operand::ALL[x], job.step));
-            let (index, lookup) = self.caches[x].find([job.blocks[x], job.blocks[K]], next_use.unwrap_or(NEVER));
+            let (index, lookup) = self.caches[x].find([job.blocks[x], job.blocks[2]], next_use.unwrap_or(NEVER));
             let slot = self.slot(gemm, x, index, tiles[x]);
             (indices[x], gemm.arrays[x]) = (Some(index), slot.array);
             if let Lookup::Missing(last_reader) = lookup {

@@ -2,7 +2,8 @@
 
 use num_complex::Complex64;
 
-use crate::pipeline::Call;
+use crate::call::Call;
+use crate::dims::Operand::{self, A};
 use crate::scalar::{Op, Scalar, with_kind};
 
 /// Which terms of α A B + β C₀ there are. The operands of the others must not be read.
@@ -15,7 +16,7 @@ pub(super) struct Terms {
 impl Terms {
     pub fn of(call: &Call) -> Terms {
         Terms {
-            product: call.alpha != Complex64::ZERO && call.views[0].shape()[1] > 0,
+            product: call.alpha != Complex64::ZERO && call.views[A].shape()[1] > 0,
             old: call.beta != Complex64::ZERO,
         }
     }
@@ -30,7 +31,7 @@ pub(super) enum Copies {
 
 /// Visits (row, column, value) of operand `x` after its operation, always in the same order.
 /// An operand that is not in host memory, or whose view is not sound, has no elements.
-pub(super) fn for_each(call: &Call, x: usize, copies: Copies, mut visit: impl FnMut(usize, usize, Complex64)) {
+pub(super) fn for_each(call: &Call, x: Operand, copies: Copies, mut visit: impl FnMut(usize, usize, Complex64)) {
     let (view, layout) = (call.views[x], &call.views[x].layout);
     if view.location != crate::view::Location::Host || view.check("", view.rank).is_err() {
         return;

@@ -13,8 +13,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use num_complex::Complex64;
 
+use crate::call::Call;
+use crate::dims::Operand::{A, B, C};
 use crate::error::{Error, Result};
-use crate::pipeline::Call;
 use crate::scalar::Kind;
 use crate::transport::Transport;
 use crate::view::Location;
@@ -79,11 +80,11 @@ pub(super) fn show(kind: Kind, value: Complex64) -> String {
 impl Check {
     /// Collective: reads the inputs.
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
-        let (terms, [m, n]) = (Terms::of(call), call.views[2].shape());
+        let (terms, [m, n]) = (Terms::of(call), call.views[C].shape());
         if m == 0 || n == 0 || !terms.product && call.beta == Complex64::ONE {
             return Ok(Check::Settled(Verdict::Passed));
         }
-        let used = &call.views[if terms.product { 0 } else { 2 }..];
+        let used = &call.views.0[if terms.product { 0 } else { 2 }..];
         let mut obstacles = [
             used.iter().any(|view| view.location != Location::Host),
             used.iter().any(|view| view.check("", transport.rank()).is_err())
@@ -123,7 +124,7 @@ impl Check {
         transport.agree(finite)?;
         // Ranks may round the sums differently, and must still fail together.
         let verdict = sums.judge(call, transport.ranks());
-        transport.agree(verdict.clone().map(drop)).and(verdict)
+        transport.agree(verdict)
     }
 }
 
@@ -132,7 +133,7 @@ impl Sums {
         let (scales, shift) = (&self.scales, exponent(call.alpha));
         // For each row of B: its product with x, and its squared 2-norm.
         let mut inner = vec![[0.0; 3]; scales.inner.len()];
-        for_each(call, 1, Copies::First, |l, j, value| {
+        for_each(call, B, Copies::First, |l, j, value| {
             if scales.col_is_finite(j) {
                 let term = scale(value, scales.inner[l] + shift - scales.cols[j]) * self.x[j];
                 add(&mut inner[l], term);
@@ -143,8 +144,8 @@ impl Sums {
         // Squares that underflowed are made up for.
         inner.iter_mut().for_each(|sums| sums[2] = (sums[2] + self.x.len() as f64 * f64::MIN_POSITIVE).sqrt());
         // The copies of a replicated C are added up, so that a fault in any of them shows.
-        let alpha = scale(call.alpha, -shift) * call.views[2].layout.replicas() as f64;
-        for_each(call, 0, Copies::First, |i, l, value| {
+        let alpha = scale(call.alpha, -shift) * call.views[C].layout.replicas() as f64;
+        for_each(call, A, Copies::First, |i, l, value| {
             if scales.row_is_finite(i) {
                 let (value, [re, im, norm]) = (scale(value, -scales.inner[l]) * alpha, inner[l]);
                 add(&mut self.rows[i], -value * Complex64::new(re, im));
@@ -157,7 +158,7 @@ impl Sums {
     fn subtract_old(&mut self, call: &Call) {
         let (shift, mut place) = (exponent(call.beta), 0);
         let beta = scale(call.beta, -shift);
-        for_each(call, 2, Copies::All, |i, j, value| {
+        for_each(call, C, Copies::All, |i, j, value| {
             if !value.is_finite() {
                 self.holes.resize(place / 64 + 1, 0);
                 self.holes[place / 64] |= 1 << (place % 64);
@@ -174,7 +175,7 @@ impl Sums {
     /// Fails if this rank has an element that is not finite, and that the inputs do not explain.
     fn add_result(&mut self, call: &Call) -> Result<()> {
         let (scales, mut place, mut outcome) = (&self.scales, 0, Ok(()));
-        for_each(call, 2, Copies::All, |i, j, value| {
+        for_each(call, C, Copies::All, |i, j, value| {
             let was_hole = || self.holes.get(place / 64).is_some_and(|bits| bits >> (place % 64) & 1 == 1);
             if !(scales.row_is_finite(i) && scales.col_is_finite(j)) {
                 // A or B may have put anything here.
@@ -197,7 +198,7 @@ impl Sums {
     /// Holds each row's residual against what rounding can do, in the product and in the check.
     fn judge(&self, call: &Call, ranks: usize) -> Result<Verdict> {
         let (n, k) = (self.x.len() as f64, self.scales.inner.len() as f64);
-        let (copies, parts) = (call.views[2].layout.replicas() as f64, if call.kind.is_complex() { 3.0 } else { 1.0 });
+        let (copies, parts) = (call.views[C].layout.replicas() as f64, if call.kind.is_complex() { 3.0 } else { 1.0 });
         let per_operation = parts * self.scales.limits.epsilon / 2.0 * n.sqrt().min(SPREAD);
         let in_check = parts * (n + k + ranks as f64 + 8.0) * f64::EPSILON * n.sqrt();
         let floor = copies * 2.0 * self.scales.underflow + (n + k) * 1e-290;

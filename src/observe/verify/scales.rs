@@ -3,8 +3,9 @@
 use num_complex::Complex64;
 
 use super::elements::{Copies, Terms, for_each};
+use crate::call::Call;
+use crate::dims::Operand::{A, B, C};
 use crate::error::Result;
-use crate::pipeline::Call;
 use crate::scalar::Kind;
 use crate::transport::Transport;
 
@@ -87,25 +88,25 @@ fn share<const N: usize>(transport: &mut dyn Transport, lists: [&mut Vec<i32>; N
 impl Scales {
     /// Collective. α and β are finite.
     pub fn measure(transport: &mut dyn Transport, call: &Call) -> Result<Scales> {
-        let (used, [m, n], limits) = (Terms::of(call), call.views[2].shape(), Limits::of(call.kind));
-        let k = if used.product { call.views[0].shape()[1] } else { 0 };
+        let (used, [m, n], limits) = (Terms::of(call), call.views[C].shape(), Limits::of(call.kind));
+        let k = if used.product { call.views[A].shape()[1] } else { 0 };
         let [mut a_rows, mut old_rows, mut inner, mut b_cols, mut terms, mut old_cols] =
             [m, m, k, n, n, n].map(|len| vec![NOTHING; len]);
         let [alpha, beta] = [call.alpha, call.beta].map(exponent);
         let finite = |power: i32| if power == NOT_FINITE { NOTHING } else { power };
         if used.product {
-            for_each(call, 0, Copies::First, |i, l, value| {
+            for_each(call, A, Copies::First, |i, l, value| {
                 raise(&mut a_rows[i], exponent(value));
                 raise(&mut inner[l], finite(exponent(value)));
             });
             share(transport, [&mut inner])?;
-            for_each(call, 1, Copies::First, |l, j, value| {
+            for_each(call, B, Copies::First, |l, j, value| {
                 raise(&mut b_cols[j], exponent(value));
                 raise(&mut terms[j], finite(exponent(value)) + inner[l]);
             });
         }
         if used.old {
-            for_each(call, 2, Copies::All, |i, j, value| {
+            for_each(call, C, Copies::All, |i, j, value| {
                 raise(&mut old_rows[i], finite(exponent(value)) + beta);
                 raise(&mut old_cols[j], finite(exponent(value)) + beta);
             });

@@ -1,6 +1,7 @@
 use num_complex::{Complex32, Complex64};
 
 use super::*;
+use crate::routine::Routine;
 use crate::{Context, Cyclic, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Scalar};
 
 type Change = fn(Complex64) -> Complex64;
@@ -48,16 +49,18 @@ impl Trial<'_> {
             let (alpha, beta) = (T::narrow(self.alpha), T::narrow(self.beta));
             let with_call = |c: &Matrix<T>, work: &mut dyn FnMut(&Call)| {
                 let views = [&a.op(op).view, &b.view().view, &c.view().view];
-                work(&Call { kind: T::KIND, alpha: alpha.widen(), beta: beta.widen(), views });
+                work(&Call::new(Routine::Gemm, alpha, beta, views));
             };
             let (mut check, mut verdict) = (None, Err(Error::PeerFailed));
-            with_call(&c, &mut |call| check = Check::before(&mut *context.transport, call, 1).ok());
+            with_call(&c, &mut |call| check = Check::before(&mut *context.engine.transport, call, 1).ok());
             context.gemm(alpha, a.op(op), &b, beta, &mut c).unwrap();
             if let Some((place, change)) = self.damage.filter(|_| !self.replicated || context.rank() == 3) {
                 let index = c.entries().position(|(i, j, _)| [i, j] == place);
                 index.into_iter().for_each(|index| c.local_mut()[index] = T::narrow(change(c.local()[index].widen())));
             }
-            with_call(&c, &mut |call| verdict = check.take().unwrap().after(&mut *context.transport, call, true));
+            with_call(&c, &mut |call| {
+                verdict = check.take().unwrap().after(&mut *context.engine.transport, call, true)
+            });
             verdict
         })?;
         assert!(verdicts.iter().all(|verdict| *verdict == verdicts[0]), "the ranks disagree: {verdicts:?}");
@@ -180,8 +183,8 @@ fn a_view_that_one_rank_cannot_read_skips_the_check_on_all() {
         bad.map(|bad| {
             let (good, b) = (good.view(), if rank == 1 { bad } else { good.view() });
             let views = [&good.view, &b.view, &good.view];
-            let call = Call { kind: Kind::F64, alpha: Complex64::ONE, beta: Complex64::ZERO, views };
-            Check::before(&mut *context.transport, &call, 1)?.after(&mut *context.transport, &call, true)
+            let call = Call::new(Routine::Gemm, 1.0, 0.0, views);
+            Check::before(&mut *context.engine.transport, &call, 1)?.after(&mut *context.engine.transport, &call, true)
         })
     });
     assert_eq!(verdicts.unwrap(), [const { [Ok(Verdict::OnDevice), Ok(Verdict::Unchecked)] }; 2]);

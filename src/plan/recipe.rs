@@ -1,70 +1,18 @@
-//! The choices that make up a plan, and their text form.
+//! A plan's choices as text.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use super::problem::{DIMS, Dim, K, M, N, Operand, Problem};
+use super::division::{MAX_DEPTH, Nest, Shape};
+use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
 use crate::layout::MAX_RANKS;
-
-/// How the volume is cut into bricks, and how ranks are dealt to them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Shape {
-    pub grid: [usize; 3],
-    /// The operand whose owners sort each axis.
-    pub order: [Operand; 3],
-    /// Whether each axis is cut at the boundaries between those owners, rather than evenly.
-    pub aligned: [bool; 3],
-    /// The order in which the axes choose their ranks.
-    pub nesting: [Dim; 3],
-}
-
-impl Shape {
-    /// The operand whose cells are exactly the bricks' faces, if any.
-    pub fn stationary(&self, problem: &Problem) -> Option<Operand> {
-        let operand = Operand::lacking(self.nesting[2]);
-        let follows = |dim: Dim| {
-            self.order[dim] == operand && self.aligned[dim] && self.grid[dim] == problem.axis(operand, dim).classes()
-        };
-        let layout = &problem.layouts[operand];
-        (self.grid[operand.across()] == 1 && layout.is_plain_grid() && problem.dims(operand).into_iter().all(follows))
-            .then_some(operand)
-    }
-}
-
-/// How a brick is walked: `outer`, then the other of m and n, then k.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Nest {
-    pub blocks: [usize; 3],
-    pub outer: Dim,
-    /// Whether tiles of A and B are kept until their last use, rather than fetched for each. C's entry is unused.
-    pub keep: [bool; 3],
-    /// How many steps transfers run ahead of the multiplication.
-    pub depth: usize,
-}
-
-pub(crate) const MAX_DEPTH: usize = 3;
-
-impl Nest {
-    pub fn inner(&self) -> Dim {
-        M + N - self.outer
-    }
-
-    pub fn steps(&self) -> usize {
-        self.blocks.iter().fold(1, |steps, &blocks| steps.saturating_mul(blocks))
-    }
-
-    /// How often each tile of an operand moves.
-    pub fn passes(&self, operand: Operand) -> usize {
-        if operand == Operand::C || self.keep[operand] { 1 } else { self.blocks[operand.across()] }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Strategy {
     pub shape: Shape,
-    /// Whether each operand is relayed by the ranks that share a face, rather than sent directly.
-    pub staged: [bool; 3],
+    /// The size of each operand's relay groups.
+    pub relays: PerOperand<usize>,
     pub nest: Nest,
 }
 
@@ -78,46 +26,57 @@ pub struct Recipe(pub(crate) Forced);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Forced {
-    Grid([usize; 3]),
+    Grid(PerDim<usize>),
     All(Strategy),
 }
 
 const AXES: [char; 3] = ['m', 'n', 'k'];
 const OPERANDS: [char; 3] = ['A', 'B', 'C'];
-const FIELDS: [&str; 9] = ["grid", "order", "aligned", "place", "staged", "blocks", "outer", "keep", "depth"];
+/// The last three may be left out.
+const FIELDS: [&str; 12] =
+    ["grid", "order", "aligned", "place", "staged", "blocks", "outer", "keep", "depth", "team", "within", "relays"];
 const MAX_BLOCKS: usize = 1 << 20;
 
 impl Recipe {
     /// The parts of m, n and k.
     pub fn grid(&self) -> [usize; 3] {
         match self.0 {
-            Forced::Grid(grid) => grid,
-            Forced::All(strategy) => strategy.shape.grid,
+            Forced::Grid(grid) => grid.0,
+            Forced::All(strategy) => strategy.shape.grid.0,
         }
+    }
+
+    pub(super) fn shape(&self) -> Option<Shape> {
+        if let Forced::All(strategy) = self.0 { Some(strategy.shape) } else { None }
     }
 }
 
 impl Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let triple = |[a, b, c]: [usize; 3]| format!("{a}x{b}x{c}");
-        let Forced::All(Strategy { shape, staged, nest }) = self.0 else {
+        let Forced::All(Strategy { shape, relays, nest }) = self.0 else {
             return write!(f, "grid={}", triple(self.grid()));
         };
         let set = |flags: [bool; 3], names: [char; 3]| {
             if flags == [false; 3] { "-".into() } else { (0..3).filter(|&i| flags[i]).map(|i| names[i]).collect() }
         };
-        let values: [String; 9] = [
-            triple(shape.grid),
-            shape.order.map(Operand::name).concat(),
-            set(shape.aligned, AXES),
-            shape.nesting.map(|dim| AXES[dim]).iter().collect(),
-            set(staged, OPERANDS),
-            triple(nest.blocks),
-            AXES[nest.outer].into(),
-            set(nest.keep, OPERANDS),
-            nest.depth.to_string(),
+        let in_groups = Operand::ALL.iter().any(|&x| relays[x] > 1 && relays[x] < shape.grid[x.across()]);
+        let values: [Option<String>; FIELDS.len()] = [
+            Some(triple(shape.grid.0)),
+            Some(shape.order.0.map(Operand::name).concat()),
+            Some(set(shape.aligned.0, AXES)),
+            Some(shape.nesting.map(|dim| PerDim(AXES)[dim]).iter().collect()),
+            Some(set(relays.0.map(|size| size > 1), OPERANDS)),
+            Some(triple(nest.blocks.0)),
+            Some(PerDim(AXES)[nest.outer].into()),
+            Some(set(nest.keep.0, OPERANDS)),
+            Some(nest.depth.to_string()),
+            (shape.team > 1).then(|| shape.team.to_string()),
+            (shape.team > 1).then(|| triple(shape.inner.0)),
+            in_groups.then(|| triple(relays.0)),
         ];
-        let words: Vec<String> = FIELDS.iter().zip(values).map(|(name, value)| format!("{name}={value}")).collect();
+        let words: Vec<String> =
+            FIELDS.iter().zip(values).filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
         f.write_str(&words.join(","))
     }
 }
@@ -151,15 +110,15 @@ impl FromStr for Recipe {
     }
 }
 
-fn triple(name: &str, value: &str) -> Result<[usize; 3], String> {
+fn triple(name: &str, value: &str) -> Result<PerDim<usize>, String> {
     let numbers: Option<Vec<usize>> =
         value.split(['x', 'X', '×']).map(|number| number.parse().ok().filter(|&n| n > 0)).collect();
     numbers
-        .and_then(|numbers| numbers.try_into().ok())
+        .and_then(|numbers| numbers.try_into().ok().map(PerDim))
         .ok_or_else(|| format!("{name} must be three positive numbers, as in 2x1x4"))
 }
 
-fn cosma_grid(steps: &[&str]) -> Result<[usize; 3], String> {
+fn cosma_grid(steps: &[&str]) -> Result<PerDim<usize>, String> {
     let mut grid = [1usize; 3];
     for step in steps {
         let mut letters = step.chars().map(|c| c.to_ascii_lowercase());
@@ -172,7 +131,7 @@ fn cosma_grid(steps: &[&str]) -> Result<[usize; 3], String> {
             _ => return Err(format!("{step:?} is not p or s, then m, n or k, then a divisor")),
         }
     }
-    Ok(grid)
+    Ok(PerDim(grid))
 }
 
 fn fields(words: &[&str]) -> Result<Forced, String> {
@@ -204,28 +163,35 @@ fn fields(words: &[&str]) -> Result<Forced, String> {
     if words.len() == 1 {
         return Ok(Forced::Grid(grid));
     }
-    let order = <[usize; 3]>::try_from(letters("order", &OPERANDS)?).ok().map(|order| order.map(|i| Operand::ALL[i]));
+    let order =
+        <[usize; 3]>::try_from(letters("order", &OPERANDS)?).ok().map(|order| PerDim(order.map(|i| Operand::ALL[i])));
     let order = order
-        .filter(|order| DIMS.iter().all(|&dim| order[dim].across() != dim))
+        .filter(|order| Dim::ALL.iter().all(|&dim| order[dim].across() != dim))
         .ok_or("order needs A or C, then B or C, then A or B")?;
-    let nesting =
-        <[Dim; 3]>::try_from(letters("place", &AXES)?).ok().filter(|dims| DIMS.iter().all(|dim| dims.contains(dim)));
-    let shape = Shape {
-        grid,
-        order,
-        aligned: set("aligned", &AXES)?,
-        nesting: nesting.ok_or("place needs each of m, n and k once")?,
+    let nesting = <[usize; 3]>::try_from(letters("place", &AXES)?).ok().map(|dims| dims.map(|i| Dim::ALL[i]));
+    let nesting = nesting
+        .filter(|dims| Dim::ALL.iter().all(|dim| dims.contains(dim)))
+        .ok_or("place needs each of m, n and k once")?;
+    let number = |name: &str, most: usize| {
+        value(name)?.parse().ok().filter(|number| (1..=most).contains(number)).ok_or(format!("{name} is 1 to {most}"))
     };
-    let [outer] = letters("outer", &AXES[..K])?[..] else { return Err("outer is m or n".into()) };
-    let depth = value("depth")?
-        .parse()
-        .ok()
-        .filter(|depth| (1..=MAX_DEPTH).contains(depth))
-        .ok_or(format!("depth is 1 to {MAX_DEPTH}"))?;
-    let blocks = triple("blocks", value("blocks")?)?;
-    if blocks.iter().any(|&blocks| blocks > MAX_BLOCKS) {
+    let (team, inner) = match value("team").or(value("within")) {
+        Ok(_) => (number("team", MAX_RANKS)?, triple("within", value("within")?)?),
+        Err(_) => (1, PerDim::ONES),
+    };
+    if inner.product() > team || Dim::ALL.iter().any(|&dim| !grid[dim].is_multiple_of(inner[dim])) {
+        return Err("within must divide the grid, and have no more ranks than the team".into());
+    }
+    let shape = Shape { grid, team, inner, order, aligned: PerDim(set("aligned", &AXES)?), nesting };
+    let [outer] = letters("outer", &AXES[..2])?[..] else { return Err("outer is m or n".into()) };
+    let (depth, blocks) = (number("depth", MAX_DEPTH)?, triple("blocks", value("blocks")?)?);
+    if blocks.0.iter().any(|&blocks| blocks > MAX_BLOCKS) {
         return Err(format!("an axis has at most {MAX_BLOCKS} blocks"));
     }
-    let nest = Nest { blocks, outer, keep: set("keep", &OPERANDS[..2])?, depth };
-    Ok(Forced::All(Strategy { shape, staged: set("staged", &OPERANDS)?, nest }))
+    let nest = Nest { blocks, outer: Dim::ALL[outer], keep: PerOperand(set("keep", &OPERANDS[..2])?), depth };
+    let (staged, sizes) =
+        (PerOperand(set("staged", &OPERANDS)?), value("relays").ok().map(|text| triple("relays", text)).transpose()?);
+    let relays =
+        PerOperand::new(|x| if staged[x] { sizes.map_or(grid[x.across()], |sizes| PerOperand(sizes.0)[x]) } else { 1 });
+    Ok(Forced::All(Strategy { shape, relays, nest }))
 }

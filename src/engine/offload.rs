@@ -6,13 +6,13 @@
 use std::rc::Rc;
 
 use super::accelerator::{Accelerator, Policy, largest_array, unusable, warn_once};
-use super::is_resident;
+use super::{Engine, Lent};
+use crate::call::Call;
 use crate::config::Device;
-use crate::context::cache::Key;
-use crate::context::{Context, Lent};
+use crate::dims::PerDim;
 use crate::error::{Bytes, Error, Result};
-use crate::pipeline::Call;
-use crate::plan::{ALIGN, Plan, Problem, Rates, offload};
+use crate::memory::RESERVE;
+use crate::plan::{ALIGN, Budget, Plan, Problem, offload};
 use crate::schedule::Schedule;
 use crate::stats::Phase;
 
@@ -21,35 +21,49 @@ const LEAST_USEFUL_BUDGET: usize = 8 << 20;
 
 /// A product for which all ranks have their memory.
 struct Reserved {
-    schedule: Rc<Schedule>,
+    plan: Rc<Plan>,
     workspace: *mut u8,
 }
 
-impl Context {
+impl Engine {
+    /// Whether large products are known to run on GPUs. It is the same on all ranks.
+    pub fn prefers_gpu(&self) -> bool {
+        self.accelerator.policy == Policy::Always || self.accelerator.policy == Policy::IfItPays && self.has_offloaded
+    }
+
     /// Collective: runs the product on the GPUs, or returns `None` on all ranks if it stays on the CPU.
-    pub(in crate::context) fn offload(
+    #[inline]
+    pub(super) fn offload(
         &mut self,
         problem: &Problem,
         call: &Call,
+        ready: &Result<()>,
         lent: &mut Lent,
     ) -> Option<Result<()>> {
         let policy = self.accelerator.policy;
-        let pays = || offload::pays(problem.kind, problem.sizes(), self.planner.ranks, self.planner.threads);
+        let pays = || offload::pays(&self.machine, problem.kind, problem.sizes());
         if policy == Policy::Never || policy == Policy::IfItPays && !pays() {
             return None;
         }
-        let term = Rates::cpu(problem.kind, self.planner.threads).multiply;
-        let reserved = match self.accelerator.loses_to_cpu(&mut *self.transport, problem.kind, problem.sizes(), term) {
-            Ok(false) => self.reserve_everywhere(problem, call, lent),
-            outcome => outcome.map(|_| None),
-        };
+        let term = self.machine.cpu_term_seconds(problem.kind);
+        match self.accelerator.loses_to_cpu(&mut *self.transport, problem.kind, problem.sizes(), term) {
+            Ok(false) => {}
+            outcome => return outcome.err().map(Err),
+        }
+        self.meter.begin(false);
+        // The pool may have to make way for pinned memory.
+        self.assured = RESERVE;
+        if !self.lending {
+            self.scratch.release();
+        }
+        let reserved = self.reserve_everywhere(problem, call, ready.clone(), lent);
         self.meter.enter(None);
         match reserved {
             Ok(reserved) => reserved.map(|reserved| self.run_offloaded(&reserved, call)),
             // The CPU's plan needs no pinned ring and fewer buffers, so it may fit where this one does not.
             Err(Error::Budget { .. }) if policy == Policy::IfItPays => None,
             Err(Error::Device(reason)) if policy == Policy::IfItPays => {
-                if self.rank() == 0 {
+                if self.transport.rank() == 0 {
                     warn_once(&reason);
                 }
                 None
@@ -58,28 +72,33 @@ impl Context {
         }
     }
 
-    fn run_offloaded(&mut self, Reserved { schedule, workspace }: &Reserved, call: &Call) -> Result<()> {
-        self.log(schedule, || match &self.accelerator.gpu {
+    fn run_offloaded(&mut self, Reserved { plan, workspace }: &Reserved, call: &Call) -> Result<()> {
+        let schedule = Schedule::Product(plan);
+        self.has_offloaded = true;
+        self.log(schedule, |engine| match &engine.accelerator.gpu {
             Some(gpu) => format!("cuBLAS on {}, in {}", gpu.describe(), Bytes(gpu.device_bytes() as u64)),
-            None => format!("other ranks' GPUs, and here kernel {}", self.kernel()),
+            None => format!("other ranks' GPUs, and here kernel {}", engine.cpu.describe()),
         });
         // SAFETY: the workspace was reserved for this schedule, and the views were checked.
         let outcome = unsafe { self.execute(schedule, call, *workspace, true, Ok(())) };
         // The rank that met the fault speaks, not those that only saw it fail.
         let cause = match outcome.clone() {
             Err(Error::PeerFailed) => Ok(()),
-            Err(Error::Device(text)) => Err(Error::Device(format!("on rank {}, {text}", self.rank()))),
+            Err(Error::Device(text)) => Err(Error::Device(format!("on rank {}, {text}", self.transport.rank()))),
             other => other,
         };
-        self.meter.enter(Some(Phase::Waiting));
-        let agreed = self.transport.agree(cause);
-        self.meter.enter(None);
-        agreed.and(outcome)
+        self.agree(cause).and(outcome)
     }
 
     /// Collective. `None` means that no rank has a GPU.
-    fn reserve_everywhere(&mut self, problem: &Problem, call: &Call, lent: &mut Lent) -> Result<Option<Reserved>> {
-        let ready = self.check_views(call, 0).and_then(|()| self.take_gpu(call));
+    fn reserve_everywhere(
+        &mut self,
+        problem: &Problem,
+        call: &Call,
+        ready: Result<()>,
+        lent: &mut Lent,
+    ) -> Result<Option<Reserved>> {
+        let ready = ready.and_then(|()| self.take_gpu(call));
         // Halved each time the device refuses memory that it seemed to have.
         let mut cap = usize::MAX;
         loop {
@@ -97,37 +116,40 @@ impl Context {
                 continue;
             }
             let budget = !least as usize;
-            let schedule = self.schedule_for(problem, budget, own == Ok(budget))?;
-            let plan = schedule.plan().expect("a product has a plan");
-            let workspace = self.reserve_here(plan, call, budget, lent);
+            let plan = self.plan_for(problem, budget, own == Ok(budget))?;
+            let workspace = self.reserve_here(&plan, call, budget, lent);
             let refused = matches!(workspace, Ok(None));
             match (self.exchange(&workspace, [refused.into()])?, workspace?) {
-                ([0], Some(workspace)) => return Ok(Some(Reserved { schedule, workspace })),
-                _ if refused => cap = offload::device_bytes(call.kind, plan.block()) / 2,
+                ([0], Some(workspace)) => return Ok(Some(Reserved { plan, workspace })),
+                _ if refused => cap = offload::device_bytes(call.kind, PerDim(plan.block())) / 2,
                 _ => {}
             }
         }
     }
 
     /// Collective: the maxima of `values`, or else the error of the lowest rank that has one.
-    fn exchange<T, const COUNT: usize>(&mut self, local: &Result<T>, values: [u64; COUNT]) -> Result<[u64; COUNT]> {
+    fn exchange<T: Clone, const COUNT: usize>(
+        &mut self,
+        local: &Result<T>,
+        values: [u64; COUNT],
+    ) -> Result<[u64; COUNT]> {
         let mut all = [0; 4];
         all[0] = local.is_err().into();
         all[1..=COUNT].copy_from_slice(&values);
         self.meter.enter(Some(Phase::Waiting));
         self.transport.max(&mut all)?;
         if all[0] != 0 {
-            self.transport.agree(local.as_ref().map(drop).map_err(Error::clone))?;
+            self.transport.agree(local.clone())?;
         }
         Ok(std::array::from_fn(|i| all[i + 1]))
     }
 
     /// Opens this rank's GPU. Having none is an error only if the setting or an operand needs it.
     fn take_gpu(&mut self, call: &Call) -> Result<()> {
-        let (rank, choice) = (self.rank(), self.accelerator.choice);
-        let has_resident = call.views.into_iter().any(is_resident);
+        let (rank, choice) = (self.transport.rank(), self.accelerator.choice);
+        let has_resident = call.is_resident();
         match (self.accelerator.acquire(has_resident), choice) {
-            (Ok(gpu), _) => Accelerator::check_resident(gpu, call, 0),
+            (Ok(gpu), _) => Accelerator::check_resident(gpu, call),
             (Err(Error::Device(reason)), Device::Cuda(_)) => Err(unusable(rank, &reason)),
             (Err(Error::Device(reason)), _) if has_resident => {
                 Err(Error::Device(format!("an operand of rank {rank} lies in GPU memory, but {reason}")))
@@ -137,17 +159,17 @@ impl Context {
     }
 
     /// Collective only if the device budget is too small, which all ranks find alike. The `tightest` explains.
-    fn schedule_for(&mut self, problem: &Problem, device: usize, tightest: bool) -> Result<Rc<Schedule>> {
-        let (allowed, ring) = (self.planner.budget, self.accelerator.largest_ring);
-        let schedule = if self.accelerator.policy == Policy::IfItPays && device < LEAST_USEFUL_BUDGET {
+    fn plan_for(&mut self, problem: &Problem, device: usize, tightest: bool) -> Result<Rc<Plan>> {
+        let (allowed, ring) = (self.limit, self.accelerator.largest_ring);
+        let plan = if self.accelerator.policy == Policy::IfItPays && device < LEAST_USEFUL_BUDGET {
             let wanted = LEAST_USEFUL_BUDGET;
             Err(Error::Device(format!("useful tiles need {wanted} bytes of GPU memory, but {device} are available")))
         } else {
-            self.schedule(Key::Product { problem: problem.clone(), budget: allowed - ring, device: Some(device) })
+            self.search(problem, Budget { host: allowed.saturating_sub(ring), device: Some(device) })
         };
-        match schedule {
+        match plan {
             Err(Error::Device(complaint)) => {
-                let explained = self.accelerator.explain_shortage(self.rank(), &complaint).and_then(Err);
+                let explained = self.accelerator.explain_shortage(self.transport.rank(), &complaint).and_then(Err);
                 self.transport.agree(if tightest { explained } else { Ok(()) })?;
                 Err(Error::Device(complaint))
             }
@@ -163,17 +185,18 @@ impl Context {
     fn reserve_here(&mut self, plan: &Plan, call: &Call, budget: usize, lent: &mut Lent) -> Result<Option<*mut u8>> {
         let (needed, most_ring) = (plan.workspace_bytes(), self.accelerator.largest_ring);
         // What is lent was sized for the CPU's plan.
-        let lent = lent.as_deref_mut().filter(|lent| lent.len() >= needed + ALIGN);
+        let mut lent = lent.as_deref_mut().filter(|lent| lent.len() >= needed + ALIGN);
         let pinned = self.accelerator.gpu.as_mut().filter(|_| lent.is_none()).and_then(|gpu| {
-            if self.pool.held() + gpu.pinned_bytes().max(needed) + most_ring > self.planner.budget {
+            if self.pool.held() + gpu.pinned_bytes().max(needed) + most_ring > self.limit {
                 self.pool.release();
             }
             // If the system will not pin that much, ordinary memory goes through the ring.
             gpu.reserve_workspace(needed).ok()
         });
-        let workspace = pinned.map_or_else(|| self.reserve(needed, lent), Ok)?;
+        let workspace = pinned.map_or_else(|| self.reserve(needed, &mut lent), Ok)?;
         let Some(gpu) = &mut self.accelerator.gpu else { return Ok(Some(workspace)) };
-        let largest = offload::slot_bytes(call.kind, plan.block()).into_iter().fold(largest_array(call, 0), usize::max);
+        let largest =
+            offload::slot_bytes(call.kind, PerDim(plan.block())).0.into_iter().fold(largest_array(call), usize::max);
         gpu.reserve_ring(largest, most_ring)?;
         match gpu.reserve_for_plan(plan, call.views, budget) {
             Err(fault) if fault.out_of_memory => Ok(None),

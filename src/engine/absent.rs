@@ -1,11 +1,11 @@
 //! What stands in for the GPU state in a build without the `cuda` feature.
 
+use super::{Engine, Lent};
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
+use crate::call::Call;
 use crate::config::{Device, Options};
-use crate::context::{Context, Lent};
 use crate::error::{Error, Result};
-use crate::pipeline::Call;
 use crate::plan::{Plan, Problem};
 use crate::stats::Meter;
 use crate::transport::Transport;
@@ -36,7 +36,7 @@ impl Accelerator {
 
     pub fn keep_pinned_below(&mut self, _bytes: usize) {}
 
-    pub fn reserve_for_resident(&mut self, _: &Call, _first: usize, _: Option<&Plan>) -> Result<()> {
+    pub fn reserve_for_resident(&mut self, _: &Call, _: Option<&Plan>) -> Result<()> {
         Err(Error::Device(REASON.into()))
     }
 
@@ -44,7 +44,7 @@ impl Accelerator {
         &mut self,
         cpu: &mut Cpu,
         meter: &mut Meter,
-        _on_gpu: Option<&[&crate::view::View]>,
+        _on_gpu: Option<&Call>,
         ready: Result<()>,
         body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
     ) -> Result<()> {
@@ -52,8 +52,12 @@ impl Accelerator {
     }
 }
 
-impl Context {
-    pub(in crate::context) fn offload(&mut self, _: &Problem, _: &Call, _: &mut Lent) -> Option<Result<()>> {
+impl Engine {
+    pub fn prefers_gpu(&self) -> bool {
+        false
+    }
+
+    pub(super) fn offload(&mut self, _: &Problem, _: &Call, _: &Result<()>, _: &mut Lent) -> Option<Result<()>> {
         None
     }
 }

@@ -2,18 +2,17 @@
 
 use std::sync::Once;
 
-use super::is_resident;
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::{self, Card, Gpu, Outcome, Shares};
+use crate::call::Call;
 use crate::config::{Device, Options};
+use crate::dims::Operand;
 use crate::error::{Bytes, Error, Result, say};
-use crate::pipeline::Call;
 use crate::plan::Plan;
 use crate::scalar::Kind;
 use crate::stats::Meter;
 use crate::transport::Transport;
-use crate::view::View;
 
 /// The pinned ring takes at most this much, and at most an eighth of the host budget.
 const LARGEST_RING: usize = 128 << 20;
@@ -222,48 +221,49 @@ impl Accelerator {
         )))
     }
 
-    /// Checks the operands from `first` on that lie in GPU memory.
-    pub(super) fn check_resident(gpu: &Gpu, call: &Call, first: usize) -> Result<()> {
-        (first..3).try_for_each(|x| gpu.check_view(["a", "b", "c"][x], call.views[x], call.kind))
+    /// Checks the operands that lie in GPU memory.
+    pub(super) fn check_resident(gpu: &Gpu, call: &Call) -> Result<()> {
+        call.operands().try_for_each(|(name, view)| gpu.check_view(name, view, call.kind))
     }
 
-    /// Prepares a call that the ranks do not offload together, but of which this rank has operands, from
-    /// `first` on, in GPU memory. This is local, so the other ranks need not know where its operands are.
-    pub fn reserve_for_resident(&mut self, call: &Call, first: usize, plan: Option<&Plan>) -> Result<()> {
+    /// Prepares a call that the ranks do not offload together, but of which this rank has operands in
+    /// GPU memory. This is local, so the other ranks need not know where its operands are.
+    pub fn reserve_for_resident(&mut self, call: &Call, plan: Option<&Plan>) -> Result<()> {
         let cannot = |error| match error {
             Error::Device(reason) => Error::Device(format!("an operand lies in GPU memory, but {reason}")),
             other => other,
         };
         let most = self.largest_ring;
         let gpu = self.acquire(true).map_err(cannot)?;
-        Self::check_resident(gpu, call, first)?;
-        gpu.reserve_ring(largest_array(call, first), most)?;
+        Self::check_resident(gpu, call)?;
+        gpu.reserve_ring(largest_array(call), most)?;
         let budget = self.budget()?;
         match plan.zip(self.gpu.as_mut()) {
             Some((plan, gpu)) => {
-                Ok(gpu.reserve_for_parts(call.kind, [call.views[0].op, call.views[1].op], plan.block(), budget)?)
+                Ok(gpu.reserve_for_parts(call.kind, Operand::INPUTS.map(|x| call.views[x].op), plan.block(), budget)?)
             }
             None => Ok(()),
         }
     }
 
-    /// Runs `body` on the GPU if `on_gpu` gives the views that it uses, and else on the CPU.
+    /// Runs `body` on the GPU if `on_gpu` gives the call that it serves, and else on the CPU.
     /// `body` runs even if the GPU fails at once, because the other ranks wait for its messages.
     pub fn drive(
         &mut self,
         cpu: &mut Cpu,
         meter: &mut Meter,
-        on_gpu: Option<&[&View]>,
+        on_gpu: Option<&Call>,
         ready: Result<()>,
         body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
     ) -> Result<()> {
-        let Some((gpu, views)) = self.gpu.as_mut().zip(on_gpu).filter(|_| ready.is_ok()) else {
+        let Some((gpu, call)) = self.gpu.as_mut().zip(on_gpu).filter(|_| ready.is_ok()) else {
             return body(cpu, meter, ready);
         };
-        let mut outcome = match gpu.begin(views, meter.is_tracing()) {
-            Ok(bound) => body(&mut gpu.session(cpu, bound), meter, ready),
-            Err(fault) => body(cpu, meter, Err(fault.into())),
-        };
+        let mut outcome =
+            match gpu.begin(&call.operands().map(|(_, view)| view).collect::<Vec<_>>(), meter.is_tracing()) {
+                Ok(bound) => body(&mut gpu.session(cpu, bound), meter, ready),
+                Err(fault) => body(cpu, meter, Err(fault.into())),
+            };
         if meter.is_tracing() {
             let timed = gpu.end_timing(outcome.is_ok().then_some(meter));
             outcome = outcome.and(timed.map_err(Error::from));
@@ -277,8 +277,8 @@ impl Accelerator {
 }
 
 /// The bytes of this rank's largest local block in GPU memory.
-pub(super) fn largest_array(call: &Call, first: usize) -> usize {
-    let views = call.views[first..].iter().filter(|view| is_resident(view));
+pub(super) fn largest_array(call: &Call) -> usize {
+    let views = call.operands().map(|(_, view)| view).filter(|view| view.is_resident());
     let shapes =
         views.flat_map(|view| view.layout.cells(view.rank).into_iter().map(|cell| view.layout.cell_shape(cell)));
     shapes.map(|[rows, cols]| rows * cols * call.kind.bytes()).max().unwrap_or(0)

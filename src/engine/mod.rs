@@ -1,0 +1,276 @@
+//! What runs products and sums: the transport, the memory, the back ends and the plans of one rank.
+//!
+//! Each call is planned, gets its memory reserved, and is run. The engine trusts the global arguments, which the
+//! context has checked. `ready` carries a fault that only this rank has found, so that the others need not hang.
+
+#[cfg(not(feature = "cuda"))]
+mod absent;
+#[cfg(feature = "cuda")]
+mod accelerator;
+mod cache;
+#[cfg(feature = "cuda")]
+mod offload;
+mod overlap;
+mod reserve;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+#[cfg(not(feature = "cuda"))]
+pub(crate) use absent::Accelerator;
+#[cfg(feature = "cuda")]
+pub(crate) use accelerator::Accelerator;
+use cache::Cache;
+use num_complex::Complex64;
+pub(crate) use reserve::Lent;
+
+use crate::backend::cpu::Cpu;
+use crate::backend::{Backend, Memory};
+use crate::call::Call;
+use crate::config::Options;
+use crate::dims::Operand;
+use crate::error::{Bytes, Result, say};
+use crate::memory::{Pool, RESERVE};
+use crate::pipeline::Pipeline;
+use crate::plan::{Budget, Machine, Plan, Problem, Transfer};
+use crate::schedule::{Schedule, Storage};
+use crate::stats::{Meter, Phase, Stats};
+use crate::transport::Transport;
+
+/// A sum of fewer elements for each rank is over too soon to be timed.
+const TIMED_ELEMENTS: usize = 1 << 17;
+
+pub(crate) struct Engine {
+    pub transport: Box<dyn Transport>,
+    pub machine: Machine,
+    pub cpu: Cpu,
+    pub accelerator: Accelerator,
+    pub meter: Meter,
+    /// The workspace, and the temporary matrices of level 3.
+    pool: Pool,
+    scratch: Pool,
+    /// A driver is using the scratch memory now.
+    lending: bool,
+    /// The host memory that a product may hold: the budget, less what a driver is using.
+    limit: usize,
+    /// The workspace that every rank is known to have, so that a call within it needs no agreement.
+    assured: usize,
+    /// Every call is agreed on, whatever its size.
+    wary: bool,
+    logs: bool,
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    has_offloaded: bool,
+    message_limit: usize,
+    cache: RefCell<Cache>,
+    storage: Storage,
+}
+
+impl Engine {
+    /// `options` have been agreed between the ranks.
+    pub fn new(
+        transport: Box<dyn Transport>,
+        machine: Machine,
+        (cpu, accelerator, [pool, scratch]): (Cpu, Accelerator, [Pool; 2]),
+        options: &Options,
+    ) -> Engine {
+        Engine {
+            logs: options.log && transport.rank() == 0,
+            has_offloaded: false,
+            limit: machine.budget.host,
+            transport,
+            machine,
+            cpu,
+            accelerator,
+            meter: Meter::default(),
+            pool,
+            scratch,
+            lending: false,
+            assured: RESERVE,
+            wary: options.check_arguments,
+            message_limit: options.count_limit.unwrap_or(i32::MAX as usize),
+            cache: RefCell::new(Cache::new()),
+            storage: Storage::default(),
+        }
+    }
+
+    /// Collective: `c = alpha * a * b + beta * c`.
+    pub fn product(&mut self, problem: &Problem, call: &Call, ready: Result<()>, mut lent: Lent) -> Result<()> {
+        if call.inputs().is_empty() {
+            return ready.and_then(|()| self.scale(call));
+        }
+        if let Some(outcome) = self.offload(problem, call, &ready, &mut lent) {
+            return outcome;
+        }
+        match &self.machine.plan_by_formula(problem) {
+            Some(plan) => self.run(Schedule::Product(plan), plan.is_small, call, ready, lent),
+            None => {
+                let plan = self.search(problem, self.machine.budget)?;
+                self.run(Schedule::Product(&plan), false, call, ready, lent)
+            }
+        }
+    }
+
+    /// Collective: `c = alpha * a + beta * c`.
+    pub fn sum(&mut self, call: &Call, ready: Result<()>) -> Result<()> {
+        if call.inputs().is_empty() {
+            return ready.and_then(|()| self.scale(call));
+        }
+        let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], self.machine.clone());
+        let transfer = Transfer::new(&machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
+        let small = c.shape()[0].saturating_mul(c.shape()[1]) < TIMED_ELEMENTS * machine.ranks();
+        self.run(Schedule::Transfer(&transfer, &machine), small, call, ready, None)
+    }
+
+    /// The plan of a product on the CPU.
+    pub fn plan(&self, problem: &Problem) -> Result<Rc<Plan>> {
+        self.machine
+            .plan_by_formula(problem)
+            .map_or_else(|| self.cached(problem, self.machine.budget), |plan| Ok(Rc::new(plan)))
+    }
+
+    fn cached(&self, problem: &Problem, budget: Budget) -> Result<Rc<Plan>> {
+        self.cache
+            .borrow_mut()
+            .get_or_make(problem, budget, || Machine { budget, ..self.machine.clone() }.plan(problem))
+    }
+
+    fn search(&mut self, problem: &Problem, budget: Budget) -> Result<Rc<Plan>> {
+        self.meter.begin(false);
+        self.meter.enter(Some(Phase::Planning));
+        let plan = self.cached(problem, budget);
+        self.meter.enter(None);
+        plan
+    }
+
+    /// Reserves memory, makes sure that all ranks have it, and runs a schedule that was made for the CPU.
+    /// A rank whose operands lie in GPU memory does its share there.
+    fn run(
+        &mut self,
+        schedule: Schedule,
+        small: bool,
+        call: &Call,
+        mut ready: Result<()>,
+        mut lent: Lent,
+    ) -> Result<()> {
+        self.meter.begin(small);
+        self.log(schedule, |engine| format!("kernel {} on {} thread(s)", engine.cpu.describe(), engine.cpu.threads()));
+        let (needed, on_gpu) = (schedule.workspace_bytes(), call.is_resident());
+        let mut workspace = self.reserve(needed, &mut lent);
+        if on_gpu && ready.is_ok() {
+            ready = self.accelerator.reserve_for_resident(call, schedule.plan());
+        }
+        if let Err(fault) = &workspace {
+            ready = ready.and(Err(fault.clone()));
+        }
+        if needed > self.assured || self.wary {
+            self.agree(ready.clone())?;
+        } else if workspace.is_err() {
+            // A small call has no agreement. A rank with a fault still runs it, so that the others do not hang.
+            workspace = self.reserve(needed, &mut None);
+        }
+        // SAFETY: the workspace has the size needed, and `ready` tells whether the views passed their check.
+        unsafe { self.execute(schedule, call, workspace?, on_gpu, ready) }
+    }
+
+    /// Runs a schedule: on this rank's GPU if `on_gpu` is set and it has one.
+    ///
+    /// # Safety
+    /// As for [`Pipeline::run`]. For the GPU, its memory has been reserved too.
+    unsafe fn execute(
+        &mut self,
+        schedule: Schedule,
+        call: &Call,
+        workspace: *mut u8,
+        on_gpu: bool,
+        ready: Result<()>,
+    ) -> Result<()> {
+        self.note_peak();
+        let (transport, writing) = (&mut *self.transport, (&mut self.storage, self.message_limit));
+        self.accelerator.drive(
+            &mut self.cpu,
+            &mut self.meter,
+            on_gpu.then_some(call),
+            ready,
+            |backend, meter, ready| {
+                // SAFETY: the caller's promise.
+                unsafe { Pipeline { transport, backend, meter, workspace }.run(schedule, call, ready, writing) }
+            },
+        )
+    }
+
+    /// Runs `body`, which sends nothing, on the back end that can reach the call's operands.
+    fn locally(&mut self, call: &Call, body: impl FnOnce(&mut dyn Backend) -> Result<()>) -> Result<()> {
+        let on_gpu = call.is_resident().then_some(call);
+        on_gpu.map_or(Ok(()), |call| self.accelerator.reserve_for_resident(call, None))?;
+        self.accelerator.drive(&mut self.cpu, &mut self.meter, on_gpu, Ok(()), |backend, _, ready| {
+            ready.and_then(|()| body(backend)).and(backend.finish())
+        })
+    }
+
+    /// `c = beta * c`, for a call whose views have passed their check.
+    fn scale(&mut self, call: &Call) -> Result<()> {
+        let c = call.views[Operand::C];
+        if call.beta == Complex64::ONE {
+            return Ok(());
+        }
+        self.locally(call, |backend| {
+            c.blocks().try_for_each(|(cell, array)| {
+                let stairs = call.triangle.map(|triangle| c.layout.stairs(triangle, cell, [0, 0]));
+                // SAFETY: the view is sound, and its maker answers for the memory.
+                unsafe {
+                    backend.scale_within(
+                        call.kind,
+                        (array, Memory::Caller(c.location)),
+                        c.layout.cell_shape(cell),
+                        stairs,
+                        call.beta,
+                    )
+                }
+            })
+        })
+    }
+
+    /// Runs a local kernel, counted as computing.
+    pub fn compute<T>(&mut self, kernel: impl FnOnce(&mut Cpu) -> T) -> T {
+        self.meter.enter(Some(Phase::Computing));
+        let outcome = kernel(&mut self.cpu);
+        self.meter.enter(None);
+        outcome
+    }
+
+    /// Collective: [`Transport::agree`], counted as waiting.
+    pub fn agree<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        self.meter.enter(Some(Phase::Waiting));
+        let agreed = self.transport.agree(outcome);
+        self.meter.enter(None);
+        agreed
+    }
+
+    /// If logging is on, says which plan is about to run, and on what.
+    fn log(&self, schedule: Schedule, back_end: impl FnOnce(&Engine) -> String) {
+        if let Some(plan) = schedule.plan().filter(|_| self.logs) {
+            let (title, workspace, ranks) = (plan.title(), Bytes(plan.workspace_bytes() as u64), plan.ranks());
+            say(format_args!(
+                "{title} on {ranks} rank(s): plan {}; workspace {workspace}; {}",
+                plan.recipe(),
+                back_end(self)
+            ));
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        let ((bytes_held, gpu_bytes_held), cache) = (self.held(), self.cache.borrow());
+        let (allocations, plans_made, plans_cached) =
+            (self.pool.allocations + self.scratch.allocations, cache.misses, cache.len());
+        Stats { bytes_held, gpu_bytes_held, allocations, plans_made, plans_cached, ..self.meter.stats }
+    }
+
+    pub fn release(&mut self) {
+        self.pool.release();
+        self.scratch.release();
+        self.accelerator.release();
+        self.cpu.release();
+        self.cache.get_mut().clear();
+        self.storage = Storage::default();
+    }
+}

@@ -1,0 +1,141 @@
+//! Makes a call behave as if all its inputs were read before anything was written.
+//!
+//! A rank that finds an input overlapping the output reads a private copy of its own part of that input. Other
+//! ranks only ever get its data in messages, so they need not know.
+
+use smallvec::SmallVec;
+
+use super::Engine;
+use crate::backend::Memory;
+use crate::call::Call;
+use crate::dims::Operand;
+use crate::error::{Error, Result};
+use crate::index::Span;
+use crate::pack::{Move, Numbering};
+use crate::view::{Array, Location, View};
+
+/// The bytes of a local block: `cols` runs of `height`, each `pitch` after the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Region {
+    start: usize,
+    height: usize,
+    pitch: usize,
+    cols: usize,
+}
+
+impl Region {
+    fn end(&self) -> usize {
+        self.start + (self.cols - 1) * self.pitch + self.height
+    }
+
+    /// Exact for equal pitches, as in windows of one array. Otherwise regions count as overlapping if they interleave.
+    fn meets(&self, other: &Region) -> bool {
+        let (low, high) = if self.start <= other.start { (self, other) } else { (other, self) };
+        if low.end() <= high.start || low.pitch != high.pitch {
+            return low.end() > high.start;
+        }
+        // `high` starts in this column of `low`'s array, and may run over into the next.
+        let (col, row) = ((high.start - low.start) / low.pitch, (high.start - low.start) % low.pitch);
+        row < low.height || row + high.height > low.pitch && col + 1 < low.cols
+    }
+}
+
+fn regions(view: &View, element: usize) -> impl Iterator<Item = Region> {
+    view.blocks().map(move |(cell, array)| {
+        let [rows, cols] = view.layout.cell_shape(cell);
+        Region { start: array.ptr as usize, height: rows * element, pitch: array.ld * element, cols }
+    })
+}
+
+fn overlap(input: &View, output: &View, element: usize) -> bool {
+    if let ([from], [to]) = (&input.arrays[..], &output.arrays[..]) {
+        // The whole matrix is a bound on the local block that takes no division to find.
+        let end = |view: &View, array: &Array| {
+            (array.ptr as usize).saturating_add(array.ld.saturating_mul(view.layout.shape().1).saturating_mul(element))
+        };
+        if end(input, from) <= to.ptr as usize || end(output, to) <= from.ptr as usize {
+            return false;
+        }
+    }
+    let mut written: SmallVec<[Region; 1]> = regions(output, element).collect();
+    written.sort_unstable();
+    let longest = written.iter().map(|region| region.end() - region.start).max().unwrap_or(0);
+    regions(input, element).any(|read| {
+        let near = &written[written.partition_point(|region| region.start + longest <= read.start)..];
+        near.iter().take_while(|region| region.start < read.end()).any(|region| region.meets(&read))
+    })
+}
+
+impl Engine {
+    /// Runs `body` on the call, or on one whose overlapping inputs are private copies.
+    #[inline]
+    pub fn with_private_inputs(
+        &mut self,
+        call: &Call,
+        ready: Result<()>,
+        body: impl FnOnce(&mut Engine, &Call, Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let overlaps = |x: &Operand| overlap(call.views[*x], call.views[Operand::C], call.kind.bytes());
+        if ready.is_err() || !call.inputs().iter().any(overlaps) {
+            return body(self, call, ready);
+        }
+        self.meter.stats.overlapping_calls += 1;
+        let (mut copies, mut views, mut ready) = (Vec::new(), call.views.0.map(View::clone), Ok(()));
+        for &x in call.inputs().iter().filter(|x| overlaps(x)) {
+            let [a, view] = [Operand::A, x].map(|x| call.views[x]);
+            if x == Operand::B && !copies.is_empty() && view.is_same_matrix(a) {
+                views[1] = View { op: view.op, ..views[0].clone() };
+                continue;
+            }
+            ready = ready.and_then(|()| self.private_copy(call, x)).map(|(view, memory)| {
+                views[x as usize] = view;
+                copies.push(memory);
+            });
+        }
+        body(self, &Call { views: crate::dims::PerOperand(views.each_ref()), ..*call }, ready)
+    }
+
+    /// This rank's part of an input, and the host memory that holds it.
+    fn private_copy(&mut self, call: &Call, operand: Operand) -> Result<(View, Vec<u128>)> {
+        let (view, element, mut memory) = (call.views[operand], call.kind.bytes(), Vec::<u128>::new());
+        let needed = regions(view, element).map(|region| region.height * region.cols).sum::<usize>();
+        let refused = Error::OutOfMemory { rank: view.rank, needed, allowed: self.machine.budget.host };
+        memory.try_reserve_exact(needed.div_ceil(size_of::<u128>())).map_err(|_| refused)?;
+        let (mut copy, mut ptr) = (View { location: Location::Host, ..view.clone() }, memory.as_mut_ptr().cast::<u8>());
+        self.locally(call, |backend| {
+            view.blocks().zip(&mut copy.arrays).try_for_each(|((cell, from), to)| {
+                let shape @ [rows, cols] = view.layout.cell_shape(cell);
+                (*to, ptr) = (Array { ptr, ld: rows }, ptr.wrapping_add(rows * cols * element));
+                let spans = shape.map(|len| [Span::run(0, 0, len)]);
+                let job =
+                    Move::copy(call.kind, [&spans[0], &spans[1]], (from, Numbering::Local), (*to, Numbering::Local));
+                // SAFETY: the view is sound, and the new memory has room for all its blocks.
+                unsafe { backend.copy(&job, [Memory::Caller(view.location), Memory::Workspace]) }
+            })
+        })?;
+        Ok((copy, memory))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Region;
+
+    #[test]
+    fn windows_of_one_array_meet_exactly_if_they_share_a_byte() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let pitch = rng.usize(1..7);
+            let [a, b] = [(); 2].map(|()| Region {
+                start: rng.usize(..20),
+                height: rng.usize(1..=pitch),
+                pitch,
+                cols: rng.usize(1..4),
+            });
+            let bytes = |it: Region| {
+                (0..it.cols).flat_map(move |col| (0..it.height).map(move |row| it.start + col * pitch + row))
+            };
+            assert_eq!(a.meets(&b), bytes(a).any(|byte| bytes(b).any(|other| other == byte)), "{a:?} {b:?}");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! What drivers are made of: products and sums on views that may be flipped, and temporary matrices.
+
+use std::ops::Range;
+
+use num_complex::Complex64;
+
+use super::{ONE, ZERO};
+use crate::backend::cpu::Block;
+use crate::call::Call;
+use crate::dims::{Operand, PerOperand};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::layout::{Cyclic, Grid, Layout, Triangle};
+use crate::plan::{ALIGN, Problem};
+use crate::routine::Routine;
+use crate::scalar::{Kind, Op, Scalar, with_kind};
+use crate::view::View;
+
+/// The smallest budget that a driver works in.
+const LEAST_BUDGET: usize = 64 << 10;
+/// Temporary matrices, and the workspace of a driver's products, take at least this much if they can use it.
+const AMPLE_SCRATCH: usize = 32 << 20;
+const AMPLE_WORKSPACE: usize = 96 << 20;
+
+pub(super) struct Driver<'a> {
+    pub engine: &'a mut Engine,
+    pub kind: Kind,
+    /// What a flip is. Every view has this operation or none.
+    mirror: Op,
+    /// The scratch memory that is free. All ranks have the same amount.
+    next: *mut u8,
+    room: usize,
+}
+
+/// The most elements that a rank holds of a layout on a grid.
+pub(super) fn local_size(layout: &Layout) -> usize {
+    layout.axes[0].longest_class().saturating_mul(layout.axes[1].longest_class())
+}
+
+/// The layout for a temporary twin of a matrix.
+pub(super) fn twin(layout: &Layout, ranks: usize) -> Result<Layout> {
+    if layout.is_plain_grid() {
+        Ok(layout.clone())
+    } else {
+        Layout::block_cyclic(layout.shape(), (64, 64), &Grid::squarest(ranks))
+    }
+}
+
+/// `0..n` in two halves, cut where blocks are likely to end.
+pub(super) fn halves(n: usize) -> [Range<usize>; 2] {
+    let middle = (n / 2).next_multiple_of(1 << (n / 8).clamp(1, 64).ilog2());
+    [0..middle, middle..n]
+}
+
+/// Visits this rank's elements on the diagonal of a sound view in host memory, each with its index, and stores the result.
+pub(super) fn for_each_diagonal(
+    kind: Kind,
+    view: &View,
+    mut change: impl FnMut(usize, Complex64) -> Option<Complex64>,
+) {
+    let [rows, cols] = &view.layout.axes;
+    for (cell, array) in view.blocks() {
+        for (col, index) in (0..cols.class_len(cell[1])).map(|col| (col, cols.global(cell[1], col).0)) {
+            let Some(spot) = Some(rows.locate(index)).filter(|spot| spot.class == cell[0]) else { continue };
+            with_kind!(kind, T => {
+                let element = array.at([spot.local, col], kind.bytes()).ptr.cast::<T>();
+                // SAFETY: the element belongs to the view, whose maker answers for it.
+                unsafe { change(index, element.read().widen()).inspect(|&value| element.write(T::narrow(value))) };
+            });
+        }
+    }
+}
+
+/// Clears the imaginary part of a Hermitian matrix's diagonal, which counts as zero whatever it holds.
+pub(super) fn make_diagonal_real(kind: Kind, view: &View) {
+    if kind.is_complex() {
+        for_each_diagonal(kind, view, |_, value| Some(value.re.into()));
+    }
+}
+
+impl Driver<'_> {
+    /// Collective: reserves what a call can use of its budget, and runs `body`.
+    pub fn run(
+        engine: &mut Engine,
+        call: &Call,
+        mirror: Op,
+        ready: Result<()>,
+        body: impl FnOnce(&mut Driver) -> Result<()>,
+    ) -> Result<()> {
+        let share = Driver::whole(call) / engine.machine.ranks();
+        Driver::run_in(engine, call, (mirror, AMPLE_SCRATCH.max(share / 4)), ready, body)
+    }
+
+    /// The bytes of a call's largest matrix.
+    fn whole(call: &Call) -> usize {
+        let bytes = |view: &View| view.shape().iter().fold(call.kind.bytes(), |bytes, &len| bytes.saturating_mul(len));
+        call.views.0.map(bytes).into_iter().max().unwrap_or(0)
+    }
+
+    /// The most scratch memory that a driver can get; none if the budget is too small for a driver.
+    pub fn most_scratch(engine: &Engine) -> usize {
+        Some(engine.machine.budget.host)
+            .filter(|&budget| budget >= LEAST_BUDGET)
+            .map_or(0, |budget| budget / 2 / ALIGN * ALIGN)
+    }
+
+    /// The same, with at most `scratch` bytes for temporary matrices.
+    pub fn run_in(
+        engine: &mut Engine,
+        call: &Call,
+        (mirror, scratch): (Op, usize),
+        ready: Result<()>,
+        body: impl FnOnce(&mut Driver) -> Result<()>,
+    ) -> Result<()> {
+        let (budget, whole) = (engine.machine.budget.host, Driver::whole(call));
+        if budget < LEAST_BUDGET {
+            return Err(Error::Budget { needed: LEAST_BUDGET, allowed: budget });
+        }
+        let useful = whole.saturating_mul(6).saturating_add(LEAST_BUDGET / 2);
+        let room = scratch.min(useful).next_multiple_of(ALIGN).min(Driver::most_scratch(engine));
+        let workspace = AMPLE_WORKSPACE.max(2 * (whole / engine.machine.ranks())).min(useful).min(budget - room);
+        engine.with_scratch([room, workspace], ready, |engine, next| {
+            body(&mut Driver { engine, kind: call.kind, mirror, next, room })
+        })
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.engine.machine.ranks()
+    }
+
+    /// The elements of scratch memory that are free.
+    pub fn room(&self) -> usize {
+        self.room / self.kind.bytes()
+    }
+
+    pub fn flip(&self, view: &View) -> View {
+        View { op: if view.op.transposes() { Op::Plain } else { self.mirror }, ..view.clone() }
+    }
+
+    /// A factor as it stands in a flipped equation.
+    pub fn turn(&self, factor: Complex64) -> Complex64 {
+        if self.mirror == Op::ConjTranspose { factor.conj() } else { factor }
+    }
+
+    /// Rows × columns of a view, in the indices after its operation.
+    pub fn sub(&self, view: &View, rows: &Range<usize>, cols: &Range<usize>) -> View {
+        view.sub(rows.clone(), cols.clone(), self.kind.bytes()).expect("a driver stays within its matrices")
+    }
+
+    /// The blocks 11, 21 and 22 of a square matrix.
+    pub fn lower_blocks(&self, view: &View) -> [View; 3] {
+        let [first, second] = &halves(view.shape()[0]);
+        [self.sub(view, first, first), self.sub(view, second, first), self.sub(view, second, second)]
+    }
+
+    /// `c := alpha a b + beta c`, within `triangle` if there is one.
+    pub fn product(
+        &mut self,
+        alpha: Complex64,
+        [a, b]: [&View; 2],
+        beta: Complex64,
+        c: &View,
+        triangle: Option<Triangle>,
+    ) -> Result<()> {
+        if c.op.transposes() {
+            return self.product(
+                self.turn(alpha),
+                [&self.flip(b), &self.flip(a)],
+                self.turn(beta),
+                &self.flip(c),
+                triangle.map(Triangle::mirrored),
+            );
+        }
+        product(
+            self.engine,
+            &Call { routine: Routine::Gemm, kind: self.kind, alpha, beta, views: PerOperand([a, b, c]), triangle },
+            Ok(()),
+        )
+    }
+
+    /// `c := alpha a + beta c`, within `triangle` if there is one.
+    pub fn sum(
+        &mut self,
+        alpha: Complex64,
+        a: &View,
+        beta: Complex64,
+        c: &View,
+        triangle: Option<Triangle>,
+    ) -> Result<()> {
+        if c.op.transposes() {
+            return self.sum(
+                self.turn(alpha),
+                &self.flip(a),
+                self.turn(beta),
+                &self.flip(c),
+                triangle.map(Triangle::mirrored),
+            );
+        }
+        self.engine.sum(
+            &Call { routine: Routine::Add, kind: self.kind, alpha, beta, views: PerOperand([a, a, c]), triangle },
+            Ok(()),
+        )
+    }
+
+    pub fn copy(&mut self, from: &View, to: &View, triangle: Option<Triangle>) -> Result<()> {
+        self.sum(ONE, from, ZERO, to, triangle)
+    }
+
+    /// Runs `body` with a temporary matrix on a grid, for which there is room. It holds nothing yet.
+    pub fn with_temporary<T>(&mut self, layout: &Layout, op: Op, body: impl FnOnce(&mut Self, &View) -> T) -> T {
+        let (bytes, rank, before) = (
+            (local_size(layout) * self.kind.bytes()).next_multiple_of(ALIGN),
+            self.engine.transport.rank(),
+            (self.next, self.room),
+        );
+        assert!(bytes <= self.room, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
+        if cfg!(debug_assertions) {
+            // SAFETY: the bytes are free scratch memory. They now read as NaN, so that tests notice if they are used.
+            unsafe { self.next.write_bytes(0xff, bytes) };
+        }
+        let ld = layout.cells(rank).first().map_or(1, |&cell| layout.cell_shape(cell)[0]);
+        let view = View { op, ..View::single(layout, rank, self.next, ld) };
+        (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes);
+        let outcome = body(self, &view);
+        (self.next, self.room) = before;
+        outcome
+    }
+
+    /// Runs `body` with a temporary matrix of `shape`, as it is stored, of which every rank has a copy.
+    pub fn with_copies<T>(
+        &mut self,
+        shape: [usize; 2],
+        op: Op,
+        body: impl FnOnce(&mut Self, &View) -> Result<T>,
+    ) -> Result<T> {
+        let [rows, cols] = shape.map(|len| Cyclic::new(len, 1).replicated());
+        self.with_temporary(&Layout::cyclic(rows, cols, &Grid::new(1, self.ranks()))?, op, body)
+    }
+
+    /// This rank's local blocks of a view, for the local kernels.
+    pub fn blocks<'v>(&self, view: &'v View) -> impl Iterator<Item = Block> + use<'v> {
+        let kind = self.kind;
+        view.blocks().map(move |(cell, array)| Block { kind, array, shape: view.layout.cell_shape(cell), op: view.op })
+    }
+
+    /// This rank's copy of a matrix that every rank holds.
+    pub fn block(&self, view: &View) -> Block {
+        self.blocks(view).next().expect("every rank has a copy")
+    }
+}
+
+/// Runs a product whose shapes agree, within the call's triangle.
+pub(super) fn product(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result<()> {
+    let [a, b] = Operand::INPUTS.map(|x| (&call.views[x].layout, call.views[x].op));
+    let mut problem = Problem::new(call.kind, a, b, &call.views[Operand::C].layout)?;
+    problem.triangle = call.triangle;
+    engine.product(&problem, call, ready, None)
+}

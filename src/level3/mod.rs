@@ -1,0 +1,89 @@
+//! Level 3 and the Cholesky family, as short drivers over the engine's two operations: a product and a sum,
+//! either of which may be kept to a triangle of its target.
+//!
+//! Each driver is written for one case, the left side or the lower triangle. The other is the same on *flipped*
+//! views, which are transposed or adjoint. Recursion on halves gives nearly all the work to large products.
+//! A small diagonal block is copied to every rank, where a local kernel deals with it.
+
+mod cholesky;
+mod driver;
+mod symmetric;
+mod triangular;
+
+use driver::Driver;
+use num_complex::Complex64;
+pub(crate) use symmetric::{gram, is_gram};
+
+use crate::call::Call;
+use crate::dims::Operand;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::layout::{Triangle, Uplo};
+use crate::routine::{Diag, Routine, Side, Symmetry};
+use crate::scalar::Op;
+use crate::view::{Location, View};
+use triangular::{Apply, Factor};
+
+const ONE: Complex64 = Complex64::ONE;
+const ZERO: Complex64 = Complex64::ZERO;
+
+impl Symmetry {
+    /// What takes one triangle to the other.
+    pub(crate) fn mirror(self) -> Op {
+        if self == Symmetry::Hermitian { Op::ConjTranspose } else { Op::Transpose }
+    }
+}
+
+/// Collective: runs a call whose shapes agree. `ready` is this rank's own fault, if it has one.
+pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result<()> {
+    let [a, b, c] = call.views.0;
+    let on_host = |(name, view): (&str, &View)| match view.location {
+        Location::Host => Ok(()),
+        _ => Err(Error::argument(
+            name,
+            format!("it is marked as GPU memory, but {} takes only host memory", call.routine),
+        )),
+    };
+    let ready = ready.and_then(|()| call.operands().try_for_each(on_host));
+    let (alpha, beta) = (call.alpha, call.beta);
+    if c.shape().contains(&0) {
+        return Ok(());
+    }
+    match call.routine {
+        Routine::Syrk(symmetry, uplo) | Routine::Syr2k(symmetry, uplo) => {
+            symmetric::update(engine, call, symmetry, uplo, ready)
+        }
+        // With alpha = 0 these only scale their output.
+        routine if !routine.inputs().is_empty() && call.inputs().is_empty() => engine.sum(call, ready),
+        Routine::Symm(symmetry, side, uplo) => Driver::run(engine, call, symmetry.mirror(), ready, |driver| {
+            let a = if uplo == Uplo::Lower { a.clone() } else { driver.flip(a) };
+            match side {
+                Side::Left => driver.symm(alpha, &a, b, beta, c),
+                Side::Right => driver.symm(driver.turn(alpha), &a, &driver.flip(b), driver.turn(beta), &driver.flip(c)),
+            }
+        }),
+        Routine::Trmm(side, uplo, diag) | Routine::Trsm(side, uplo, diag) => {
+            let (mirror, uplo) = if a.op.transposes() { (a.op, uplo.mirrored()) } else { (Op::Transpose, uplo) };
+            let apply = if matches!(call.routine, Routine::Trsm(..)) { Apply::Solve } else { Apply::Multiply };
+            let factor = Factor { view: a.clone(), triangle: Triangle { uplo, strict: diag == Diag::Unit } };
+            Driver::run(engine, call, mirror, ready, |driver| driver.triangular(apply, side, alpha, &factor, c))
+        }
+        Routine::Potrf(uplo)
+        | Routine::Potri(uplo)
+        | Routine::Trtri(uplo, _)
+        | Routine::Lauum(uplo)
+        | Routine::Hegst(_, uplo) => Driver::run(engine, call, Op::ConjTranspose, ready, |driver| {
+            let lower =
+                |x: Operand| if uplo == Uplo::Lower { call.views[x].clone() } else { driver.flip(call.views[x]) };
+            let (factor, a) = (lower(Operand::A), lower(Operand::C));
+            match call.routine {
+                Routine::Potrf(_) => driver.potrf(&a, 0),
+                Routine::Trtri(_, diag) => driver.invert(&a, diag),
+                Routine::Potri(_) => driver.invert(&a, Diag::NonUnit).and_then(|()| driver.lauum(&a)),
+                Routine::Hegst(form, _) => driver.hegst(form, &a, &factor),
+                _ => driver.lauum(&a),
+            }
+        }),
+        Routine::Gemm | Routine::Add => unreachable!("the engine runs these itself"),
+    }
+}

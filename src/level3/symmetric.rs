@@ -1,0 +1,150 @@
+//! Products with a symmetric or Hermitian matrix as their input or their result.
+
+use num_complex::Complex64;
+
+use super::driver::{self, Driver, for_each_diagonal, halves, local_size, make_diagonal_real, twin};
+use super::{ONE, ZERO};
+use crate::call::Call;
+use crate::dims::{Operand, PerOperand};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::layout::{Triangle, Uplo};
+use crate::plan::Problem;
+use crate::routine::{Routine, Symmetry};
+use crate::scalar::Op;
+use crate::view::View;
+
+pub(super) const LOWER: Option<Triangle> = Some(Triangle { uplo: Uplo::Lower, strict: false });
+const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true });
+
+/// A symmetric matrix of this order is always filled in whole, however few columns it multiplies.
+const SMALL_ORDER: usize = 512;
+/// Halving a Gram product repays a reduction and a transposition from these sizes on: its operations for each
+/// rank, its order, and its k on CPUs and on GPUs.
+const GRAM_FLOPS: f64 = 2e7;
+const GRAM_ORDER: usize = 192;
+const GRAM_DEPTH: [usize; 2] = [256, 8192];
+
+impl Driver<'_> {
+    /// Fills in all of `whole` from the lower triangle of `a`.
+    pub fn mirror_into(&mut self, a: &View, whole: &View) -> Result<()> {
+        self.copy(a, whole, LOWER)?;
+        self.copy(&self.flip(a), whole, ABOVE)?;
+        if self.turn(Complex64::I) != Complex64::I {
+            make_diagonal_real(self.kind, whole);
+        }
+        Ok(())
+    }
+
+    /// `c := alpha a b + beta c`, where `a` is given by its lower triangle.
+    pub fn symm(&mut self, alpha: Complex64, a: &View, b: &View, beta: Complex64, c: &View) -> Result<()> {
+        let ([order, width], layout) = (c.shape(), twin(&a.layout, self.ranks())?);
+        // Filling in A moves all of it, and halving it moves B and C again.
+        if order <= SMALL_ORDER.max(2 * width) && local_size(&layout) <= self.room() {
+            return self.with_temporary(&layout, c.op, |driver, whole| {
+                driver.mirror_into(a, whole)?;
+                driver.product(alpha, [whole, b], beta, c, None)
+            });
+        }
+        let ([a11, a21, a22], rows) = (self.lower_blocks(a), halves(order));
+        let [[b1, b2], [c1, c2]] = [b, c].map(|view| rows.each_ref().map(|rows| self.sub(view, rows, &(0..width))));
+        // C1 := α (A11 B1 + A21ᴴ B2) + β C1
+        self.symm(alpha, &a11, &b1, beta, &c1)?;
+        self.product(alpha, [&self.flip(&a21), &b2], ONE, &c1, None)?;
+        // C2 := α (A22 B2 + A21 B1) + β C2
+        self.symm(alpha, &a22, &b2, beta, &c2)?;
+        self.product(alpha, [&a21, &b1], ONE, &c2, None)
+    }
+
+    /// `c := alpha a bᴴ + conj(alpha) b aᴴ + beta c` within a triangle, or the same with transposes.
+    pub fn syr2k(
+        &mut self,
+        alpha: Complex64,
+        [a, b]: [&View; 2],
+        beta: Complex64,
+        c: &View,
+        triangle: Option<Triangle>,
+    ) -> Result<()> {
+        self.product(alpha, [a, &self.flip(b)], beta, c, triangle)?;
+        self.product(self.turn(alpha), [b, &self.flip(a)], ONE, c, triangle)
+    }
+}
+
+/// The rank-k and rank-2k updates.
+pub(super) fn update(
+    engine: &mut Engine,
+    call: &Call,
+    symmetry: Symmetry,
+    uplo: Uplo,
+    ready: Result<()>,
+) -> Result<()> {
+    let ([a, b, c], triangle, vanishes) = (call.views.0, Some(Triangle::of(uplo)), call.inputs().is_empty());
+    let hermitian =
+        symmetry == Symmetry::Hermitian && call.kind.is_complex() && ready.is_ok() && !(vanishes && call.beta == ONE);
+    if hermitian && call.beta != ZERO {
+        // Multiplying by beta would carry these into the real parts.
+        for_each_diagonal(call.kind, c, |_, value| (!value.im.is_finite()).then(|| value.re.into()));
+    }
+    if vanishes || matches!(call.routine, Routine::Syrk(..)) {
+        let mirrored = View { op: if a.op.transposes() { Op::Plain } else { symmetry.mirror() }, ..a.clone() };
+        driver::product(
+            engine,
+            &Call { routine: Routine::Gemm, views: PerOperand([a, &mirrored, c]), triangle, ..*call },
+            ready,
+        )?;
+    } else {
+        Driver::run_in(engine, call, (symmetry.mirror(), 0), ready, |driver| {
+            driver.syr2k(call.alpha, [a, b], call.beta, c, triangle)
+        })?;
+    }
+    if hermitian {
+        make_diagonal_real(call.kind, c);
+    }
+    Ok(())
+}
+
+/// The bytes of scratch memory for a Gram product. Its triangle can go straight to C only if C will be symmetric.
+fn gram_scratch(call: &Call, ranks: usize) -> Result<usize> {
+    let conjugated = Operand::INPUTS.iter().any(|&x| call.views[x].op == Op::ConjTranspose);
+    let symmetric = call.beta == ZERO && (call.alpha.im == 0.0 || !conjugated);
+    Ok(if symmetric {
+        0
+    } else {
+        local_size(&twin(&call.views[Operand::C].layout, ranks)?).saturating_mul(call.kind.bytes())
+    })
+}
+
+/// Whether a product is large, and has one matrix as both A and B. Pointers are local, so if the global arguments
+/// allow it, this is collective. A rank with no data has no say, and one that is not `willing` says no.
+#[inline]
+pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool) -> Result<bool> {
+    let ([a, b, _], [n, _, k], ranks) = (call.views.0, problem.sizes(), engine.machine.ranks());
+    let large = || {
+        n >= GRAM_ORDER
+            && k >= GRAM_DEPTH[usize::from(engine.prefers_gpu())]
+            && problem.flops() >= GRAM_FLOPS * ranks as f64
+    };
+    let possible = a.op.transposes() != b.op.transposes() && large() && a.layout == b.layout && call.alpha != ZERO;
+    if !possible || engine.machine.recipe.is_some() || gram_scratch(call, ranks)? >= Driver::most_scratch(engine) {
+        return Ok(false);
+    }
+    let mut refused = [u64::from(!willing || call.is_resident() || !a.is_same_matrix(b))];
+    engine.transport.max(&mut refused)?;
+    Ok(refused == [0])
+}
+
+/// Collective: computes the lower triangle of a Gram product, and mirrors it.
+pub(crate) fn gram(engine: &mut Engine, call: &Call) -> Result<()> {
+    let ([a, b, c], scratch) = (call.views.0, gram_scratch(call, engine.machine.ranks())?);
+    Driver::run_in(engine, call, (a.op.max(b.op), scratch), Ok(()), |driver| {
+        if scratch == 0 {
+            driver.product(call.alpha, [a, b], ZERO, c, LOWER)?;
+            return driver.copy(&driver.flip(c), c, ABOVE);
+        }
+        driver.with_temporary(&twin(&c.layout, driver.ranks())?, Op::Plain, |driver, half| {
+            driver.product(ONE, [a, b], ZERO, half, LOWER)?;
+            driver.sum(call.alpha, half, call.beta, c, LOWER)?;
+            driver.sum(call.alpha, &driver.flip(half), call.beta, c, ABOVE)
+        })
+    })
+}

@@ -1,0 +1,148 @@
+//! Multiplies by a triangular matrix, or solves with one. Solving is by substitution throughout, because
+//! inverted diagonal blocks would lose backward stability.
+
+use num_complex::Complex64;
+
+use super::driver::{Driver, halves};
+use super::{ONE, ZERO};
+use crate::error::Result;
+use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
+use crate::routine::Side;
+use crate::view::View;
+
+/// The bounds on the order of a block that every rank gets a copy of. It stays small beside GPUs, which cannot help with it.
+const SMALLEST_BLOCK: usize = 128;
+const LARGEST_BLOCK: [usize; 2] = [1024, 256];
+/// A rank takes right-hand sides in panels of this size, which stay in cache while they come, are solved and leave.
+const PANEL_BYTES: usize = 4 << 20;
+/// With less work than this, sharing it out takes longer than doing it.
+const TRIFLING_TERMS: usize = 1 << 17;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Apply {
+    Multiply,
+    Solve,
+}
+
+/// A triangular matrix. A strict triangle stands for one with a unit diagonal.
+pub(super) struct Factor {
+    pub view: View,
+    pub triangle: Triangle,
+}
+
+impl Factor {
+    pub fn lower(view: &View) -> Factor {
+        Factor { view: view.clone(), triangle: Triangle::of(Uplo::Lower) }
+    }
+}
+
+impl Driver<'_> {
+    pub fn flip_factor(&self, t: &Factor) -> Factor {
+        Factor { view: self.flip(&t.view), triangle: t.triangle.mirrored() }
+    }
+
+    /// `b := alpha t b` or `b := alpha t⁻¹ b`, or the same from the right.
+    pub fn triangular(&mut self, apply: Apply, side: Side, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+        if side == Side::Right {
+            return self.triangular(apply, Side::Left, self.turn(alpha), &self.flip_factor(t), &self.flip(b));
+        }
+        // A copied block costs every rank its whole area, so with few right-hand sides for each it must be small.
+        let [order, width] = b.shape();
+        let largest =
+            (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.engine.prefers_gpu())]);
+        if order <= largest.min((self.room() / 2).isqrt()) {
+            return self.with_copies([order; 2], t.view.op, |driver, copy| {
+                driver.copy(&t.view, copy, Some(t.triangle))?;
+                driver.apply_copy(apply, alpha, &Factor { view: copy.clone(), ..*t }, b)
+            });
+        }
+        // Half 1 is the one that does not depend on the other.
+        let [top, bottom] = halves(order);
+        let [one, two] = &if t.triangle.uplo == Uplo::Lower { [top, bottom] } else { [bottom, top] };
+        let [t11, t22] = [one, two].map(|half| Factor { view: self.sub(&t.view, half, half), ..*t });
+        let (t21, [b1, b2]) = (self.sub(&t.view, two, one), [one, two].map(|half| self.sub(b, half, &(0..width))));
+        if apply == Apply::Solve {
+            // B1 := α T11⁻¹ B1;  B2 := T22⁻¹ (α B2 − T21 B1)
+            self.triangular(apply, side, alpha, &t11, &b1)?;
+            self.product(-ONE, [&t21, &b1], alpha, &b2, None)?;
+            self.triangular(apply, side, ONE, &t22, &b2)
+        } else {
+            // B2 := α T22 B2 + α T21 B1;  B1 := α T11 B1
+            self.triangular(apply, side, alpha, &t22, &b2)?;
+            self.product(alpha, [&t21, &b1], ONE, &b2, None)?;
+            self.triangular(apply, side, alpha, &t11, &b1)
+        }
+    }
+
+    /// The same from the left, for a `t` of which every rank has a copy. Each rank takes whole columns of `b`.
+    pub fn apply_copy(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+        let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
+        let is_spread = 2 * cols.longest_class() * self.ranks() <= 3 * width || order * order * width <= TRIFLING_TERMS;
+        // A copied block has no rows to bring together, and every copy must get the result.
+        if rows.classes() == 1 && (is_spread || b.layout.replicas() == self.ranks()) {
+            self.sum(ZERO, b, alpha, b, None)?;
+            return self.apply_locally(apply, t, b);
+        }
+        // Multiplying needs room for a second panel.
+        let most = ((PANEL_BYTES / self.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
+        let step = width.div_ceil(width.div_ceil(most));
+        for start in (0..width).step_by(step) {
+            let panel = self.sub(b, &(0..order), &(start..width.min(start + step)));
+            self.with_temporary(&self.whole_columns(&panel)?, b.op, |driver, spread| {
+                driver.sum(alpha, &panel, ZERO, spread, None)?;
+                driver.apply_locally(apply, t, spread)?;
+                driver.copy(spread, &panel, None)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A layout in which the columns of `b` are whole, and are shared evenly by all ranks. Across nodes, each stays
+    /// among the ranks that hold it now, if that is nearly as even. A rank's share is then at most twice an even one.
+    fn whole_columns(&self, b: &View) -> Result<Layout> {
+        let ([order, width], ranks) = (b.shape(), self.ranks());
+        let (mut cols, mut holders) = (Cyclic::new(width, width.div_ceil(ranks)), None);
+        if let Some((rows, columns, grid)) = b.layout.as_cyclic().filter(|_| self.engine.machine.nodes.count() > 1) {
+            let ([_, dealt], [height, count]) = (b.op.orient([rows, columns]), b.op.orient(grid.shape));
+            let fits = |layout: &Layout| {
+                4 * layout.axes[1].longest_class() <= 5 * cols.block + 4 * dealt.block.min(cols.block) / 2
+            };
+            if dealt.source.is_some()
+                && height * count == ranks
+                && fits(&Layout::cyclic(Cyclic::new(1, 1), dealt, &Grid::new(1, ranks))?)
+            {
+                cols = dealt;
+                holders = Some(
+                    (0..ranks).map(|place| grid.rank(b.op.orient([place / count, place % count]))).collect::<Vec<_>>(),
+                );
+            }
+        }
+        let ([rows, cols], [height, count]) = (b.op.orient([Cyclic::new(order, order), cols]), b.op.orient([1, ranks]));
+        Layout::cyclic(
+            rows,
+            cols,
+            &holders.map_or(Ok(Grid::new(height, count)), |ranks| Grid::with_ranks(height, count, &ranks))?,
+        )
+    }
+
+    /// Applies a `t` of which this rank has a copy to the whole columns that it holds of `b`.
+    fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
+        let (factor, order) = ((self.block(&t.view), t.triangle), b.shape()[0]);
+        let spare =
+            if apply == Apply::Multiply { (PANEL_BYTES / self.kind.bytes()).min(self.room()) / order } else { 1 };
+        self.with_copies(b.op.orient([order, spare.min(b.shape()[1])]), b.op, |driver, spare| {
+            let (spare, blocks) = (driver.block(spare), driver.blocks(b));
+            driver.engine.compute(|cpu| {
+                // SAFETY: the views are sound, and none overlaps another.
+                blocks.for_each(|block| unsafe {
+                    if apply == Apply::Solve {
+                        cpu.solve(factor, block)
+                    } else {
+                        cpu.multiply_in_place(factor, block, spare)
+                    }
+                })
+            });
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,383 @@
+//! Moves one operand between its layout and tiles. This is the only place that writes messages.
+//!
+//! A tile is a block of rows × a block of columns. What it has of one cell is a *piece*, and its pieces, packed
+//! side by side, fill a buffer. A and B are *gathered*: owners send pieces, and the tile's rank unpacks them.
+//! C is *added back*, which is the same with every arrow reversed, so old C never travels.
+//!
+//! On the relayed route, ranks that need the same tile form a group, and the packed tile is cut into a slice for
+//! each. Only that rank exchanges the slice with the owners. It passes it on to the others; or, for C, first sums
+//! their terms of it. Terms are always added in the order of the steps, so a run repeats bit for bit.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::step::{Blend, Indices, Place, Step};
+use super::tables::{Share, Side};
+use super::writer::{Link, Purpose, RING, Writer, group};
+use crate::dims::Operand;
+use crate::index::{Span, even_part, mul_div, overlap};
+use crate::layout::{Cell, Layout};
+use crate::pack::Numbering;
+use crate::plan::{Buffers, Split};
+use crate::transport::Group;
+
+/// Positions of the stored rows and columns.
+pub(super) type Tile = [Range<usize>; 2];
+
+fn size(tile: &Tile) -> usize {
+    tile[0].len() * tile[1].len()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Direction {
+    Gather,
+    AddBack,
+}
+
+/// The ranks that relay a tile for each other. On the direct route it is the tile's rank alone.
+#[derive(Clone, Copy)]
+pub(super) struct Relays<'a> {
+    pub len: usize,
+    /// Which of them this rank is, if the tile is its own.
+    pub own: usize,
+    pub rank: &'a dyn Fn(usize) -> usize,
+}
+
+impl Relays<'_> {
+    fn slice(&self, tile: &Tile, member: usize) -> Range<usize> {
+        even_part(size(tile), member, self.len)
+    }
+
+    /// Starting behind this rank, so that all do not turn to the same one at once.
+    fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.own + 1..self.len).chain(0..self.own)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Piece {
+    cell: Cell,
+    indices: [Indices; 2],
+    /// Where it starts in the packed tile, in elements.
+    start: usize,
+}
+
+impl Piece {
+    fn new(tile: &Tile, rows: Share, cols: Share) -> Piece {
+        let start = cols.before * tile[0].len() + rows.before * cols.indices.len;
+        Piece { cell: [rows.class, cols.class], indices: [rows.indices, cols.indices], start }
+    }
+
+    fn range(&self) -> Range<usize> {
+        self.start..self.start + self.indices[0].len * self.indices[1].len
+    }
+}
+
+/// A piece of this rank's data that is being sent, perhaps to several readers.
+pub(super) struct Offer {
+    tile: Tile,
+    piece: Piece,
+    from: Place,
+    lane: Group,
+    /// The columns that are ready to be sent.
+    packed: usize,
+}
+
+pub(super) struct Stream<'a> {
+    operand: Operand,
+    direction: Direction,
+    layout: &'a Layout,
+    splits: [&'a Split; 2],
+    sides: [Side<'a>; 2],
+    pub buffers: &'a Buffers,
+    /// Where its buffers start in the workspace.
+    base: usize,
+    relayed: bool,
+    /// This rank's cells, in the order of its local blocks.
+    pub cells: SmallVec<[Cell; 1]>,
+}
+
+impl<'a> Stream<'a> {
+    /// `splits` are for the stored rows and columns.
+    #[inline]
+    pub fn new(
+        (operand, direction): (Operand, Direction),
+        (layout, rank): (&'a Layout, usize),
+        splits: [&'a Split; 2],
+        (buffers, base, relayed): (&'a Buffers, usize, bool),
+    ) -> Self {
+        let side = |side: usize| {
+            let (axis, order) = (&layout.axes[side], &splits[side].order);
+            Side { name: (operand, side as u8), axis, order, follows: *axis == order.axis }
+        };
+        Stream {
+            operand,
+            direction,
+            layout,
+            splits,
+            sides: [side(0), side(1)],
+            buffers,
+            base,
+            relayed,
+            cells: layout.cells(rank),
+        }
+    }
+
+    /// The `turn`-th of `count` buffers that follow `first` others.
+    fn buffer(&self, first: usize, turn: usize, count: usize) -> usize {
+        self.base + (first + if turn < count { turn } else { turn % count }) * self.buffers.bytes
+    }
+
+    /// The buffer in which GEMM finds the `turn`-th tile.
+    pub fn tile_buffer(&self, tile: &Tile, turn: usize) -> Place {
+        Place::Work { offset: self.buffer(0, turn, self.buffers.tiles), ld: tile[0].len() }
+    }
+
+    /// The buffer in which the `turn`-th tile is packed, and the group of the sends from it.
+    fn packed(&self, turn: usize) -> (usize, Group) {
+        let Buffers { tiles, packed, landing, .. } = *self.buffers;
+        let (first, count) = if landing { (0, tiles) } else { (tiles, packed.max(1)) };
+        let ring = if turn < count || count > RING { turn } else { turn % count };
+        (self.buffer(first, turn, count), group(self.operand, Purpose::Forward, ring))
+    }
+
+    fn link(&self, relayed: bool, peer: usize, group: Group) -> Link {
+        Link { operand: self.operand, relayed, peer, group }
+    }
+
+    fn array(&self, array: usize, origin: [usize; 2]) -> Place {
+        Place::Caller { operand: self.operand, array, origin }
+    }
+
+    /// The number of the local block of a cell that needs no message to reach this rank's tile.
+    fn at_hand(&self, cell: Cell) -> Option<usize> {
+        let copied = self.direction == Direction::AddBack && self.layout.replicas() > 1;
+        self.cells.binary_search(&cell).ok().filter(|_| !self.relayed && !copied)
+    }
+
+    #[inline]
+    fn for_each_piece(&self, tile: &Tile, out: &mut Writer, mut visit: impl FnMut(&mut Writer, Piece)) {
+        let [rows, cols] = [0, 1].map(|side| out.tables().shares(&self.sides[side], &tile[side]));
+        for (row, col) in rows.flat_map(|row| cols.clone().map(move |col| (row, col))) {
+            let piece = Piece::new(tile, out.tables().share(row), out.tables().share(col));
+            visit(out, piece);
+        }
+    }
+
+    /// A tile in the caller's memory, if it is a plain submatrix of one of this rank's cells and may be used there.
+    pub fn borrowed(&self, tile: &Tile, out: &mut Writer) -> Option<Place> {
+        let mut locate = |side: usize| {
+            let numbers = out.tables().shares(&self.sides[side], &tile[side]);
+            let share = (numbers.len() == 1).then(|| out.tables().share(numbers.start))?;
+            Some((share.class, out.tables().run_start(share.indices)?))
+        };
+        let ((row, top), (col, left)) = (self.buffers.may_borrow.then(|| locate(0))??, locate(1)?);
+        Some(self.array(self.at_hand([row, col])?, [top, left]))
+    }
+
+    /// Posts this rank's end of the messages between its slice of a tile and the owners.
+    fn meet_owners(&self, tile: &Tile, buffer: usize, relays: Relays, group: Group, out: &mut Writer) {
+        let slice = relays.slice(tile, relays.own);
+        self.for_each_piece(tile, out, |out, piece| {
+            let part = overlap(&piece.range(), &slice);
+            match self.direction {
+                _ if part.is_empty() || self.at_hand(piece.cell).is_some() => {}
+                Direction::Gather => out.receive(
+                    self.link(false, self.layout.supplier(piece.cell, (relays.rank)(0)), group),
+                    buffer,
+                    part,
+                ),
+                Direction::AddBack => self
+                    .layout
+                    .holders(piece.cell)
+                    .for_each(|owner| out.send(self.link(false, owner, group), buffer, part.clone())),
+            }
+        });
+    }
+
+    /// Copies pieces to or from a tile at `place`: those at hand, or with a `buffer` the others.
+    fn copy_pieces(&self, tile: &Tile, place: Place, buffer: Option<usize>, blend: Blend, out: &mut Writer) {
+        self.for_each_piece(tile, out, |out, Piece { cell, indices, start }| {
+            let other = match (self.at_hand(cell), buffer) {
+                (Some(array), None) => (self.array(array, [0, 0]), Numbering::Local),
+                (None, Some(buffer)) => {
+                    (Place::Work { offset: buffer + start * out.element, ld: indices[0].len }, Numbering::Packed)
+                }
+                _ => return,
+            };
+            let tile = (place, Numbering::Tile);
+            let (from, to) = if self.direction == Direction::Gather { (other, tile) } else { (tile, other) };
+            out.push(Step::Copy { indices, from, to, blend });
+        });
+    }
+
+    /// Gathering, first phase: posts the receives for this rank's tile.
+    pub fn request(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
+        let ((buffer, sends), arrivals) = (self.packed(turn), group(self.operand, Purpose::Tile, turn));
+        out.wait(sends);
+        self.meet_owners(
+            tile,
+            buffer,
+            relays,
+            if self.relayed { group(self.operand, Purpose::Slice, turn) } else { arrivals },
+            out,
+        );
+        for member in relays.others() {
+            out.receive(self.link(true, (relays.rank)(member), arrivals), buffer, relays.slice(tile, member));
+        }
+    }
+
+    /// Gathering, second phase of the relayed route: passes this rank's slice on.
+    pub fn forward(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
+        let (buffer, sends) = self.packed(turn);
+        out.wait(group(self.operand, Purpose::Slice, turn));
+        for member in relays.others() {
+            out.send(self.link(true, (relays.rank)(member), sends), buffer, relays.slice(tile, relays.own));
+        }
+    }
+
+    /// Gathering, last phase: blends the tile into the array at `place`.
+    pub fn unpack(&self, tile: &Tile, turn: usize, place: Place, blend: Blend, out: &mut Writer) {
+        self.copy_pieces(tile, place, None, blend, out);
+        out.wait(group(self.operand, Purpose::Tile, turn));
+        if !self.buffers.landing && self.buffers.lanes > 0 {
+            self.copy_pieces(tile, place, Some(self.packed(turn).0), blend, out);
+        }
+    }
+
+    /// Waits until the tile that had the `turn`-th tile's packed buffer has left it.
+    pub fn await_buffer(&self, turn: usize, out: &mut Writer) {
+        out.wait(self.packed(turn).1);
+    }
+
+    /// Adding back, first phase: sends off this rank's finished tile, and blends in the pieces that are at hand.
+    pub fn dispatch(&self, tile: &Tile, turn: usize, relays: Relays, blend: Blend, out: &mut Writer) {
+        let (place, (buffer, sends)) = (self.tile_buffer(tile, turn), self.packed(turn));
+        out.wait(sends);
+        if !self.buffers.landing && self.buffers.lanes > 0 {
+            self.copy_pieces(tile, place, Some(buffer), Blend::Replace, out);
+        }
+        if !self.relayed {
+            self.meet_owners(tile, buffer, relays, sends, out);
+            return self.copy_pieces(tile, place, None, blend, out);
+        }
+        let (len, terms) = (relays.slice(tile, relays.own).len(), group(self.operand, Purpose::Slice, 0));
+        for member in relays.others() {
+            let peer = (relays.rank)(member);
+            out.receive(self.link(true, peer, terms), self.terms(), member * len..(member + 1) * len);
+            out.send(self.link(true, peer, sends), buffer, relays.slice(tile, member));
+        }
+    }
+
+    fn terms(&self) -> usize {
+        self.buffer(self.buffers.tiles + self.buffers.packed + self.buffers.lanes, 0, 1)
+    }
+
+    /// Adding back, second phase of the relayed route: sums this rank's slice, and sends it to the owners.
+    pub fn deliver(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
+        let ((buffer, sends), slice) = (self.packed(turn), relays.slice(tile, relays.own));
+        out.wait(group(self.operand, Purpose::Slice, 0));
+        for member in relays.others().filter(|_| !slice.is_empty()) {
+            let (from, to) = (self.terms() + member * slice.len() * out.element, buffer + slice.start * out.element);
+            out.push(Step::Sum { from, to, len: slice.len() });
+        }
+        self.meet_owners(tile, buffer, relays, sends, out);
+    }
+
+    /// Visits parts of the rows (0) or columns (1), among which are all that meet a local block.
+    pub fn parts_meeting(&self, array: usize, side: usize, visit: impl FnMut(usize)) {
+        self.splits[side].parts_meeting(self.sides[side].axis, self.cells[array][side], visit);
+    }
+
+    /// The owner's end: exchanges what a tile has of a local block with the tile's ranks. A term of C is blended
+    /// in later. `offer` is empty at first, and lets successive readers of one piece of the block share its packing.
+    pub fn serve(
+        &self,
+        array: usize,
+        tile: &Tile,
+        relays: Relays,
+        (step, blend): (usize, Blend),
+        offer: &mut Option<Offer>,
+        out: &mut Writer,
+    ) {
+        let (cell, rank, reader) = (self.cells[array], out.local.rank, (relays.rank)(0));
+        let elsewhere = self.direction == Direction::Gather
+            && self.layout.replicas() > 1
+            && self.layout.supplier(cell, reader) != rank;
+        if elsewhere || reader == rank && self.at_hand(cell).is_some() {
+            return;
+        }
+        if self.direction == Direction::AddBack || offer.as_ref().is_none_or(|offer| offer.tile != *tile) {
+            out.trim();
+            *offer = self.open(array, tile, step, out);
+        }
+        let Some(offer) = offer else { return };
+        let (piece, range, local) = (offer.piece, offer.piece.range(), self.array(array, [0, 0]));
+        let first = if relays.len == 1 { 0 } else { mul_div(range.start, relays.len, size(tile)) };
+        for member in (first..relays.len).take_while(|&member| relays.slice(tile, member).start < range.end) {
+            let (part, link) =
+                (overlap(&relays.slice(tile, member), &range), self.link(false, (relays.rank)(member), offer.lane));
+            let part = part.start - range.start..part.end.saturating_sub(range.start);
+            match (self.direction, offer.from) {
+                (Direction::AddBack, Place::Work { offset, .. }) => out.receive(link, offset, part),
+                _ => out.cut(link, part, |out, message, skip| {
+                    offer.pack(local, skip + message.bytes, out);
+                    out.push(Step::Send { message, from: offer.from, skip });
+                }),
+            }
+        }
+        if self.direction == Direction::AddBack {
+            out.defer(
+                offer.lane,
+                Step::Copy {
+                    indices: piece.indices,
+                    from: (offer.from, Numbering::Packed),
+                    to: (local, Numbering::Local),
+                    blend,
+                },
+            );
+        }
+    }
+
+    /// Finds a tile's piece of a local block, and room for it in a lane; or none, if it can be sent from where it is.
+    fn open(&self, array: usize, tile: &Tile, step: usize, out: &mut Writer) -> Option<Offer> {
+        let mut share = |side: usize| {
+            out.tables().share_of(&self.sides[side], &tile[side], self.cells[array][side], self.cells.len() == 1)
+        };
+        let piece = Piece::new(tile, share(0)?, share(1)?);
+        let ([rows, cols], stride) = (piece.indices, (out.local.stride)(self.operand, array));
+        let contiguous =
+            self.direction == Direction::Gather && stride.is_some_and(|ld| ld == rows.len || cols.len == 1);
+        let origin = out.tables().run_start(rows).zip(out.tables().run_start(cols)).filter(|_| contiguous);
+        let bytes = if origin.is_some() { 0 } else { piece.range().len() * out.element };
+        let (offset, lane) = out.reserve(self.operand, [self.buffers.lanes, self.buffers.bytes], bytes, step);
+        let (from, packed) = match origin {
+            Some(origin) => (self.array(array, origin.into()), cols.len),
+            None => (
+                Place::Work {
+                    offset: self.buffer(self.buffers.tiles + self.buffers.packed, 0, 1) + offset,
+                    ld: rows.len,
+                },
+                0,
+            ),
+        };
+        Some(Offer { tile: tile.clone(), piece, from, lane, packed })
+    }
+}
+
+impl Offer {
+    /// Makes sure that the first `bytes` are packed. Columns that are one run are packed as messages need them.
+    fn pack(&mut self, local: Place, bytes: usize, out: &mut Writer) {
+        let ([rows, cols], done) = (self.piece.indices, self.packed);
+        let column = rows.len * out.element;
+        let (Place::Work { offset, ld }, true) = (self.from, bytes > done * column) else { return };
+        let cols = match out.tables().run_start(cols) {
+            Some(first) => out.tables().run(Span::run(0, first + done, bytes.div_ceil(column) - done)),
+            None => cols,
+        };
+        self.packed += cols.len;
+        let to = (Place::Work { offset: offset + done * column, ld }, Numbering::Packed);
+        out.push(Step::Copy { indices: [rows, cols], from: (local, Numbering::Local), to, blend: Blend::Replace });
+    }
+}
