@@ -48,6 +48,7 @@ impl Engine {
             self.scratch.release();
         }
         let memory = ready.and_then(|()| {
+            self.cpu.prepare(true, rank, whole)?;
             let memory = self.pool.take(workspace).and(self.scratch.take(scratch));
             memory.ok_or(Error::OutOfMemory { rank, needed, allowed: whole })
         });

@@ -4,6 +4,7 @@
 //! held none. The best by either are kept, since hope alone would fill the list with one family of grids.
 
 use super::bounds::for_each_grid;
+use super::division::Shape;
 use super::formula::{Reach, even_brick, grid_seconds, words};
 use super::machine::Machine;
 use super::placement::Dealer;
@@ -119,4 +120,20 @@ pub(super) fn candidates(
         shortlist(all, INNER_GRIDS)
     };
     if team == 1 { outers } else { outers.iter().flat_map(within).collect() }
+}
+
+/// A shape with the same grid of teams, in which a team does not cut `dim`. Its ranks then each have a face of their
+/// own, and can relay it evenly with the other teams: that relieves nodes that own more than their share.
+pub(super) fn uncut(machine: &Machine, problem: &Problem, shape: &Shape, dim: Dim) -> Shape {
+    let (outer, [first, second], mut best) = (shape.outer(), dim.lacking().dims(), (f64::INFINITY, *shape));
+    for parts in 1..=shape.team {
+        let mut other = Shape { inner: PerDim::ONES, ..*shape };
+        (other.inner[first], other.inner[second]) = (parts, shape.team / parts);
+        other.grid = PerDim::new(|dim| outer[dim] * other.inner[dim]);
+        other.aligned = PerDim::new(|dim| shape.aligned[dim] && outer[dim] > 1);
+        let brick = even_brick(problem.size(), other.grid).real();
+        let seconds = grid_seconds(machine, problem, brick, [words(brick, &Reach::default()), 0.0]);
+        best = if seconds < best.0 { (seconds, other) } else { best };
+    }
+    best.1
 }

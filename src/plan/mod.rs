@@ -184,8 +184,11 @@ impl Plan {
     /// this product allows. The caller's layouts or a tight budget can put 1 out of reach.
     pub fn ratio_to_bound(&self) -> f64 {
         let (bound, brick) = (bounds::words_touched(self.problem.sizes(), self.ranks()), self.division.brick().real());
-        let touched =
-            |x: Operand| brick.face(x) * if self.buffers[x].lanes > 0 { self.nest.passes(x) as f64 } else { 1.0 };
+        // What has to be fetched again counts again.
+        let again = |x: Operand| {
+            (self.nest.passes(x) > 1).then(|| (self.nest.passes(x) - 1) as f64 * self.load().rank[x].received)
+        };
+        let touched = |x: Operand| brick.face(x) + again(x).unwrap_or(0.0);
         if bound > 0.0 { Operand::ALL.map(touched).iter().sum::<f64>() / bound } else { 1.0 }
     }
 

@@ -35,6 +35,7 @@ struct Weighed {
 struct Search<'a> {
     machine: &'a Machine,
     problem: &'a Problem,
+    forced: Option<PerDim<usize>>,
     dealers: Vec<Dealer<'a>>,
     weighed: Vec<Weighed>,
     /// The least floor so far.
@@ -61,7 +62,7 @@ pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim
     let candidates = grids::shortlist(candidates, GRIDS);
     let allowance = (candidates[0].seconds[0] * SEARCH_SHARE).min(limit);
     let mut search =
-        Search { machine, problem, dealers, weighed: Vec::new(), best: f64::INFINITY, spent: 0.0, allowance };
+        Search { machine, problem, forced, dealers, weighed: Vec::new(), best: f64::INFINITY, spent: 0.0, allowance };
 
     let (first, later) = candidates.split_at(candidates.len().min(FIRST_GRIDS));
     for (wave, still) in [(first, &still[..still.len().min(1)]), (later, &still[still.len().min(1)..])] {
@@ -109,6 +110,9 @@ impl Search<'_> {
         best.varied = true;
         let (shape, problem) = (best.division.shape, self.problem);
         for dim in Dim::ALL {
+            if shape.outer()[dim] > 2 && shape.inner[dim] > 1 && self.forced.is_none() {
+                self.offer(grids::uncut(self.machine, problem, &shape, dim), 0.7);
+            }
             let (mut resorted, mut recut, [first, second]) = (shape, shape, dim.operands());
             resorted.order[dim] = if shape.order[dim] == first { second } else { first };
             recut.aligned[dim] ^= true;

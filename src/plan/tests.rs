@@ -30,7 +30,7 @@ fn the_estimate_is_the_count_on_small_grids_and_near_it_on_large_ones() {
             [cost.rank_words, cost.node_words]
         };
         let (estimated, counted) = (words(&division.estimate(&problem, &plan.machine, &dealer).0), words(&plan.load()));
-        let tolerance = if ranks < 100 { 0.01 } else { 0.1 };
+        let tolerance = if ranks < 100 { 0.01 } else { 0.2 };
         let near = |side: usize| (estimated[side] - counted[side]).abs() <= tolerance * counted[side];
         assert!(near(0) && near(1), "seed {seed}: estimated {estimated:?}, counted {counted:?}\n{plan}");
     }

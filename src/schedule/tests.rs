@@ -232,11 +232,13 @@ impl<'a> Rank<'a> {
         while self.steps.front().is_some_and(|it| !matches!(it.0, Step::Wait(group) if self.unmatched[group] > 0)) {
             let (step, spans) = self.steps.pop_front().unwrap();
             let mut post = |rank: &mut Self, message: Message, place: Place, skip: usize, receives: bool| {
-                let (start, len) = (rank.address(place, [0, 0], false) + skip / ELEMENT, message.bytes / ELEMENT);
-                if let Place::Work { offset, .. } = place {
-                    (0..len)
-                        .for_each(|i| _ = rank.address(Place::Work { offset: offset + skip, ld: 0 }, [i, 0], receives));
-                }
+                let (len, work) = (message.bytes / ELEMENT, |offset| Place::Work { offset: offset + skip, ld: 0 });
+                let start = match place {
+                    Place::Work { offset, .. } => {
+                        (0..len).map(|i| rank.address(work(offset), [i, 0], receives)).min().unwrap()
+                    }
+                    Place::Caller { .. } => rank.address(place, [0, 0], false) + skip / ELEMENT,
+                };
                 rank.pinned.push((start..start + len, message.group, receives));
                 rank.unmatched[message.group] += 1;
                 let crosses = rank.subject.nodes.are_apart(rank.number, message.peer);

@@ -8,14 +8,16 @@ cargo=$root/scripts/cargo-mpi
 
 promise 'cargo package makes a crate that builds'
 # Cargo's own verification would compile every dependency once more.
-succeeds "$cargo" package --package cogemm --locked --allow-dirty --no-verify --target-dir "$scratch"
+succeeds "$cargo" package --package cogemm-kernels --package cogemm --locked --allow-dirty --no-verify --target-dir "$scratch"
 mkdir crate
-tar -xzf package/cogemm-*.crate -C crate --strip-components=1
-succeeds "$cargo" build --manifest-path "$scratch/crate/Cargo.toml" "$@"
+tar -xzf package/cogemm-[0-9]*.crate -C crate --strip-components=1
+# The kernels are in no registry, so this tree's stand in for them.
+succeeds "$cargo" build --manifest-path "$scratch/crate/Cargo.toml" \
+    --config "patch.crates-io.cogemm-kernels.path='$root/kernels'" "$@"
 
 promise 'cargo install --git gives a command that checks a product, with and without mpirun'
 mkdir clone
-cp -r "$root"/{Cargo.toml,Cargo.lock,README.md,src,capi} clone
+cp -r "$root"/{Cargo.toml,Cargo.lock,README.md,src,capi,kernels} clone
 for folder in tests benches examples docs; do [ ! -d "$root/$folder" ] || cp -r "$root/$folder" clone; done
 git -C clone init -q
 git -C clone add .

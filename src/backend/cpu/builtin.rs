@@ -3,15 +3,15 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use faer::linalg::matmul::matmul_with_conj;
-use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
-use num_complex::{Complex32, Complex64};
+use cogemm_kernels::{Block, Element, Part, multiply};
+use num_complex::Complex64;
 use rayon::ThreadPool;
 
 use super::room;
 use crate::backend::Gemm;
 use crate::pack;
-use crate::scalar::{Op, Scalar, with_kind};
+use crate::scalar::{Kind, Op};
+use crate::view::Array;
 
 /// Up to this size in m, n and k, faer needs no buffer.
 pub(super) const UNBUFFERED: usize = 16;
@@ -37,15 +37,16 @@ pub(super) fn buffer_bytes() -> usize {
 #[inline]
 pub(super) fn warm_up() -> bool {
     thread_local!(static WARM: Cell<bool> = const { Cell::new(false) });
-    fn multiply<T: Scalar + faer::traits::ComplexField>() {
-        let (input, mut output) =
-            (Mat::<T>::zeros(2 * UNBUFFERED, 2 * UNBUFFERED), Mat::zeros(2 * UNBUFFERED, 2 * UNBUFFERED));
-        let (input, factor) = (input.as_ref(), T::narrow(Complex64::ONE));
-        matmul_with_conj(output.as_mut(), Accum::Replace, input, Conj::No, input, Conj::No, factor, Par::Seq);
-    }
     // The buffer's size is rounded for each type.
     let map_buffer = || {
-        [multiply::<f32>, multiply::<f64>, multiply::<Complex32>, multiply::<Complex64>].iter().for_each(|run| run());
+        const SIZE: usize = 2 * UNBUFFERED;
+        let [mut input, mut output] = [(); 2].map(|()| vec![Complex64::ZERO; SIZE * SIZE]);
+        let [input, output] = [&mut input, &mut output]
+            .map(|it| block(Array { ptr: it.as_mut_ptr().cast(), ld: SIZE }, Op::Plain, [SIZE; 2]));
+        for &kind in Kind::ALL {
+            // SAFETY: the vectors are large enough for every type, and hold zeros of each.
+            unsafe { multiply(element(kind), Complex64::ONE, [input, input, output], false, None) };
+        }
         WARM.set(true);
     };
     WARM.get() || room::take(buffer_bytes(), map_buffer)
@@ -55,26 +56,28 @@ pub(super) fn warm_up() -> bool {
 /// The arrays are host memory and valid for the product. The thread or the workers that run it have warmed up,
 /// unless it needs no buffer.
 pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<&ThreadPool>) {
-    let [m, n, k] = gemm.sizes;
-    let accumulate = if gemm.beta == Complex64::ZERO { Accum::Replace } else { Accum::Add };
-    if accumulate == Accum::Add && gemm.beta != Complex64::ONE {
-        // SAFETY: C is valid, and is read because beta is not zero.
-        unsafe { pack::scale(gemm.kind, gemm.arrays[2], [m, n], gemm.beta) };
-    }
-    let conj = gemm.ops.map(|op| if op == Op::ConjTranspose { Conj::Yes } else { Conj::No });
-    with_kind!(gemm.kind, T => {
-        let [a, b] = [(0, m, k), (1, k, n)].map(|(x, rows, cols)| {
-            let [down, across] = gemm.ops[x].orient([1, gemm.arrays[x].ld as isize]);
-            // SAFETY: the caller's promise. A strided view claims only its own elements, so the arrays may interleave.
-            unsafe { MatRef::<T>::from_raw_parts(gemm.arrays[x].ptr.cast(), rows, cols, down, across) }
-        });
-        // SAFETY: as above.
-        let c = unsafe { MatMut::<T>::from_raw_parts_mut(gemm.arrays[2].ptr.cast(), m, n, 1, gemm.arrays[2].ld as isize) };
-        let alpha = T::narrow(gemm.alpha);
-        let run = move |par: Par| matmul_with_conj(c, accumulate, a, conj[0], b, conj[1], alpha, par);
-        match workers {
-            Some(pool) => pool.install(|| run(Par::rayon(pool.current_num_threads()))),
-            None => run(Par::Seq),
+    let ([m, n, k], [a, b, c], adds) = (gemm.sizes, gemm.arrays, gemm.beta != Complex64::ZERO);
+    let blocks = [block(a, gemm.ops[0], [m, k]), block(b, gemm.ops[1], [k, n]), block(c, Op::Plain, [m, n])];
+    // SAFETY: the caller's promise. C is read only if beta is not zero.
+    unsafe {
+        if adds && gemm.beta != Complex64::ONE {
+            pack::scale(gemm.kind, c, [m, n], gemm.beta);
         }
-    });
+        multiply(element(gemm.kind), gemm.alpha, blocks, adds, workers);
+    }
+}
+
+pub(super) fn element(kind: Kind) -> Element {
+    [Element::F32, Element::F64, Element::C32, Element::C64][kind as usize]
+}
+
+/// An array that has `shape` after `op`.
+pub(super) fn block(array: Array, op: Op, shape: [usize; 2]) -> Block {
+    Block {
+        ptr: array.ptr,
+        shape,
+        strides: op.orient([1, array.ld as isize]),
+        conjugated: op == Op::ConjTranspose,
+        part: Part::Whole,
+    }
 }

@@ -6,8 +6,8 @@ mod cores;
 mod loaded;
 mod room;
 mod threading;
-mod workers;
 mod triangular;
+mod workers;
 
 use num_complex::Complex64;
 use rayon::ThreadPool;
@@ -171,10 +171,9 @@ impl Cpu {
         on(1)
     }
 
-    /// # Safety
-    /// The arrays are host memory and valid for the product.
-    unsafe fn on_builtin(&mut self, gemm: &Gemm) {
-        let parallel = self.threads > 1 && flops(gemm) >= PARALLEL_FLOPS;
+    /// The workers, if the built-in kernel has this many operations to share and each of them has its buffer.
+    fn warm_workers(&mut self, flops: f64) -> Option<&ThreadPool> {
+        let parallel = self.threads > 1 && flops >= PARALLEL_FLOPS;
         if parallel && !self.pool_is_warm {
             let warm = |pool: &ThreadPool| !pool.broadcast(|_| builtin::warm_up()).contains(&false);
             self.pool_is_warm = self.workers().is_some_and(warm);
@@ -182,7 +181,13 @@ impl Cpu {
                 room::warn();
             }
         }
-        let pool = self.pool.as_ref().filter(|_| parallel && self.pool_is_warm);
+        self.pool.as_ref().filter(|_| parallel && self.pool_is_warm)
+    }
+
+    /// # Safety
+    /// The arrays are host memory and valid for the product.
+    unsafe fn on_builtin(&mut self, gemm: &Gemm) {
+        let pool = self.warm_workers(flops(gemm));
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
             if pool.is_some() || builtin::warm_up() {

@@ -1,0 +1,159 @@
+//! faer's kernels for the four element types, behind functions that are not generic.
+//!
+//! This is a part of cogemm, with no stable interface of its own. It is a crate only because faer's generic code
+//! takes minutes to compile, which would otherwise happen again with each change to cogemm and for each MPI.
+//!
+//! Every function is unsafe in one way: its blocks are host memory of its element type, which nothing else writes
+//! meanwhile, and the block that it writes has no element in common with the others. They may interleave.
+#![allow(clippy::missing_safety_doc, reason = "the one rule is above")]
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::triangular_solve as substitute;
+use faer::{Accum, Conj, MatMut, MatRef, Par};
+use num_complex::{Complex32, Complex64};
+use rayon::ThreadPool;
+
+/// An element type.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Element {
+    F32,
+    F64,
+    C32,
+    C64,
+}
+
+/// The part of a square block that counts. The rest is neither read nor written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// All of it, and it need not be square.
+    Whole,
+    /// A triangle. Without its `diagonal`, an input has ones there.
+    #[allow(missing_docs)]
+    Triangle { upper: bool, diagonal: bool },
+}
+
+/// A matrix in memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    /// Its first element.
+    pub ptr: *mut u8,
+    /// Its rows and columns.
+    pub shape: [usize; 2],
+    /// The elements from one row, and from one column, to the next.
+    pub strides: [isize; 2],
+    /// An input is taken conjugated.
+    pub conjugated: bool,
+    /// What counts of it.
+    pub part: Part,
+}
+
+impl Block {
+    unsafe fn input<'a, T>(&self) -> MatRef<'a, T> {
+        // SAFETY: the crate's rule. A strided view claims only its own elements.
+        unsafe {
+            MatRef::from_raw_parts(self.ptr.cast(), self.shape[0], self.shape[1], self.strides[0], self.strides[1])
+        }
+    }
+
+    unsafe fn output<'a, T>(&self) -> MatMut<'a, T> {
+        // SAFETY: as above.
+        unsafe {
+            MatMut::from_raw_parts_mut(self.ptr.cast(), self.shape[0], self.shape[1], self.strides[0], self.strides[1])
+        }
+    }
+
+    fn conj(&self) -> Conj {
+        if self.conjugated { Conj::Yes } else { Conj::No }
+    }
+
+    fn structure(&self, is_input: bool) -> BlockStructure {
+        use BlockStructure::*;
+        let Part::Triangle { upper, diagonal } = self.part else { return Rectangular };
+        let kinds = match (diagonal, is_input) {
+            (true, _) => [TriangularLower, TriangularUpper],
+            (false, true) => [UnitTriangularLower, UnitTriangularUpper],
+            (false, false) => [StrictTriangularLower, StrictTriangularUpper],
+        };
+        kinds[usize::from(upper)]
+    }
+}
+
+/// Evaluates `$body` with `$T` as the element type, and `$narrow` as the way from a `Complex64` to it.
+macro_rules! with_element {
+    ($element:expr, |$T:ident, $narrow:pat_param| $body:expr) => {
+        match $element {
+            Element::F32 => with_element!(@ f32, |x: Complex64| x.re as f32, $T, $narrow, $body),
+            Element::F64 => with_element!(@ f64, |x: Complex64| x.re, $T, $narrow, $body),
+            Element::C32 => with_element!(@ Complex32, |x: Complex64| Complex32::new(x.re as f32, x.im as f32), $T, $narrow, $body),
+            Element::C64 => with_element!(@ Complex64, |x: Complex64| x, $T, $narrow, $body),
+        }
+    };
+    (@ $type:ty, $convert:expr, $T:ident, $narrow:pat_param, $body:expr) => {{
+        type $T = $type;
+        let $narrow = $convert;
+        $body
+    }};
+}
+
+fn on(workers: Option<&ThreadPool>, kernel: impl FnOnce(Par) + Send) {
+    match workers {
+        Some(pool) => pool.install(|| kernel(Par::rayon(pool.current_num_threads()))),
+        None => kernel(Par::Seq),
+    }
+}
+
+/// `c := alpha a b`, or with `adds`, `c := alpha a b + c`.
+#[inline(never)]
+pub unsafe fn multiply(
+    element: Element,
+    alpha: Complex64,
+    [a, b, c]: [Block; 3],
+    adds: bool,
+    workers: Option<&ThreadPool>,
+) {
+    let (blend, conj) = (if adds { Accum::Add } else { Accum::Replace }, [a.conj(), b.conj()]);
+    let parts = [a.structure(true), b.structure(true), c.structure(false)];
+    with_element!(element, |T, narrow| {
+        // SAFETY: the crate's rule.
+        let (a, b, c, alpha) = unsafe { (a.input::<T>(), b.input::<T>(), c.output::<T>(), narrow(alpha)) };
+        on(workers, |par| match parts.iter().all(|part| part.is_dense()) {
+            true => faer::linalg::matmul::matmul_with_conj(c, blend, a, conj[0], b, conj[1], alpha, par),
+            false => {
+                triangular::matmul_with_conj(c, parts[2], blend, a, parts[0], conj[0], b, parts[1], conj[1], alpha, par)
+            }
+        })
+    })
+}
+
+/// `b := t⁻¹ b` for a triangular `t`, by substitution.
+#[inline(never)]
+pub unsafe fn solve(element: Element, t: Block, b: Block, workers: Option<&ThreadPool>) {
+    let (Part::Triangle { upper, diagonal }, conj) = (t.part, t.conj()) else {
+        panic!("only a triangle can be solved with")
+    };
+    with_element!(element, |T, _| {
+        // SAFETY: the crate's rule.
+        let (t, b) = unsafe { (t.input::<T>(), b.output::<T>()) };
+        on(workers, |par| match (upper, diagonal) {
+            (false, true) => substitute::solve_lower_triangular_in_place_with_conj(t, conj, b, par),
+            (true, true) => substitute::solve_upper_triangular_in_place_with_conj(t, conj, b, par),
+            (false, false) => substitute::solve_unit_lower_triangular_in_place_with_conj(t, conj, b, par),
+            (true, false) => substitute::solve_unit_upper_triangular_in_place_with_conj(t, conj, b, par),
+        })
+    })
+}
+
+/// `a := l` in the lower triangle, where `a = l lᴴ`. Otherwise the order of the first minor that is not positive definite.
+#[inline(never)]
+pub unsafe fn cholesky(element: Element, a: Block) -> Option<usize> {
+    with_element!(element, |T, _| {
+        let mut memory = MemBuffer::new(cholesky_in_place_scratch::<T>(a.shape[0], Par::Seq, Default::default()));
+        // SAFETY: the crate's rule.
+        let (a, stack) = (unsafe { a.output::<T>() }, MemStack::new(&mut memory));
+        let outcome = cholesky_in_place(a, Default::default(), Par::Seq, stack, Default::default());
+        outcome.err().map(|LltError::NonPositivePivot { index }| index + 1)
+    })
+}
