@@ -75,7 +75,7 @@ impl Order {
 
     /// Visits the classes that have some of `positions`: each with its local indices, and how many positions came before.
     pub fn for_each_class(&self, positions: &Range<usize>, mut visit: impl FnMut(usize, Range<usize>, usize)) {
-        let mut seat = last_at_or_below(self.seats, positions.start, |seat| self.start(seat));
+        let mut seat = self.seat_at(positions.start);
         let (mut start, mut done) = (self.start(seat), positions.start);
         while done < positions.end {
             let end = self.start(seat + 1);
@@ -106,14 +106,18 @@ impl Order {
 
     /// The class and the local index at a position.
     pub fn locate(&self, position: usize) -> (usize, usize) {
-        let seat = last_at_or_below(self.seats, position, |seat| self.start(seat));
+        let seat = self.seat_at(position);
         (self.class(seat), position - self.start(seat))
+    }
+
+    fn seat_at(&self, position: usize) -> usize {
+        if position == 0 { 0 } else { last_at_or_below(self.seats, position, |seat| self.start(seat)) }
     }
 }
 
 /// The last of `0..count` whose `start`, which never decreases and begins at 0, is at most `position`.
 fn last_at_or_below(count: usize, position: usize, start: impl Fn(usize) -> usize) -> usize {
-    let (mut low, mut high) = (0, if position == 0 { 1 } else { count });
+    let (mut low, mut high) = (0, count);
     while high - low > 1 {
         let middle = (low + high) / 2;
         if start(middle) <= position { low = middle } else { high = middle }

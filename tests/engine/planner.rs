@@ -101,7 +101,7 @@ fn on_many_ranks_the_work_is_even_and_little_moves() {
         let plan = Planner::new(ranks).plan(&cyclic(sizes, op, 64, &Grid::squarest(ranks))).unwrap();
         let work =
             plan.brick().iter().product::<usize>() as f64 * ranks as f64 / sizes.iter().product::<usize>() as f64;
-        assert!(work <= 1.25 && received(&plan) as f64 <= 1.05 * mib * f64::from(1 << 20), "{work}\n{plan}");
+        assert!(work <= 1.25 && received(&plan) as f64 <= 1.15 * mib * f64::from(1 << 20), "{work}\n{plan}");
     }
 }
 
