@@ -174,8 +174,9 @@ impl<'a> Move<'a> {
         let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
         if self.transpose {
             let stairs = self.mask.map(|(Mask::Source(stairs) | Mask::Target(stairs))| stairs);
-            let ends = stairs
-                .map(|_| band.iter().fold(usize::MAX..0, |ends, it| ends.start.min(it.1)..ends.end.max(it.1 + 1)));
+            let ends = stairs.and_then(|_| {
+                band.iter().map(|it| it.1..it.1 + 1).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+            });
             return self.for_each_run(
                 0,
                 #[inline(always)]
@@ -201,23 +202,22 @@ impl<'a> Move<'a> {
         }
         for &(col, to_col) in band {
             // SAFETY: the runs consist of addressed elements, which do not overlap.
-            let down = |row: usize, to_row: usize, len: usize| unsafe {
-                let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
-                if VERBATIM && len > 4 {
-                    source.copy_to_nonoverlapping(target, len);
-                } else {
-                    for i in 0..len {
-                        put(*source.add(i), target.add(i));
+            let down = std::convert::identity(
+                #[inline(always)]
+                |row: usize, to_row: usize, len: usize| unsafe {
+                    let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
+                    if VERBATIM && len > 4 {
+                        source.copy_to_nonoverlapping(target, len);
+                    } else {
+                        for i in 0..len {
+                            put(*source.add(i), target.add(i));
+                        }
                     }
-                }
-            };
+                },
+            );
             let (wanted, of_source) = match self.mask {
                 None => {
-                    self.for_each_run(
-                        0,
-                        #[inline(always)]
-                        |row, to_row, len| down(row, to_row, len),
-                    );
+                    self.for_each_run(0, down);
                     continue;
                 }
                 Some(Mask::Source(stairs)) => (stairs.rows(col), true),
