@@ -150,7 +150,7 @@ impl Gpu {
             Err(fault) if fault.out_of_memory => self.reserve_tiles(tiling(0)),
             outcome => outcome,
         }?;
-        self.warm_up(plan.problem.kind, [views[0].op, views[1].op], budget)
+        self.warm_up(plan.problem.kind, Operand::INPUTS.map(|x| views[x].op), budget)
     }
 
     /// Device memory for products of up to `block`, in any order; they are cut into parts that fit `budget`.
