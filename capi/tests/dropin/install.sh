@@ -73,6 +73,11 @@ succeeds python3 -c "import ctypes; ctypes.CDLL('$PREFIX/lib/libcogemm.so').coge
 promise 'the installed command checks a product'
 succeeds launch 2 "$PREFIX/bin/cogemm" bench -m 200 -n 150 -k 100
 
+promise 'the recipes for conda and Spack name the version that they build'
+version=$(pkg-config --modversion cogemm)
+succeeds grep -F "version: \"$version\"" "$root/packaging/conda/recipe.yaml"
+succeeds grep -rF --include=package.py "version(\"$version\")" "$root/packaging/spack"
+
 cp "$root/fortran/pdgemm.f90" .
 for way in preload link static; do
     promise "the manual's way to $way the drop-in works"
