@@ -7,6 +7,7 @@
 mod journal;
 mod process;
 mod record;
+mod shape;
 mod summary;
 mod trace;
 mod verify;
@@ -20,6 +21,7 @@ use std::time::Instant;
 use journal::Format;
 pub(crate) use process::report;
 use process::{FileId, Process};
+use shape::Shape;
 use trace::Timeline;
 use verify::{Check, Verdict};
 
@@ -105,18 +107,12 @@ impl Observer {
         call: &Call,
         outcome: Result<()>,
     ) -> Result<()> {
-        let (span, shape) =
-            (watch.start..Instant::now(), (call.routine == Routine::Gemm).then(|| summary::Shape::of(call)));
+        let (span, shape) = (watch.start..Instant::now(), Shape::of(call));
         if self.tallies {
             Process::lock().summary.add_call(shape, span.end - span.start, &watch.stats, &stats);
         }
         if let Some((file, timeline)) = &mut self.trace {
-            let name = match shape {
-                Some(shape) => format!("gemm {shape}"),
-                None if call.routine == Routine::Add => "redistribute".into(),
-                None => call.routine.to_string(),
-            };
-            Process::lock().file(*file).append(&timeline.call(&name, span, events));
+            Process::lock().file(*file).append(&timeline.call(&shape.to_string(), span, events));
         }
         let verified = watch.check.map_or(Ok(()), |check| self.verify(check, transport, call, outcome.is_ok()));
         // After an error the caller may abort, and the last calls are the ones that matter.
@@ -124,7 +120,7 @@ impl Observer {
     }
 
     fn verify(&self, check: Check, transport: &mut dyn Transport, call: &Call, succeeded: bool) -> Result<()> {
-        let (ranks, shape) = (transport.ranks(), summary::Shape::of(call));
+        let (ranks, shape) = (transport.ranks(), Shape::of(call).arguments());
         let name = || {
             let [alpha, beta] = [call.alpha, call.beta].map(|factor| verify::show(call.kind, factor));
             format!("product number {} on these {ranks} rank(s) ({shape}, alpha {alpha}, beta {beta})", self.products)

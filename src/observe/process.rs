@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::journal::{Format, Journal};
 use super::summary::Summary;
@@ -11,6 +12,8 @@ pub(super) struct Process {
     pub summary: Summary,
     /// Never closed: a file that no process holds open counts as an earlier run's.
     files: Vec<Journal>,
+    /// A moment, and how old the process was then.
+    age: (Instant, Duration),
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +27,8 @@ impl Process {
         let (process, _) = PROCESS.get_or_init(|| {
             // SAFETY: the handler is a plain function, and does not unwind.
             unsafe { libc::atexit(at_exit) };
-            (Mutex::new(Process { summary: Summary::default(), files: Vec::new() }), std::process::id())
+            let age = (Instant::now(), age().unwrap_or_default());
+            (Mutex::new(Process { summary: Summary::default(), files: Vec::new(), age }), std::process::id())
         });
         process.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -46,8 +50,26 @@ impl Process {
     }
 
     fn print_summary(&mut self) {
-        self.summary.take_report().into_iter().for_each(|report| say(format_args!("{report}")));
+        let age = self.age.1 + self.age.0.elapsed();
+        self.summary.take_report(age).into_iter().for_each(|report| say(format_args!("{report}")));
     }
+}
+
+/// The time since the process started, to a clock tick. The library may have been loaded much later.
+#[cfg(target_os = "linux")]
+fn age() -> Option<Duration> {
+    // The start is field 22, in ticks since the machine booted. Field 2 is a name in brackets, which may hold anything.
+    let stat = std::fs::read("/proc/self/stat").ok()?;
+    let ticks: f64 = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the one pointer is to a live `timespec`.
+    let (_, rate) = unsafe { (libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now), libc::sysconf(libc::_SC_CLK_TCK)) };
+    Duration::try_from_secs_f64(now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9 - ticks / rate as f64).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn age() -> Option<Duration> {
+    None
 }
 
 /// Prints the summary, unless a context may still add to it.

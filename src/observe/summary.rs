@@ -1,46 +1,21 @@
 //! One process's account of its calls, over all its contexts.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
+use super::shape::Shape;
 use super::verify::Verdict;
-use crate::call::Call;
-use crate::dims::Operand;
 use crate::error::{Bytes, Result};
-use crate::scalar::{Kind, Op};
 use crate::stats::Stats;
 
 /// A factorisation has a new shape in every call, so only this many are told apart, and fewer are shown.
 const KEPT_SHAPES: usize = 1 << 14;
 const SHOWN_SHAPES: usize = 10;
-/// Size classes: a name, and the operations that its products stay below.
+/// Size classes: a name, and the operations that its calls stay below.
 const CLASSES: [(&str, f64); 3] =
     [("all below 1 Mflop", 1e6), ("all from 1 Mflop to 1 Gflop", 1e9), ("all from 1 Gflop", f64::INFINITY)];
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Shape {
-    kind: Kind,
-    ops: [Op; 2],
-    sizes: [usize; 3],
-}
-
-impl Shape {
-    pub fn of(call: &Call) -> Shape {
-        Shape { kind: call.kind, ops: Operand::INPUTS.map(|x| call.views[x].op), sizes: call.sizes() }
-    }
-
-    fn flops(&self) -> f64 {
-        self.sizes.iter().fold(self.kind.flops() as f64, |flops, &size| flops * size as f64)
-    }
-}
-
-impl Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([m, n, k], [a, b]) = (self.sizes, self.ops.map(Op::letter));
-        write!(f, "{} {a}{b} {m} x {n} x {k}", self.kind)
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -54,9 +29,10 @@ impl Tally {
         Tally { calls: self.calls + other.calls, time: self.time + other.time, flops: self.flops + other.flops }
     }
 
-    fn row(&self, name: &str) -> String {
+    fn row(&self, name: &str, wall: Duration) -> String {
         let speed = self.flops / self.time.as_nanos().max(1) as f64;
-        format!("  {name:<36}{:>9}{:>12}{speed:>10.1}", self.calls, show(self.time))
+        let speed = if self.flops > 0.0 { format!("{speed:.1}") } else { "-".into() };
+        format!("\n  {name:<40}{:>9}{:>12}{:>8.1}%{speed:>10}", self.calls, show(self.time), percent(self.time, wall))
     }
 }
 
@@ -71,16 +47,23 @@ pub(super) struct Summary {
     kernels: BTreeSet<String>,
     shapes: HashMap<Shape, Tally>,
     classes: [Tally; 3],
-    transfers: Tally,
+    routines: BTreeMap<&'static str, Tally>,
     handed_back: BTreeMap<String, u64>,
     /// Sums of times and counts, and maxima of peaks.
     totals: Stats,
-    /// Products that passed, passed in part, were skipped, were doubtful, and failed.
+    /// Calls that passed, passed in part, were skipped, were doubtful, and failed.
     verdicts: [u64; 5],
+    /// The age of the process at its last summary, and the time from there to this one.
+    began: Duration,
+    wall: Duration,
 }
 
 fn show(time: Duration) -> String {
     format!("{time:.2?}").replace('µ', "u")
+}
+
+fn percent(part: Duration, whole: Duration) -> f64 {
+    100.0 * part.as_nanos() as f64 / whole.as_nanos().max(1) as f64
 }
 
 impl Summary {
@@ -99,14 +82,14 @@ impl Summary {
         self.live == 0
     }
 
-    /// Adds a product, or without a shape a redistribution, and its context's figures around it.
-    pub fn add_call(&mut self, shape: Option<Shape>, time: Duration, before: &Stats, after: &Stats) {
-        let call = Tally { calls: 1, time, flops: shape.map_or(0.0, |shape| shape.flops()) };
-        let class = CLASSES.iter().take_while(|class| call.flops >= class.1).count();
-        let total = if shape.is_some() { &mut self.classes[class] } else { &mut self.transfers };
-        *total = total.plus(&call);
-        if let Some(shape) = shape.filter(|shape| self.shapes.len() < KEPT_SHAPES || self.shapes.contains_key(shape)) {
-            self.shapes.entry(shape).and_modify(|tally| *tally = tally.plus(&call)).or_insert(call);
+    /// Adds a call, and its context's figures around it.
+    pub fn add_call(&mut self, shape: Shape, time: Duration, before: &Stats, after: &Stats) {
+        let call = Tally { calls: 1, time, flops: shape.flops() };
+        let add = |tally: &mut Tally| *tally = tally.plus(&call);
+        add(&mut self.classes[CLASSES.iter().take_while(|class| call.flops >= class.1).count()]);
+        add(self.routines.entry(shape.name()).or_default());
+        if self.shapes.len() < KEPT_SHAPES || self.shapes.contains_key(&shape) {
+            add(self.shapes.entry(shape).or_default());
         }
         let totals = &mut self.totals;
         totals.planning += after.planning - before.planning;
@@ -115,6 +98,10 @@ impl Summary {
         totals.waiting += after.waiting - before.waiting;
         totals.bytes_sent += after.bytes_sent - before.bytes_sent;
         totals.bytes_received += after.bytes_received - before.bytes_received;
+        totals.bytes_sent_to_other_nodes += after.bytes_sent_to_other_nodes - before.bytes_sent_to_other_nodes;
+        totals.bytes_received_from_other_nodes +=
+            after.bytes_received_from_other_nodes - before.bytes_received_from_other_nodes;
+        totals.overlapping_calls += after.overlapping_calls - before.overlapping_calls;
         totals.messages_sent += after.messages_sent - before.messages_sent;
         totals.plans_made += after.plans_made - before.plans_made;
         totals.peak_bytes_held = totals.peak_bytes_held.max(after.peak_bytes_held);
@@ -135,21 +122,22 @@ impl Summary {
         }] += 1;
     }
 
-    /// The text, if this process has something to say. Later contexts begin a new account.
-    pub fn take_report(&mut self) -> Option<String> {
+    /// The text, if this process, which is `age` old, has something to say. Later contexts begin a new account.
+    pub fn take_report(&mut self, age: Duration) -> Option<String> {
+        self.wall = age.saturating_sub(self.began);
         let report = (self.contexts > 0 && !self.silent).then(|| self.to_string());
-        *self = Summary { live: self.live, ..Summary::default() };
+        let began = if self.contexts > 0 { age } else { self.began };
+        *self = Summary { live: self.live, began, ..Summary::default() };
         report
     }
 }
 
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (totals, products) = (&self.totals, self.classes.iter().fold(Tally::default(), Tally::plus));
-        let whole = products.time + self.transfers.time;
-        let share = |name: &str, time: Duration| {
-            format!("{name} {} ({:.0}%)", show(time), 100.0 * time.as_nanos() as f64 / whole.as_nanos().max(1) as f64)
-        };
+        let (totals, whole) = (&self.totals, self.classes.iter().fold(Tally::default(), Tally::plus).time);
+        let share = |name: &str, time: Duration| format!("{name} {} ({:.0}%)", show(time), percent(time, whole));
+        let tally = |name: &str| self.routines.get(name).copied().unwrap_or_default();
+        let (products, moves) = (tally("gemm"), tally("redistribute").plus(&tally("add")));
         let [sent, received, peak, gpu_peak] = [
             totals.bytes_sent,
             totals.bytes_received,
@@ -157,6 +145,9 @@ impl Display for Summary {
             totals.peak_gpu_bytes_held as u64,
         ];
         writeln!(f, "summary of rank {}, over {} context(s)", self.rank, self.contexts)?;
+        let since = if self.began.is_zero() { "the process started" } else { "the last summary" };
+        let (wall, ours) = (show(self.wall), percent(whole, self.wall));
+        writeln!(f, "  wall time  {wall} since {since}, of which {} ({ours:.1}%) in cogemm", show(whole))?;
         writeln!(
             f,
             "  products   {} in {}, with {} plans made",
@@ -164,11 +155,15 @@ impl Display for Summary {
             show(products.time),
             totals.plans_made
         )?;
-        if self.transfers.calls > 0 {
-            writeln!(f, "  moves      {} redistributions in {}", self.transfers.calls, show(self.transfers.time))?;
+        if moves.calls > 0 {
+            writeln!(f, "  moves      {} redistributions in {}", moves.calls, show(moves.time))?;
         }
         for (routine, calls) in &self.handed_back {
             writeln!(f, "  not taken  {calls} call(s) of {routine} went to ScaLAPACK")?;
+        }
+        if totals.overlapping_calls > 0 {
+            let calls = totals.overlapping_calls;
+            writeln!(f, "  overlaps   {calls} call(s) wrote over an input, which was copied first")?;
         }
         let phases = [
             share("computing", totals.computing),
@@ -184,6 +179,8 @@ impl Display for Summary {
             totals.messages_sent,
             Bytes(received)
         )?;
+        let [left, entered] = [totals.bytes_sent_to_other_nodes, totals.bytes_received_from_other_nodes].map(Bytes);
+        writeln!(f, "  network    {left} of that sent to other nodes, {entered} received from them")?;
         writeln!(f, "  memory     at most {} of workspace, and {} on a GPU", Bytes(peak), Bytes(gpu_peak))?;
         let kernels = self.kernels.iter().map(String::as_str).chain((gpu_peak > 0).then_some("cuBLAS on the GPU"));
         write!(f, "  kernel     {}", kernels.collect::<Vec<_>>().join("; "))?;
@@ -195,23 +192,82 @@ impl Display for Summary {
                  {doubtful} doubtful, {failed} failed"
             )?;
         }
-        if products.calls == 0 {
-            return Ok(());
-        }
-        write!(f, "\n  {:<36}{:>9}{:>12}{:>10}", "type, op, m x n x k", "calls", "time", "GFLOP/s")?;
+        if self.routines.is_empty() { Ok(()) } else { self.tables(f) }
+    }
+}
+
+impl Summary {
+    /// The routines and the shapes, those that took longest first.
+    fn tables(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let heading =
+            |name: &str| format!("\n  {name:<40}{:>9}{:>12}{:>9}{:>10}", "calls", "time", "of wall", "GFLOP/s");
+        let mut routines: Vec<(&&str, &Tally)> = self.routines.iter().collect();
+        routines.sort_by_key(|(_, tally)| Reverse(tally.time));
+        f.write_str(&heading("routine"))?;
+        routines.iter().try_for_each(|(name, tally)| f.write_str(&tally.row(name, self.wall)))?;
+
         let mut shapes: Vec<(&Shape, &Tally)> = self.shapes.iter().collect();
-        shapes.sort_by_key(|(shape, tally)| (std::cmp::Reverse(tally.time), **shape));
-        shapes
-            .iter()
-            .take(SHOWN_SHAPES)
-            .try_for_each(|(shape, tally)| write!(f, "\n{}", tally.row(&shape.to_string())))?;
+        shapes.sort_by_key(|(shape, tally)| (Reverse(tally.time), **shape));
+        f.write_str(&heading("routine, type, letters, sizes"))?;
+        for (shape, tally) in shapes.iter().take(SHOWN_SHAPES) {
+            f.write_str(&tally.row(&shape.to_string(), self.wall))?;
+        }
         if shapes.len() > SHOWN_SHAPES {
             let bound = if shapes.len() == KEPT_SHAPES { "at least " } else { "" };
             write!(f, "\n  ({bound}{} shapes that took less time)", shapes.len() - SHOWN_SHAPES)?;
             for ((name, _), tally) in CLASSES.iter().zip(&self.classes).filter(|(_, tally)| tally.calls > 0) {
-                write!(f, "\n{}", tally.row(name))?;
+                f.write_str(&tally.row(name, self.wall))?;
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::Call;
+    use crate::routine::{Diag, Routine, Side};
+    use crate::view::View;
+    use crate::{Layout, Uplo};
+
+    fn words(report: Option<String>) -> String {
+        report.unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn each_routine_has_its_calls_time_and_share_of_the_wall_time() {
+        let view = View::single::<f64>(&Layout::on_rank((3000, 3000), 0), 0, std::ptr::null(), 0);
+        let (mut summary, idle) = (Summary::default(), Stats::default());
+        let busy =
+            Stats { overlapping_calls: 1, bytes_sent_to_other_nodes: 100, bytes_received_from_other_nodes: 7, ..idle };
+        summary.join(0, true, "kernel".into());
+        for (routine, alpha, seconds) in [
+            (Routine::Potrf(Uplo::Lower), 1.0, 1),
+            (Routine::Potrf(Uplo::Upper), 1.0, 2),
+            (Routine::Trsm(Side::Right, Uplo::Upper, Diag::Unit), 1.0, 9),
+            (Routine::Add, 1.0, 2),
+            (Routine::Add, 2.0, 1),
+        ] {
+            let shape = Shape::of(&Call::new(routine, alpha, 0.0, [&view; 3]));
+            summary.add_call(shape, Duration::from_secs(seconds), &idle, &busy);
+        }
+        summary.add_handed_back("PDTRSM");
+        let report = words(summary.take_report(Duration::from_secs(50)));
+        for expected in [
+            "50.00s since the process started, of which 15.00s (30.0%) in cogemm",
+            "products 0 in",
+            "moves 2 redistributions in 3.00s",
+            "1 call(s) of pdtrsm went to ScaLAPACK",
+            "5 call(s) wrote over an input",
+            "500 B of that sent to other nodes, 35 B received from them",
+            "trsm 1 9.00s 18.0% 3.0 potrf 2 3.00s 6.0% 6.0 redistribute 1 2.00s 4.0% - add 1 1.00s 2.0% -",
+            "trsm f64 RUNU 3000 x 3000 1 9.00s",
+            "potrf f64 U 3000 1 2.00s",
+        ] {
+            assert!(report.contains(expected), "{expected}: {report}");
+        }
+        summary.join(0, true, "kernel".into());
+        assert!(words(summary.take_report(Duration::from_secs(70))).contains("20.00s since the last summary"));
     }
 }

@@ -60,6 +60,14 @@ fn the_summary_and_the_recording_count_the_same_calls_and_a_new_run_starts_anew(
 }
 
 #[test]
+fn the_wall_time_counts_from_the_start_of_the_process() {
+    let summary = Shell::new().ok(&format!("sleep 1; COGEMM_SUMMARY=on exec {BENCH}")).err;
+    let wall = summary.split_once("wall time  ").unwrap().1.split_once("s since the process started").unwrap().0;
+    assert!((1.0..3600.0).contains(&wall.parse::<f64>().unwrap()), "{summary}");
+    assert!(summary.contains("network    0 B of that sent"), "{summary}");
+}
+
+#[test]
 fn a_recording_keeps_custom_layouts_and_replaying_leaves_it_alone() {
     let shell = Shell::new();
     let product = "-m 6 -n 4 -k 2 --ranks 2 --layout native --plan 2x1x1 --op NT --type c --beta -1";
