@@ -24,7 +24,10 @@ impl Card {
     /// The GPU named, or else the caller's current one, or else this rank's turn on its node.
     pub fn choose(named: Option<usize>, rank_on_node: usize) -> Outcome<Card> {
         let visible = driver::start()?;
-        let ordinal = named.or(current_ordinal()?).unwrap_or(rank_on_node % visible);
+        let ordinal = match named {
+            Some(ordinal) => ordinal,
+            None => current_ordinal()?.unwrap_or(rank_on_node % visible),
+        };
         if ordinal >= visible {
             return Err(Fault::new(format!("there is no GPU {ordinal}: the process sees {visible}")));
         }
