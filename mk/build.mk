@@ -9,7 +9,7 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 OBJCOPY ?= objcopy
 
 # These are also built for 64-bit integers, from the same source and with the same exports.
-BOTH_WIDTHS := pxgemm redist
+BOTH_WIDTHS := pxgemm pblas cholesky redist
 DROP_INS := $(BOTH_WIDTHS) $(BOTH_WIDTHS:%=%_ilp64) cosma
 LIBRARIES := cogemm $(DROP_INS:%=cogemm_%)
 SHARED := $(LIBRARIES:%=$(LIB)/lib%.so)

@@ -222,26 +222,51 @@ int cogemm_gemm_with_workspace(cogemm_context *context, int type, char transa, c
 /* Collective. C = op(A), between any two layouts. */
 int cogemm_redistribute(cogemm_context *context, int type, char trans, cogemm_matrix a, cogemm_matrix c);
 
-/* ---- ScaLAPACK's p?gemm under names that override nothing ----
+/* ---- ScaLAPACK's routines under names that override nothing ----
  *
- * The arguments, the BLACS grid and the handling of errors are ScaLAPACK's. Collective over the grid. */
+ * cogemm_pdgemm, cogemm_pztrsm, cogemm_pspotrf and so on. The arguments, the BLACS grid and the handling of errors are
+ * ScaLAPACK's. Collective over the grid. For a ScaLAPACK with 64-bit integers, add _ilp64: cogemm_pdgemm_ilp64. */
 
-void cogemm_psgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
-                   const float *alpha, const float *a, const int *ia, const int *ja, const int *desca,
-                   const float *b, const int *ib, const int *jb, const int *descb,
-                   const float *beta, float *c, const int *ic, const int *jc, const int *descc);
-void cogemm_pdgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
-                   const double *alpha, const double *a, const int *ia, const int *ja, const int *desca,
-                   const double *b, const int *ib, const int *jb, const int *descb,
-                   const double *beta, double *c, const int *ic, const int *jc, const int *descc);
-void cogemm_pcgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
-                   const void *alpha, const void *a, const int *ia, const int *ja, const int *desca,
-                   const void *b, const int *ib, const int *jb, const int *descb,
-                   const void *beta, void *c, const int *ic, const int *jc, const int *descc);
-void cogemm_pzgemm(const char *transa, const char *transb, const int *m, const int *n, const int *k,
-                   const void *alpha, const void *a, const int *ia, const int *ja, const int *desca,
-                   const void *b, const int *ib, const int *jb, const int *descb,
-                   const void *beta, void *c, const int *ic, const int *jc, const int *descc);
+#define COGEMM_OUT_(T, Int, x) T *x, const Int *i##x, const Int *j##x, const Int *desc##x
+#define COGEMM_IN_(T, Int, x) const T *x, const Int *i##x, const Int *j##x, const Int *desc##x
+
+/* p?symm, p?syrk and p?syr2k if sy is sy, and p?hemm, p?herk and p?her2k if it is he. Then S is the real type. */
+#define COGEMM_MIRRORED_(p, sy, T, S, Int, end)                                                                        \
+    void cogemm_##p##sy##mm##end(const char *side, const char *uplo, const Int *m, const Int *n, const T *alpha,       \
+        COGEMM_IN_(T, Int, a), COGEMM_IN_(T, Int, b), const T *beta, COGEMM_OUT_(T, Int, c));                          \
+    void cogemm_##p##sy##rk##end(const char *uplo, const char *trans, const Int *n, const Int *k, const S *alpha,      \
+        COGEMM_IN_(T, Int, a), const S *beta, COGEMM_OUT_(T, Int, c));                                                 \
+    void cogemm_##p##sy##r2k##end(const char *uplo, const char *trans, const Int *n, const Int *k, const T *alpha,     \
+        COGEMM_IN_(T, Int, a), COGEMM_IN_(T, Int, b), const S *beta, COGEMM_OUT_(T, Int, c));
+
+/* The routines of one element type T, whose real type is R. sy is sy for a real type and he for a complex one. */
+#define COGEMM_OF_TYPE_(p, sy, T, R, Int, end)                                                                         \
+    void cogemm_##p##gemm##end(const char *transa, const char *transb, const Int *m, const Int *n, const Int *k,       \
+        const T *alpha, COGEMM_IN_(T, Int, a), COGEMM_IN_(T, Int, b), const T *beta, COGEMM_OUT_(T, Int, c));          \
+    COGEMM_MIRRORED_(p, sy, T, R, Int, end)                                                                            \
+    void cogemm_##p##trmm##end(const char *side, const char *uplo, const char *transa, const char *diag,               \
+        const Int *m, const Int *n, const T *alpha, COGEMM_IN_(T, Int, a), COGEMM_OUT_(T, Int, b));                    \
+    void cogemm_##p##trsm##end(const char *side, const char *uplo, const char *transa, const char *diag,               \
+        const Int *m, const Int *n, const T *alpha, COGEMM_IN_(T, Int, a), COGEMM_OUT_(T, Int, b));                    \
+    void cogemm_##p##potrf##end(const char *uplo, const Int *n, COGEMM_OUT_(T, Int, a), Int *info);                    \
+    void cogemm_##p##potri##end(const char *uplo, const Int *n, COGEMM_OUT_(T, Int, a), Int *info);                    \
+    void cogemm_##p##trtri##end(const char *uplo, const char *diag, const Int *n, COGEMM_OUT_(T, Int, a), Int *info);  \
+    void cogemm_##p##lauum##end(const char *uplo, const Int *n, COGEMM_OUT_(T, Int, a));                               \
+    void cogemm_##p##sy##gst##end(const Int *ibtype, const char *uplo, const Int *n, COGEMM_OUT_(T, Int, a),           \
+        COGEMM_IN_(T, Int, b), R *scale, Int *info);                                                                   \
+    void cogemm_##p##sy##ngst##end(const Int *ibtype, const char *uplo, const Int *n, COGEMM_OUT_(T, Int, a),          \
+        COGEMM_IN_(T, Int, b), R *scale, T *work, const Int *lwork, Int *info);
+
+#define COGEMM_OF_WIDTH_(Int, end)                                                                                     \
+    COGEMM_OF_TYPE_(ps, sy, float, float, Int, end)                                                                    \
+    COGEMM_OF_TYPE_(pd, sy, double, double, Int, end)                                                                  \
+    COGEMM_OF_TYPE_(pc, he, void, float, Int, end)                                                                     \
+    COGEMM_OF_TYPE_(pz, he, void, double, Int, end)                                                                    \
+    COGEMM_MIRRORED_(pc, sy, void, void, Int, end)                                                                     \
+    COGEMM_MIRRORED_(pz, sy, void, void, Int, end)
+
+COGEMM_OF_WIDTH_(int, )
+COGEMM_OF_WIDTH_(int64_t, _ilp64)
 
 #ifdef __cplusplus
 }

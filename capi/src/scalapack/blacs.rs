@@ -19,12 +19,12 @@ use crate::guard::{self, Fault};
 use crate::{host, registry};
 
 std::arch::global_asm!(
-    ".weak Cblacs_gridinfo, blacs_get_, PB_Cabort",
+    ".weak Cblacs_gridinfo, blacs_get_, PB_Cabort, pxerbla_",
     ".pushsection .data.rel.ro.cogemm_weak_blacs, \"aw\"",
     ".balign 8",
     ".globl cogemm_weak_blacs",
     ".hidden cogemm_weak_blacs",
-    "cogemm_weak_blacs: .dc.a Cblacs_gridinfo, blacs_get_, PB_Cabort",
+    "cogemm_weak_blacs: .dc.a Cblacs_gridinfo, blacs_get_, PB_Cabort, pxerbla_",
     ".popsection",
 );
 
@@ -32,12 +32,13 @@ std::arch::global_asm!(
 type Untyped = unsafe extern "C" fn();
 
 unsafe extern "C" {
-    safe static cogemm_weak_blacs: [Option<Untyped>; 3];
+    safe static cogemm_weak_blacs: [Option<Untyped>; 4];
 }
 
 type GridInfo<Int> = extern "C" fn(Int, &mut Int, &mut Int, &mut Int, &mut Int);
 type Get<Int> = unsafe extern "C" fn(&Int, &Int, &mut Int);
 type Abort<Int> = unsafe extern "C" fn(Int, *const c_char, Int);
+type Xerbla<Int> = unsafe extern "C" fn(&Int, *const c_char, &Int, usize);
 
 /// What `blacs_get` is asked for the Fortran handle of a grid's communicator.
 const COMMUNICATOR: u8 = 10;
@@ -48,6 +49,7 @@ pub struct Blacs {
     grid_info: Untyped,
     get: Untyped,
     abort: Option<Untyped>,
+    xerbla: Option<Untyped>,
 }
 
 /// A live BLACS grid that this rank belongs to.
@@ -114,7 +116,7 @@ impl Blacs {
                 )
             })
         };
-        let [grid_info, get, abort] = cogemm_weak_blacs;
+        let [grid_info, get, abort, xerbla] = cogemm_weak_blacs;
         let grid_info = find(grid_info, c"Cblacs_gridinfo")?;
         // BLACS answers -1 about the handle -1, and so fills as many bytes as its integers have.
         let [mut rows, mut cols, mut row, mut col] = [0; 4];
@@ -126,6 +128,7 @@ impl Blacs {
             grid_info,
             get: find(get, c"blacs_get_")?,
             abort: find(abort, c"PB_Cabort").ok(),
+            xerbla: find(xerbla, c"pxerbla_").ok(),
         })
     }
 
@@ -202,5 +205,19 @@ impl Blacs {
         let name = CString::new(routine).expect("a routine's name has no NUL");
         // SAFETY: PB_Cabort has this signature, accepts any handle, and only reads the name.
         with_int!(self.width, Int => unsafe { transmute::<Untyped, Abort<Int>>(abort)(handle as Int, name.as_ptr(), code as Int) });
+    }
+
+    /// Reports an illegal argument as ScaLAPACK's solvers do, and returns. A rank that knows the `reason` gives it.
+    #[cold]
+    pub fn warn(&self, handle: i64, routine: &str, info: i64, reason: Option<String>) {
+        if let Some(reason) = reason {
+            guard::report(routine, &format_args!("{reason} (INFO = {info})"));
+        }
+        let Some(xerbla) = self.xerbla else { return };
+        let name = CString::new(routine).expect("a routine's name has no NUL");
+        // SAFETY: PXERBLA has this signature, with the name's length last, and accepts any handle.
+        with_int!(self.width, Int => unsafe {
+            transmute::<Untyped, Xerbla<Int>>(xerbla)(&(handle as Int), name.as_ptr(), &(-info as Int), routine.len());
+        });
     }
 }

@@ -1,10 +1,11 @@
 //! A call's arguments, which a routine's body reads one after another, and its way into the engine.
 
-use cogemm::{Context, Scalar};
+use cogemm::{Complex64, Context, Scalar};
 
 use super::blacs::{Blacs, Member};
 use super::descriptor::{Descriptor, Seat, Window};
 use super::entry::{Outcome, Pointer, Routine};
+use super::width::{Width, with_int};
 use crate::guard;
 
 /// One call of a routine. Each method that reads takes the next argument, or the next four.
@@ -89,6 +90,11 @@ impl<'a> Call<'a> {
         Window { data, start, size, descriptor, position: self.position() }
     }
 
+    /// An argument that receives a number.
+    pub fn output(&mut self) -> Output {
+        Output { place: self.pointer(), width: self.blacs.width }
+    }
+
     /// Runs `body`, whose matrices have `bytes`, on the grid's context. The call goes back to
     /// ScaLAPACK instead if `smallest`, the least of its sizes, is below what the user has set.
     #[inline]
@@ -103,10 +109,30 @@ impl<'a> Call<'a> {
             if context.options().scalapack_below.zip(smallest).is_some_and(|(below, size)| (size as usize) < below)
                 && let Some(original) = self.routine.original()
             {
+                context.note_handed_back(self.routine.name);
                 return Ok(Some(original));
             }
             body(context, seat)?;
             Ok(None)
         })
+    }
+}
+
+/// Where the caller wants a number. It is set as the kind of number that ScaLAPACK's contract names.
+#[derive(Clone, Copy)]
+pub struct Output {
+    place: Pointer,
+    width: Width,
+}
+
+impl Output {
+    pub fn set_int(self, value: i64) {
+        // SAFETY: the promise of `Call::new`.
+        with_int!(self.width, Int => unsafe { self.place.cast::<Int>().write(value as Int) });
+    }
+
+    pub fn set_scalar<T: Scalar>(self, value: f64) {
+        // SAFETY: the promise of `Call::new`.
+        unsafe { self.place.cast::<T>().write(T::narrow(Complex64::from(value))) };
     }
 }

@@ -163,6 +163,11 @@ impl Window {
         100 * (self.position - 2 + which as i64)
     }
 
+    /// Whether the first row (0) or column (1) is the first of a block. The descriptor must be valid.
+    pub fn starts_a_block(&self, which: usize) -> bool {
+        (self.start[which] - 1) % self.descriptor.axes[which].block == 0
+    }
+
     /// How many rows (0) or columns (1) of the matrix come before the window. An empty one may start anywhere.
     #[inline]
     fn skipped(&self, which: usize) -> i64 {

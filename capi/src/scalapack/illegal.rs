@@ -19,6 +19,8 @@ pub enum Rule {
     Between(i64, i64),
     /// The submatrix fits in the matrix only up to this value.
     Fits(i64),
+    /// LWORK must be this, or ask for it.
+    Workspace(i64),
     LiveGrid,
     SameGrid,
     /// A rule that needs no number, in words.
@@ -50,6 +52,7 @@ impl Illegal {
         let (name, value, rule) = (routine.parameter(self.key / 100), self.value, self.rule);
         match (self.key % 100, rule) {
             (_, Rule::Letters(_)) => format!("{name} is {:?}, but {rule}", value as u8 as char),
+            (_, Rule::Workspace(_)) => format!("LWORK is {value}, but {rule}"),
             (0, _) => format!("{name} is {value}, but {rule}"),
             (entry, _) => format!("{} of {name} is {value}, but {rule}", entries[entry as usize - 1]),
         }
@@ -68,6 +71,7 @@ impl fmt::Display for Rule {
             Self::Between(least, most) => write!(f, "must lie between {least} and {most}"),
             Self::Fits(most) if most < 1 => write!(f, "the submatrix is larger than the matrix"),
             Self::Fits(most) => write!(f, "the submatrix fits only if it is at most {most}"),
+            Self::Workspace(least) => write!(f, "must be at least {least}, or -1 to ask"),
             Self::LiveGrid => write!(f, "this rank is in no such grid, and only members may call"),
             Self::SameGrid => write!(f, "all descriptors must name one grid"),
             Self::Other(words) => f.write_str(words),

@@ -10,10 +10,12 @@
 mod add;
 mod blacs;
 mod call;
+mod cholesky;
 mod descriptor;
 mod entry;
 mod gemr2d;
 mod illegal;
+mod lapack;
 mod level3;
 mod lifetime;
 mod pblas;

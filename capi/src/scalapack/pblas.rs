@@ -1,7 +1,7 @@
 //! Reads and checks arguments in the manner of PBLAS. The checks are local, so one rank can fail
 //! alone, and an illegal argument goes to `PB_Cabort`, which ends the job.
 
-use cogemm::{Context, Kind, Op, Scalar};
+use cogemm::{Context, Diag, Kind, Op, Scalar, Side, Uplo};
 
 use super::blacs::Member;
 use super::call::Call;
@@ -42,6 +42,21 @@ impl<'a, 'c> Pblas<'a, 'c> {
             b'C' if kind.is_complex() => Op::ConjTranspose,
             _ => Op::Transpose,
         }
+    }
+
+    #[inline]
+    pub fn side(&mut self) -> Side {
+        if self.letter("LR") == b'L' { Side::Left } else { Side::Right }
+    }
+
+    #[inline]
+    pub fn uplo(&mut self) -> Uplo {
+        if self.letter("UL") == b'U' { Uplo::Upper } else { Uplo::Lower }
+    }
+
+    #[inline]
+    pub fn diag(&mut self) -> Diag {
+        if self.letter("NU") == b'N' { Diag::NonUnit } else { Diag::Unit }
     }
 
     #[inline]

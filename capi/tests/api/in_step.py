@@ -5,6 +5,7 @@ pointers are alike, and so are all 64-bit integers.
 """
 
 import re
+import subprocess
 import sys
 import textwrap
 import unittest
@@ -14,7 +15,9 @@ ROOT = Path(__file__).parents[3]
 Signatures = dict[str, list[str]]
 
 # Exported for libcogemm's own companions, and for Fortran programs that do without the module.
-UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)|\w+_(ilp64)?")
+UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)(_ilp64)?|\w+_")
+# Macros define these in Rust and declare them in C; the C tests call them through the header.
+PREFIXED = re.compile(r"cogemm_p[sdcz]\w+")
 STRUCTS = {"Matrix": "cogemm_matrix", "Axis": "cogemm_axis", "Array": "cogemm_array", "Stats": "cogemm_stats"}
 ALIKE = STRUCTS | {
     **dict.fromkeys(("int64_t", "long", "size_t", "i64", "usize"), "64 bits"),
@@ -40,7 +43,7 @@ def c_item(declaration: str) -> tuple[str, str]:
 
 
 def c_functions(source: str) -> Signatures:
-    found = re.findall(r"^([\w *]+?)\b(cogemm_\w+) ?\(([^)]*)\);", source, re.M)
+    found = re.findall(r"(?:^|(?<=;))([\w *]+?)\b(cogemm_\w+) ?\(([^)]*)\);", source, re.M)
     return {
         name: [passed_as(result), *(c_item(item)[1] for item in items.split(",") if item not in ("", "void"))]
         for result, name, items in found
@@ -56,7 +59,13 @@ def rust_items(items: str) -> list[tuple[str, str]]:
     return [(name, passed_as(kind)) for name, kind in re.findall(r"(\w+): ([^,]+)", items)]
 
 
-HEADER = re.sub(r"/\*.*?\*/", "", read("capi/include/cogemm.h"), flags=re.S)
+def expanded(source: str) -> str:
+    """C source with its macros expanded, and without comments or included files."""
+    own = re.sub(r"(?m)^#(include|if|ifn?def|endif)\b.*", "", source)
+    return subprocess.run(["cc", "-E", "-P", "-"], input=own, capture_output=True, text=True, check=True).stdout
+
+
+HEADER = expanded(read("capi/include/cogemm.h"))
 RUST = read("capi/src/api/*.rs")
 FORTRAN = Path(sys.argv[1]).read_text(encoding="utf-8")
 DECLARED = c_functions(HEADER)
@@ -72,8 +81,7 @@ class InStep(unittest.TestCase):
     def test_rust_functions_have_the_headers_signatures(self) -> None:
         found = re.findall(r'extern "C" fn (cogemm_\w+)\(([^)]*)\)(?: -> ([^{]+))? \{', read("capi/src/**/*.rs"))
         rust = {name: [passed_as(result), *(kind for _, kind in rust_items(items))] for name, items, result in found}
-        # A macro defines p?gemm; the C tests call them through the header.
-        wanted = {name: kinds for name, kinds in DECLARED.items() if not re.fullmatch("cogemm_p.gemm", name)}
+        wanted = {name: kinds for name, kinds in DECLARED.items() if not PREFIXED.fullmatch(name)}
         self.assertEqual({name: rust.get(name) for name in wanted}, wanted)
 
     def test_rust_structs_have_the_headers_fields(self) -> None:
@@ -85,7 +93,9 @@ class InStep(unittest.TestCase):
 
     def test_fortran_binds_every_function_and_struct_as_the_header_has_it(self) -> None:
         bound = {name: kinds for name, kinds in c_functions(FORTRAN).items() if not UNDECLARED.fullmatch(name)}
-        self.assertEqual(bound | {"cogemm_context_create": DECLARED["cogemm_context_create"]}, DECLARED)
+        # Fortran calls the prefixed routines as it calls ScaLAPACK's; only p?gemm has an interface.
+        unbound = re.compile(r"cogemm_context_create|cogemm_p[sdcz](?!gemm$)\w+")
+        self.assertEqual(bound, {name: kinds for name, kinds in DECLARED.items() if not unbound.fullmatch(name)})
         self.assertEqual(c_structs(FORTRAN), c_structs(HEADER))
 
     def test_constants_are_equal_in_all_three_languages(self) -> None:
