@@ -1,79 +1,33 @@
 /* compare SEED COUNT: makes seeded random calls to the drop-ins and to ScaLAPACK's own routines, and
  * demands equal arrays for legal calls and equal codes for illegal ones. Entries are small integers,
- * so every order of summation gives the same result. */
+ * so every order of summation gives the same result, except in the routines that divide. */
 #define _GNU_SOURCE
+#include "compare.h"
+
 #include <ctype.h>
 #include <dlfcn.h>
-#include <math.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "support.h"
+typedef void CGemr2d(Int, Int, void *, Int, Int, const Int *, void *, Int, Int, const Int *, Int);
 
-typedef void Geadd(const char *, const int *, const int *, const void *, SUBMATRIX, const void *, SUBMATRIX);
-typedef void Tran(const int *, const int *, const void *, SUBMATRIX, const void *, SUBMATRIX);
-typedef void CGemr2d(int, int, void *, int, int, const int *, void *, int, int, const int *, int);
+int call_number, calls_made, calls_refused;
+Int refusal;
 
-enum { OURS, THEIRS };
+/* These replace ScaLAPACK's own, so that an illegal call returns and leaves its code. */
+void PB_Cabort(Int context, char *name, Int code) { (void)context, (void)name, refusal = code; }
+void PB_Cwarn(Int context, ...) { (void)context; }
+void pxerbla_(const Int *context, const char *name, const Int *code) { (void)context, (void)name, refusal = -*code; }
 
-typedef struct {
-    int handle, shape[2], place[2];
-} Grid;
-
-typedef struct {
-    char type;
-    int desc[11], start[2], size[2];
-    int local[2], lld;
-    /* The global index of each local row and column. */
-    int *global[2];
-    /* One copy for each library, and one that stays as it was. */
-    void *data[3];
-} Matrix;
-
-static uint64_t seed;
-static int call_number, refusal, calls_made, calls_refused;
-
-/* These replace PBLAS's own, so that an illegal call returns. */
-void PB_Cabort(int context, char *name, int code) { (void)context, (void)name, refusal = code; }
-void PB_Cwarn(int context, ...) { (void)context; }
-
-/* The same on every rank, as long as all draw equally often. */
-static int draw(int below)
+/* A library that is opened locally takes nothing over, so ScaLAPACK's solvers stay ScaLAPACK's throughout. */
+void find(Routine routine[2], const char *library, const char *prefix, char type, const char *stem)
 {
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    return (int)((seed >> 33) % (unsigned)below);
-}
-
-static int draw_len(void) { return draw(12) ? 1 + draw(draw(6) ? 24 : 150) : 0; }
-
-static int parts(char type) { return type == 'c' || type == 'z' ? 2 : 1; }
-static size_t part_bytes(char type) { return type == 'd' || type == 'z' ? 8 : 4; }
-static size_t count(const Matrix *x) { return (size_t)x->lld * x->local[1] * parts(x->type); }
-
-static double get(char type, const void *data, size_t at)
-{
-    return type == 'i' ? ((const int *)data)[at] : part_bytes(type) == 8 ? ((const double *)data)[at] : ((const float *)data)[at];
-}
-
-static void put(char type, void *data, size_t at, double value)
-{
-    if (type == 'i') /* As floats these are denormals, quiet NaNs and signalling NaNs. */
-        ((int *)data)[at] = isnan(value) ? 99 : value > 2 ? 0x7f800000 + (int)value : (int)value;
-    else if (part_bytes(type) == 8)
-        ((double *)data)[at] = value;
-    else
-        ((float *)data)[at] = (float)value;
-}
-
-/* Both libraries' versions of a routine, ours in any of its spellings. */
-static void find(void *routine[2], const char *prefix, char type, const char *stem)
-{
-    char name[32];
+    char name[32], file[64];
     Dl_info scalapack, owner;
     int for_c = prefix[0] == 'C';
     snprintf(name, sizeof name, "%s%c%s%s", prefix, type, stem, for_c ? "" : "_");
+    snprintf(file, sizeof file, "libcogemm_%s%s.so", library, sizeof(Int) == 8 ? "_ilp64" : "");
     dladdr(dlsym(RTLD_DEFAULT, "descinit_"), &scalapack);
     routine[THEIRS] = dlsym(dlopen(scalapack.dli_fname, RTLD_LAZY), name);
     if (!for_c && draw(2))
@@ -81,101 +35,19 @@ static void find(void *routine[2], const char *prefix, char type, const char *st
     if (!for_c && draw(2))
         for (char *letter = name; *letter; letter++)
             *letter = (char)toupper(*letter);
-    routine[OURS] = dlsym(RTLD_DEFAULT, name);
-    DEMAND(dladdr(routine[OURS], &owner) && strstr(owner.dli_fname, "libcogemm_"), "%s is not ours", name);
+    void *ours = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+    DEMAND(ours, "%s", dlerror());
+    routine[OURS] = dlsym(ours, name);
+    DEMAND(dladdr(routine[OURS], &owner) && strstr(owner.dli_fname, file), "%s is not ours", name);
     DEMAND(routine[THEIRS] && routine[THEIRS] != routine[OURS], "ScaLAPACK's %s is missing", name);
 }
 
-/* Some of the ranks, or all, in any order. */
-static Grid draw_grid(int all)
-{
-    int map[world_ranks], ranks = all || draw(2) ? world_ranks : 1 + draw(world_ranks), rows = 1 + draw(ranks);
-    for (int i = 0; i < world_ranks; i++) {
-        int j = draw(i + 1);
-        map[i] = i == j ? i : map[j];
-        map[j] = i;
-    }
-    while (ranks % rows)
-        rows--;
-    Grid grid = {.shape = {rows, ranks / rows}};
-    int unused;
-    Cblacs_get(-1, 0, &grid.handle);
-    Cblacs_gridmap(&grid.handle, map, rows, rows, ranks / rows);
-    Cblacs_gridinfo(grid.handle, &unused, &unused, &grid.place[0], &grid.place[1]);
-    return grid;
-}
-
-/* A matrix around a rows x cols window, which holds NaN if it must not be read. */
-static Matrix draw_matrix(const Grid *grid, char type, int rows, int cols, int unread, int plain)
-{
-    Matrix x = {.type = type, .size = {rows, cols}};
-    int long_form = !plain && draw(2), salt = draw(100), len[2], first[2], block[2], source[2];
-    for (int axis = 0; axis < 2; axis++) {
-        x.start[axis] = 1 + (draw(2) ? draw(9) : 0);
-        len[axis] = x.start[axis] + x.size[axis] - (x.size[axis] ? draw(2) : 0);
-        block[axis] = 1 + draw(draw(4) ? 7 : 64);
-        first[axis] = long_form ? 1 + draw(12) : block[axis];
-        source[axis] = !plain && !draw(8) ? -1 : draw(grid->shape[axis]);
-        x.global[axis] = malloc(len[axis] * sizeof(int));
-        for (int i = 0; i < len[axis] && grid->handle >= 0; i++) {
-            int blocks = i < first[axis] ? 0 : 1 + (i - first[axis]) / block[axis];
-            if (source[axis] < 0 || (source[axis] + blocks) % grid->shape[axis] == grid->place[axis])
-                x.global[axis][x.local[axis]++] = i;
-        }
-    }
-    x.lld = (x.local[0] ? x.local[0] : 1) + draw(3);
-    int nine[11] = {1, grid->handle, len[0], len[1], block[0], block[1], source[0], source[1], x.lld};
-    int eleven[11] = {2, grid->handle, len[0], len[1], first[0], first[1], block[0], block[1], source[0], source[1], x.lld};
-    memcpy(x.desc, long_form ? eleven : nine, sizeof x.desc);
-    if (grid->handle < 0) /* Outside the grid only CTXT counts. */
-        for (int entry = 2; entry < 11; entry++)
-            x.desc[entry] = -7;
-
-    for (int copy = 0; copy < 3; copy++) {
-        x.data[copy] = malloc((count(&x) + 1) * part_bytes(type));
-        for (size_t at = 0; at < count(&x); at++) {
-            int p = (int)(at / parts(type) % x.lld), j = x.global[1][at / parts(type) / x.lld];
-            int i = p < x.local[0] ? x.global[0][p] : -5, row = i + 1 - x.start[0], col = j + 1 - x.start[1];
-            int inside = row >= 0 && row < rows && col >= 0 && col < cols;
-            put(type, x.data[copy], at, unread && inside ? NAN : (i * 5 + j * 3 + i * j + salt + (int)(at % parts(type))) % 9 - 4);
-        }
-    }
-    return x;
-}
-
-static void discard(Matrix *x)
-{
-    for (int i = 0; i < 3; i++)
-        free(x->data[i]);
-    free(x->global[0]);
-    free(x->global[1]);
-}
-
-static void draw_scalar(char type, double scalar[2], int *zero)
-{
-    int re = draw(5) - 2, im = draw(2) * (draw(5) - 2) * (parts(type) - 1);
-    put(type, scalar, 0, re);
-    put(type, scalar, 1, im);
-    *zero = !re && !im;
-}
-
-/* NaN equals nothing, so it fails too. */
-static int results_agree(const Matrix *x)
-{
-    for (size_t at = 0; at < count(x); at++)
-        if (!(get(x->type, x->data[OURS], at) == get(x->type, x->data[THEIRS], at)))
-            return 0;
-    return 1;
-}
-
-static int unchanged(const Matrix *x) { return !memcmp(x->data[OURS], x->data[2], count(x) * part_bytes(x->type)); }
-
 /* Makes the call illegal on every rank, and often in several ways. */
-static void spoil(Matrix *matrices[], int number)
+static void spoil(Matrix *matrices[], Int number)
 {
-    for (int faults = 1 + draw(3); faults--;) {
+    for (Int faults = 1 + draw(3); faults--;) {
         Matrix *x = matrices[draw(number)];
-        int entries = x->desc[10] ? 11 : 9, axis = draw(2);
+        Int entries = x->desc[10] ? 11 : 9, axis = draw(2);
         switch (draw(6)) {
         case 0: x->start[axis] = -draw(2); break;
         case 1: x->desc[0] = 3; break;
@@ -190,110 +62,197 @@ static void spoil(Matrix *matrices[], int number)
     }
 }
 
-#define PASS(x, side) (x).data[side], &(x).start[0], &(x).start[1], (x).desc
+/* One call to both libraries. Its last matrix is the result. */
+typedef struct {
+    const Grid *grid;
+    char type;
+    const char *stem;
+    int illegal, rounded, number;
+    Routine routine[2];
+    Int codes[2];
+    Matrix matrices[3];
+} Trial;
 
-static void judge(const char *name, const int codes[2], int illegal, Matrix *matrices[], int number)
+static Trial draw_trial(const Grid *grid, const char *types)
 {
-    Matrix *result = matrices[number - 1];
-    DEMAND(codes[OURS] == codes[THEIRS] && illegal == (codes[OURS] < 0), "call %d, p%c%s: code %d, ScaLAPACK's %d",
-           call_number, result->type, name, codes[OURS], codes[THEIRS]);
-    DEMAND(illegal ? unchanged(result) : results_agree(result), "call %d, p%c%s: wrong result", call_number, result->type, name);
-    for (int i = 0; i < number - 1; i++)
-        DEMAND(unchanged(matrices[i]), "call %d, p%c%s: an input changed", call_number, result->type, name);
-    calls_refused += illegal;
-    calls_made++;
+    return (Trial){.grid = grid, .type = draw_letter(types), .illegal = !draw(5)};
 }
+
+static void choose(Trial *trial, const char *library, const char *stem)
+{
+    find(trial->routine, library, "p", trial->type, trial->stem = stem);
+}
+
+/* The trial's next matrix, which has these rows and columns after the operation op. */
+static Matrix *operand(Trial *trial, char op, Int rows, Int cols, int unread, Freedom freedom)
+{
+    const int flip = toupper(op) != 'N';
+    Matrix *x = &trial->matrices[trial->number++];
+    *x = draw_matrix(trial->grid, trial->type, flip ? cols : rows, flip ? rows : cols, unread, freedom);
+    return x;
+}
+
+/* If the trial is to be illegal, spoils its matrices, and perhaps one of its letters and a size. */
+static void maybe_spoil(Trial *trial, char *letters, int count, Int *size)
+{
+    if (!trial->illegal)
+        return;
+    spoil((Matrix *[]){trial->matrices, trial->matrices + 1, trial->matrices + 2}, trial->number);
+    if (!draw(4))
+        letters[draw(count)] = 'X';
+    if (!draw(8))
+        *size = -1;
+}
+
+static void judge(Trial *trial)
+{
+    const Matrix *result = &trial->matrices[trial->number - 1];
+    const long ours = trial->codes[OURS], theirs = trial->codes[THEIRS];
+    const char *stem = trial->stem, type = trial->type;
+    if (trial->grid->handle >= 0) {
+        DEMAND(ours == theirs && trial->illegal == (ours < 0), "call %d, p%c%s: code %ld, ScaLAPACK's %ld", call_number,
+               type, stem, ours, theirs);
+        DEMAND(trial->illegal ? unchanged(result) : results_agree(result, trial->rounded), "call %d, p%c%s: wrong result",
+               call_number, type, stem);
+        for (const Matrix *input = trial->matrices; input < result; input++)
+            DEMAND(unchanged(input), "call %d, p%c%s: an input changed", call_number, type, stem);
+        calls_refused += trial->illegal;
+        calls_made++;
+    }
+    for (int i = 0; i < trial->number; i++)
+        discard(&trial->matrices[i]);
+}
+
+/* Calls both routines with these arguments, in which `side` says whose turn it is, and judges them. */
+#define RUN(trial, ...)                                                       \
+    do {                                                                      \
+        for (int side = OURS; side <= THEIRS && grid->handle >= 0; side++) {  \
+            refusal = 0;                                                      \
+            (trial).routine[side](__VA_ARGS__);                               \
+            (trial).codes[side] = refusal;                                    \
+        }                                                                     \
+        judge(&(trial));                                                      \
+    } while (0)
 
 static void compare_gemm(const Grid *grid)
 {
-    char type = "sdcz"[draw(4)], trans[2] = {"NnTtCc"[draw(6)], "NnTtCc"[draw(6)]};
-    int m = draw_len(), n = draw_len(), k = draw_len(), no_alpha, no_beta, codes[2];
-    int flip[2] = {toupper(trans[0]) != 'N', toupper(trans[1]) != 'N'}, illegal = !draw(5);
+    Trial trial = draw_trial(grid, "sdcz");
+    char trans[2] = {draw_letter("NnTtCc"), draw_letter("NnTtCc")};
+    Int m = draw_len(), n = draw_len(), k = draw_len();
     double alpha[2], beta[2];
-    void *routine[2];
-    draw_scalar(type, alpha, &no_alpha);
-    draw_scalar(type, beta, &no_beta);
-    find(routine, "p", type, "gemm");
-    Matrix a = draw_matrix(grid, type, flip[0] ? k : m, flip[0] ? m : k, no_alpha, 0);
-    Matrix b = draw_matrix(grid, type, flip[1] ? n : k, flip[1] ? k : n, no_alpha, 0);
-    Matrix c = draw_matrix(grid, type, m, n, no_beta, 0), *all[] = {&a, &b, &c};
-    if (illegal) {
-        spoil(all, 3);
-        if (!draw(8))
-            trans[draw(2)] = 'X';
-        if (!draw(8))
-            k = -1;
-    }
-    for (int side = OURS; side <= THEIRS && grid->handle >= 0; side++) {
-        refusal = 0;
-        ((Gemm *)routine[side])(&trans[0], &trans[1], &m, &n, &k, alpha, PASS(a, side), PASS(b, side), beta, PASS(c, side));
-        codes[side] = refusal;
-    }
-    if (grid->handle >= 0)
-        judge("gemm", codes, illegal, all, 3);
-    discard(&a), discard(&b), discard(&c);
+    const int no_alpha = draw_scalar(trial.type, alpha), no_beta = draw_scalar(trial.type, beta);
+    choose(&trial, draw(2) ? "pxgemm" : "pblas", "gemm");
+    Matrix *a = operand(&trial, trans[0], m, k, no_alpha, ANY_LAYOUT);
+    Matrix *b = operand(&trial, trans[1], k, n, no_alpha, ANY_LAYOUT);
+    Matrix *c = operand(&trial, 'N', m, n, no_beta, ANY_LAYOUT);
+    maybe_spoil(&trial, trans, 2, &k);
+    RUN(trial, trans, trans + 1, &m, &n, &k, alpha, PASS(*a, side), PASS(*b, side), beta, PASS(*c, side));
+}
+
+static void compare_symm(const Grid *grid)
+{
+    Trial trial = draw_trial(grid, "sdcz");
+    char letters[2] = {draw_letter("LlRr"), draw_letter("UuLl")};
+    Int m = draw_len(), n = draw_len(), order = toupper(letters[0]) == 'L' ? m : n;
+    double alpha[2], beta[2];
+    const int no_alpha = draw_scalar(trial.type, alpha), no_beta = draw_scalar(trial.type, beta);
+    choose(&trial, "pblas", is_complex(trial.type) && draw(2) ? "hemm" : "symm");
+    Matrix *a = operand(&trial, 'N', order, order, no_alpha, NO_COPIES);
+    Matrix *b = operand(&trial, 'N', m, n, no_alpha, NO_COPIES);
+    Matrix *c = operand(&trial, 'N', m, n, no_beta, NO_COPIES);
+    keep_triangle(a, letters[1], 'N');
+    maybe_spoil(&trial, letters, 2, draw(2) ? &m : &n);
+    RUN(trial, letters, letters + 1, &m, &n, alpha, PASS(*a, side), PASS(*b, side), beta, PASS(*c, side));
+}
+
+static void compare_rank_update(const Grid *grid)
+{
+    Trial trial = draw_trial(grid, "sdcz");
+    const int hermitian = is_complex(trial.type) && draw(2), twice = (int)draw(2);
+    char letters[2] = {draw_letter("UuLl"), draw_letter(hermitian ? "NnCc" : is_complex(trial.type) ? "NnTt" : "NTC")};
+    Int n = draw_len(), k = draw_len();
+    double alpha[2], beta[2];
+    const int no_alpha = draw_scalar(hermitian && !twice ? real_type(trial.type) : trial.type, alpha);
+    const int no_beta = draw_scalar(hermitian ? real_type(trial.type) : trial.type, beta);
+    choose(&trial, "pblas", hermitian ? twice ? "her2k" : "herk" : twice ? "syr2k" : "syrk");
+    Matrix *a = operand(&trial, letters[1], n, k, no_alpha, NO_COPIES);
+    Matrix *b = twice ? operand(&trial, letters[1], n, k, no_alpha, NO_COPIES) : NULL;
+    Matrix *c = operand(&trial, 'N', n, n, no_beta, NO_COPIES);
+    keep_triangle(c, letters[0], 'N');
+    for (Int i = 0; i < n && hermitian && !no_beta; i++)
+        set_diagonal_entry(c, i, i % 5);
+    if (trial.illegal && is_complex(trial.type) && !draw(3))
+        letters[1] = hermitian ? 'T' : 'C';
+    maybe_spoil(&trial, letters, 2, draw(2) ? &n : &k);
+    if (twice)
+        RUN(trial, letters, letters + 1, &n, &k, alpha, PASS(*a, side), PASS(*b, side), beta, PASS(*c, side));
+    else
+        RUN(trial, letters, letters + 1, &n, &k, alpha, PASS(*a, side), beta, PASS(*c, side));
+}
+
+static void compare_triangular(const Grid *grid)
+{
+    Trial trial = draw_trial(grid, "sdcz");
+    char letters[4] = {draw_letter("LlRr"), draw_letter("UuLl"), draw_letter("NnTtCc"), draw_letter("NnUu")};
+    Int m = draw_len(), n = draw_len(), order = toupper(letters[0]) == 'L' ? m : n;
+    double alpha[2];
+    const int no_alpha = draw_scalar(trial.type, alpha);
+    trial.rounded = (int)draw(2);
+    choose(&trial, "pblas", trial.rounded ? "trsm" : "trmm");
+    Matrix *a = operand(&trial, 'N', order, order, no_alpha, NO_COPIES);
+    Matrix *b = operand(&trial, 'N', m, n, no_alpha, NO_COPIES);
+    if (trial.rounded)
+        make_dominant(a);
+    keep_triangle(a, letters[1], letters[3]);
+    maybe_spoil(&trial, letters, 4, draw(2) ? &m : &n);
+    RUN(trial, letters, letters + 1, letters + 2, letters + 3, &m, &n, alpha, PASS(*a, side), PASS(*b, side));
 }
 
 static void compare_add(const Grid *grid)
 {
-    char type = "sdcz"[draw(4)], trans = "NTC"[draw(3)];
-    int m = draw_len(), n = draw_len(), no_alpha, no_beta, codes[2], illegal = !draw(5);
-    int fixed = trans != 'N' && draw(2);
-    const char *stem = !fixed ? "geadd" : parts(type) == 1 ? "tran" : trans == 'T' ? "tranu" : "tranc";
+    Trial trial = draw_trial(grid, "sdcz");
+    char trans = draw_letter("NTC");
+    Int m = draw_len(), n = draw_len();
     double alpha[2], beta[2];
-    void *routine[2];
-    draw_scalar(type, alpha, &no_alpha);
-    draw_scalar(type, beta, &no_beta);
-    find(routine, "p", type, stem);
-    Matrix a = draw_matrix(grid, type, trans == 'N' ? m : n, trans == 'N' ? n : m, no_alpha, 0);
-    Matrix c = draw_matrix(grid, type, m, n, no_beta, 0), *all[] = {&a, &c};
-    if (illegal)
-        spoil(all, 2);
-    for (int side = OURS; side <= THEIRS && grid->handle >= 0; side++) {
-        refusal = 0;
-        if (fixed)
-            ((Tran *)routine[side])(&m, &n, alpha, PASS(a, side), beta, PASS(c, side));
-        else
-            ((Geadd *)routine[side])(&trans, &m, &n, alpha, PASS(a, side), beta, PASS(c, side));
-        codes[side] = refusal;
-    }
-    if (grid->handle >= 0)
-        judge(stem, codes, illegal, all, 2);
-    discard(&a), discard(&c);
+    const int no_alpha = draw_scalar(trial.type, alpha), no_beta = draw_scalar(trial.type, beta);
+    const int fixed = trans != 'N' && draw(2);
+    choose(&trial, "redist", !fixed ? "geadd" : !is_complex(trial.type) ? "tran" : trans == 'T' ? "tranu" : "tranc");
+    Matrix *a = operand(&trial, trans, m, n, no_alpha, ANY_LAYOUT);
+    Matrix *c = operand(&trial, 'N', m, n, no_beta, ANY_LAYOUT);
+    maybe_spoil(&trial, &trans, 1, &n);
+    if (fixed)
+        RUN(trial, &m, &n, alpha, PASS(*a, side), beta, PASS(*c, side));
+    else
+        RUN(trial, &trans, &m, &n, alpha, PASS(*a, side), beta, PASS(*c, side));
 }
 
 static void compare_gemr2d(const Grid *from, const Grid *to, const Grid *both)
 {
-    char type = "sdczi"[draw(5)];
-    int m = draw_len(), n = draw_len(), for_c = draw(2), codes[2] = {0, 0};
-    void *routine[2], *fortran[2];
-    find(routine, "Cp", type, "gemr2d");
-    find(fortran, "p", type, "gemr2d");
-    Matrix a = draw_matrix(from, type, m, n, 0, 1), b = draw_matrix(to, type, m, n, 1, 1), *all[] = {&a, &b};
-    for (int side = OURS; side <= THEIRS; side++) {
-        /* ScaLAPACK's Fortran spelling only calls the C one, and would reach ours. */
-        if (for_c || side == THEIRS)
-            ((CGemr2d *)routine[side])(m, n, a.data[side], a.start[0], a.start[1], a.desc, b.data[side], b.start[0],
-                                       b.start[1], b.desc, both->handle);
-        else
-            ((Gemr2d *)fortran[side])(&m, &n, PASS(a, side), PASS(b, side), &both->handle);
+    Trial trial = {.grid = both, .type = draw_letter("sdczi"), .number = 2};
+    Int m = draw_len(), n = draw_len(), for_c = draw(2);
+    Routine by_value[2];
+    find(by_value, "redist", "Cp", trial.type, "gemr2d");
+    choose(&trial, "redist", "gemr2d");
+    Matrix *a = trial.matrices, *b = a + 1;
+    *a = draw_matrix(from, trial.type, m, n, 0, NINE_ENTRIES);
+    *b = draw_matrix(to, trial.type, m, n, 1, NINE_ENTRIES);
+    for (Matrix *x = a; x <= b; x++) {
+        /* The type is not looked at, a rank with no rows needs no stride, and outside the grid only CTXT counts. */
+        x->desc[0] = draw(3);
+        if (draw(2) && !x->local[0])
+            x->desc[8] = 0;
+        for (int entry = 2; entry < 11 && x->desc[1] < 0; entry++)
+            x->desc[entry] = -7;
     }
-    judge("gemr2d", codes, 0, all, 2);
-    discard(&a), discard(&b);
-}
-
-static void the_checker_fails_on_a_wrong_entry_and_on_nan(void)
-{
-    Grid alone = {0, {1, 1}, {0, 0}};
-    Matrix x = draw_matrix(&alone, 'z', 3, 3, 0, 0);
-    size_t last = count(&x) - 1;
-    DEMAND(results_agree(&x) && unchanged(&x), "the checker fails on equal arrays");
-    put('z', x.data[OURS], last, 100);
-    DEMAND(!results_agree(&x) && !unchanged(&x), "the checker misses a wrong entry");
-    put('z', x.data[OURS], last, NAN);
-    put('z', x.data[THEIRS], last, NAN);
-    DEMAND(!results_agree(&x), "the checker misses NaN");
-    discard(&x);
+    for (int side = OURS; side <= THEIRS; side++) {
+        /* ScaLAPACK's Fortran spelling only calls the C one, and may reach ours. */
+        if (for_c || side == THEIRS)
+            ((CGemr2d *)by_value[side])(m, n, a->data[side], a->start[0], a->start[1], a->desc, b->data[side],
+                                        b->start[0], b->start[1], b->desc, both->handle);
+        else
+            trial.routine[side](&m, &n, PASS(*a, side), PASS(*b, side), &both->handle);
+    }
+    judge(&trial);
 }
 
 int main(int argc, char **argv)
@@ -301,17 +260,17 @@ int main(int argc, char **argv)
     DEMAND(argc == 3, "usage: compare SEED COUNT");
     start_mpi();
     seed = strtoull(argv[1], NULL, 10);
-    the_checker_fails_on_a_wrong_entry_and_on_nan();
+    check_the_checker();
+    void (*const on_one_grid[9])(const Grid *) = {compare_gemm, compare_gemm, compare_symm, compare_rank_update,
+        compare_rank_update, compare_triangular, compare_solver, compare_solver, compare_add};
     while (call_number < atoi(argv[2])) {
         Grid grids[3];
         for (int i = 0; i < 3; i++)
             grids[i] = draw_grid(i == 2);
         for (int i = 0; i < 20; i++, call_number++) {
             const Grid *grid = &grids[draw(3)];
-            if (i % 4 < 2)
-                compare_gemm(grid);
-            else if (i % 4 == 2)
-                compare_add(grid);
+            if (i % 10 < 9)
+                on_one_grid[i % 10](grid);
             else
                 compare_gemr2d(grid, &grids[draw(3)], &grids[2]);
         }

@@ -7,7 +7,7 @@ int main(int argc, char **argv)
 {
     DEMAND(argc == 2, "usage: misuse FAULT");
 #define FAULT(name) !strcmp(argv[1], name)
-    int n = 8, one = 1, grid = 0;
+    Int n = 8, one = 1, grid = 0;
     double alpha = 1, entries[64] = {0};
     Square a = {{1, 0, n, n, n, n, 0, 0, n}, entries}, c = a;
     if (!FAULT("before-init")) {
@@ -23,6 +23,10 @@ int main(int argc, char **argv)
         Cblacs_gridexit(grid);
     if (FAULT("short-lld") && world_rank == 1)
         a.desc[8] = 3;
+    if (FAULT("wide-descriptor")) {
+        memcpy(a.desc, (int64_t[]){1, grid, n, n, 2, 2, 0, 0, n}, sizeof a.desc);
+        c = a;
+    }
     if (FAULT("null-array") && world_rank == 1)
         a.data = NULL;
     if (FAULT("copy-half-a-grid") && world_rank == 1)

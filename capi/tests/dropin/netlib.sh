@@ -9,31 +9,34 @@ cp "$testers"/{LU,INV,SEP}.dat "$testers"/PBLAS/P?BLAS3TST.dat .
 # run TESTER ROUTINE...: each ROUTINE must come from a drop-in.
 run() {
     rm -f bindings.*
-    succeeds launch 4 LD_PRELOAD="$BUILD/lib/libcogemm_pxgemm.so:$BUILD/lib/libcogemm_redist.so" \
+    succeeds launch 4 LD_PRELOAD="$(printf %s: "$BUILD"/lib/libcogemm_{pblas,cholesky,redist}.so)" \
         LD_DEBUG=bindings LD_DEBUG_OUTPUT=bindings "$testers/$1"
     prints '[Ee]nd of [Tt]ests|END OF TESTS'
     never_prints 'ERROR|FAILED *$'
     for routine in "${@:2}"; do
-        grep -qE "to [^ ]*libcogemm_(pxgemm|redist).* symbol .$routine'" bindings.* || fail "$routine was not ours"
+        grep -qE "to [^ ]*libcogemm_(pblas|cholesky|redist).* symbol .$routine'" bindings.* || fail "$routine was not ours"
     done
 }
 
 for type in s d c z; do
     promise "${type}pb3tst passes, with its error exits"
-    run "PBLAS/${type}pb3tst" "p${type}gemm_" "p${type}geadd_"
+    routines=("p$type"{gemm,geadd,symm,syrk,syr2k,trmm,trsm})
+    [[ $type = [sd] ]] || routines+=("p$type"{hemm,herk,her2k})
+    run "PBLAS/${type}pb3tst" "${routines[@]/%/_}"
     prints 'Error-exit tests completed'
-    prints "P${type^}GEMM +16 +16 +0 +0"
-    prints "P${type^}GEADD +16 +16 +0 +0"
+    for routine in "${routines[@]}"; do
+        prints "${routine^^} +16 +[1-9][0-9]* +0 "
+    done
 done
 
-for tester in xdlu xdinv; do
-    promise "$tester passes, which makes one array A, B and C"
-    run "$tester" pdgemm_
+while read -r -a words; do
+    promise "${words[0]} passes with our ${words[*]:1}"
+    run "${words[@]}"
     prints ' [1-9][0-9]+ tests completed and passed'
     prints ' 0 tests completed and failed'
-done
-
-promise 'xdsep passes, whose eigensolvers copy between grids'
-run xdsep pdgemm_ pdgemr2d_
-prints ' [1-9][0-9]+ tests completed and passed'
-prints ' 0 tests completed and failed'
+done <<'TESTERS'
+xdlu pdgemm_ pdtrsm_
+xdinv pdgemm_ pdpotrf_ pdpotri_ pdtrtri_
+xdsep pdgemm_ pdgemr2d_
+xdgsep pdpotrf_ pdsyngst_ pdtrsm_
+TESTERS

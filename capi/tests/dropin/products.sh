@@ -12,6 +12,18 @@ done
 promise 'a small budget changes no result'
 succeeds launch 4 COGEMM_MAX_MEMORY=256K "$programs/compare" 8 400
 
+promise 'calls that are handed back to ScaLAPACK arrive whole'
+succeeds launch 2 COGEMM_SCALAPACK_BELOW=12 "$programs/compare" 9 400
+
+promise 'what ScaLAPACK accepts is accepted'
+succeeds launch 2 "$programs/accepted"
+prints 'PDPOTRF: CTXT of DESCA is -1, .*INFO = -602'
+prints 'On entry to PDPOTRF parameter number +602'
+
+promise 'a drop-in for 64-bit integers says that it is the wrong one'
+refuses launch 2 LD_PRELOAD="$BUILD/lib/libcogemm_pblas_ilp64.so" "$programs/pdgemm"
+prints 'PDGEMM: .* has 32-bit integers, but this routine takes 64-bit ones.* without _ilp64'
+
 promise 'a Fortran program that is linked with the drop-in gets its product from cogemm'
 succeeds launch 4 COGEMM_LOG=1 "$programs/pdgemm"
 prints ': 0 wrong entries'
@@ -44,6 +56,7 @@ before-init PDGEMM: called before MPI_Init
 after-finalize PDGEMM: called after MPI_Finalize
 dead-grid CTXT of DESCA is 0, .*code -1002
 short-lld LLD of DESCA is 3, but must be at least 8 .code -1011
+wide-descriptor seems to pass 64-bit integers, but its ScaLAPACK has 32-bit ones
 null-alpha ALPHA is a null pointer
 null-array PDGEMM: .*null
 copy-half-a-grid DESCB names a 1 x 2 grid on 1 ranks

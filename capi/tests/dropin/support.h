@@ -4,19 +4,27 @@
 
 #include <mpi.h>
 #include <stddef.h>
+#include <stdint.h>
 
-void Cblacs_get(int context, int what, int *value);
-void Cblacs_gridinit(int *context, const char *order, int rows, int cols);
-void Cblacs_gridmap(int *context, int *map, int ld, int rows, int cols);
-void Cblacs_gridinfo(int context, int *rows, int *cols, int *row, int *col);
-void Cblacs_gridexit(int context);
-void Cblacs_exit(int keep_mpi);
-int numroc_(const int *len, const int *block, const int *place, const int *source, const int *count);
+/* ScaLAPACK's integer. */
+#ifdef ILP64
+typedef int64_t Int;
+#else
+typedef int Int;
+#endif
 
-#define SUBMATRIX void *, const int *, const int *, const int *
-typedef void Gemm(const char *, const char *, const int *, const int *, const int *, const void *,
+void Cblacs_get(Int context, Int what, Int *value);
+void Cblacs_gridinit(Int *context, const char *order, Int rows, Int cols);
+void Cblacs_gridmap(Int *context, Int *map, Int ld, Int rows, Int cols);
+void Cblacs_gridinfo(Int context, Int *rows, Int *cols, Int *row, Int *col);
+void Cblacs_gridexit(Int context);
+void Cblacs_exit(Int keep_mpi);
+Int numroc_(const Int *len, const Int *block, const Int *place, const Int *source, const Int *count);
+
+#define SUBMATRIX void *, const Int *, const Int *, const Int *
+typedef void Gemm(const char *, const char *, const Int *, const Int *, const Int *, const void *,
                   SUBMATRIX, SUBMATRIX, const void *, SUBMATRIX);
-typedef void Gemr2d(const int *, const int *, SUBMATRIX, SUBMATRIX, const int *);
+typedef void Gemr2d(const Int *, const Int *, SUBMATRIX, SUBMATRIX, const Int *);
 Gemm pdgemm_;
 Gemr2d pdgemr2d_;
 
@@ -27,16 +35,16 @@ extern int world_rank, world_ranks;
 void start_mpi(void);
 
 /* A 1 x count grid of the world's ranks from first on, wrapping round; -1 on the other ranks. */
-int row_grid(int first, int count);
+Int row_grid(Int first, Int count);
 
 /* An n x n matrix of doubles in blocks of 2 x 2, whose entry (i, j) is entry(i, j). */
 typedef struct {
-    int desc[9];
+    Int desc[9];
     double *data;
 } Square;
-Square square(int grid, int n);
+Square square(Int grid, Int n);
 
 /* Squares such a matrix with gemm and checks the result. Does nothing outside the grid. */
-void checked_product(Gemm *gemm, int grid, int n);
+void checked_product(Gemm *gemm, Int grid, Int n);
 
 #endif
