@@ -48,6 +48,8 @@ mod view;
 pub use config::{Device, Kernel, Options, parse_rate, parse_size};
 pub use context::Context;
 pub use error::{Error, Result};
+/// The version of faer that [`Matrix::faer_blocks`] lends to.
+pub use faer;
 pub use layout::{Cyclic, Grid, Layout, LocalBlock, Uplo};
 pub use matrix::Matrix;
 pub use memory::limits::node_memory;

@@ -1,5 +1,7 @@
 //! A distributed matrix that owns its storage, and the calls that make or take apart a whole one.
 
+mod local;
+
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::layout::Layout;

@@ -1,5 +1,7 @@
 //! What a context has done and holds.
 
+mod report;
+
 use std::time::{Duration, Instant};
 
 use crate::dims::Operand;

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod operations;
+mod reductions;
 mod structured;
 
 use agreement::agree_on_settings;

@@ -4,6 +4,7 @@
 mod axis;
 mod grid;
 mod owners;
+mod shapes;
 #[cfg(test)]
 mod tests;
 mod triangle;

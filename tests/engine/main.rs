@@ -11,6 +11,7 @@ mod overlap;
 mod planner;
 mod products;
 mod random;
+mod solving;
 
 use cogemm::{Context, Cyclic, Grid, Layout, Options, Recipe};
 
