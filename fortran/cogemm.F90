@@ -20,14 +20,19 @@ module cogemm
   public :: cogemm_context_create, cogemm_context_release, cogemm_context_destroy, cogemm_context_stats
   public :: cogemm_release, cogemm_finalize
   public :: cogemm_layout_block_cyclic, cogemm_layout_cyclic, cogemm_layout_blocks, cogemm_layout_native
+  public :: cogemm_layout_descriptor, cogemm_layout_row_slabs, cogemm_layout_column_slabs, cogemm_layout_replicated
   public :: cogemm_layout_destroy, cogemm_local_count, cogemm_local_indices
   public :: cogemm_view, cogemm_sub, cogemm_on_device
   public :: cogemm_gemm, cogemm_workspace_bytes, cogemm_redistribute
+  public :: cogemm_add, cogemm_gather, cogemm_scatter, cogemm_trace, cogemm_norm, cogemm_dot, cogemm_fill
+  public :: cogemm_symm, cogemm_hemm, cogemm_syrk, cogemm_herk, cogemm_syr2k, cogemm_her2k, cogemm_trmm, cogemm_trsm
+  public :: cogemm_potrf, cogemm_potri, cogemm_trtri, cogemm_lauum, cogemm_hegst
   public :: cogemm_pgemm, cogemm_psgemm, cogemm_pdgemm, cogemm_pcgemm, cogemm_pzgemm
 
   integer, parameter, public :: COGEMM_SUCCESS = 0, COGEMM_ERROR_ARGUMENT = 1, COGEMM_ERROR_SETTING = 2, &
     COGEMM_ERROR_BUDGET = 3, COGEMM_ERROR_OUT_OF_MEMORY = 4, COGEMM_ERROR_MISMATCH = 5, COGEMM_ERROR_PEER = 6, &
-    COGEMM_ERROR_MPI = 7, COGEMM_ERROR_DEVICE = 8, COGEMM_ERROR_VERIFICATION = 9, COGEMM_ERROR_INTERNAL = 10
+    COGEMM_ERROR_MPI = 7, COGEMM_ERROR_DEVICE = 8, COGEMM_ERROR_VERIFICATION = 9, COGEMM_ERROR_INTERNAL = 10, &
+    COGEMM_ERROR_NOT_POSITIVE_DEFINITE = 11, COGEMM_ERROR_SINGULAR = 12
   integer, parameter, public :: COGEMM_F32 = 1, COGEMM_F64 = 2, COGEMM_C32 = 3, COGEMM_C64 = 4
   integer, parameter, public :: COGEMM_REPLICATED = -1
 
@@ -65,6 +70,36 @@ module cogemm
     real(c_double) :: seconds_planning = 0, seconds_computing = 0, seconds_packing = 0, seconds_waiting = 0
   end type
 
+  abstract interface
+    real(c_float) function element_s(i, j)
+      import
+      integer, intent(in) :: i, j
+    end function
+
+    real(c_double) function element_d(i, j)
+      import
+      integer, intent(in) :: i, j
+    end function
+
+    complex(c_float_complex) function element_c(i, j)
+      import
+      integer, intent(in) :: i, j
+    end function
+
+    complex(c_double_complex) function element_z(i, j)
+      import
+      integer, intent(in) :: i, j
+    end function
+  end interface
+
+  ! Carries the caller's function through C.
+  type :: formula
+    procedure(element_s), pointer, nopass :: s => null()
+    procedure(element_d), pointer, nopass :: d => null()
+    procedure(element_c), pointer, nopass :: c => null()
+    procedure(element_z), pointer, nopass :: z => null()
+  end type
+
   include 'cogemm_c.inc'
 
   ! (context, comm [, options] [, stat]). Collective.
@@ -84,6 +119,21 @@ module cogemm
   ! (context, transa, transb, alpha, a, b, beta, c [, workspace] [, stat]). The type is alpha's. Collective.
   interface cogemm_gemm
     module procedure gemm_s, gemm_d, gemm_c, gemm_z
+  end interface
+
+  ! (context, a, root, whole [, stat]). Off the root, whole may be empty. Collective.
+  interface cogemm_gather
+    module procedure gather_s, gather_d, gather_c, gather_z
+  end interface
+
+  ! (context, root, whole, a [, stat]). Likewise.
+  interface cogemm_scatter
+    module procedure scatter_s, scatter_d, scatter_c, scatter_z
+  end interface
+
+  ! (context, a, element [, stat]), where element(i, j) is a function of the matrix's type.
+  interface cogemm_fill
+    module procedure fill_s, fill_d, fill_c, fill_z
   end interface
 
 contains
@@ -230,6 +280,38 @@ contains
     call finish(c_layout_cyclic(rows, cols, list, layout%handle), stat)
   end subroutine
 
+  subroutine cogemm_layout_descriptor(layout, descriptor, grid, order, stat)
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: descriptor(*), grid(2)
+    character(*), intent(in), optional :: order
+    integer, intent(out), optional :: stat
+    integer(c_signed_char) :: letter
+    letter = initial('R')
+    if (present(order)) letter = initial(order)
+    call finish(c_layout_descriptor(descriptor, grid(1), grid(2), letter, layout%handle), stat)
+  end subroutine
+
+  subroutine cogemm_layout_row_slabs(layout, shape, ranks, stat)
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: shape(2), ranks
+    integer, intent(out), optional :: stat
+    call finish(c_layout_row_slabs(int(shape(1), i64), int(shape(2), i64), ranks, layout%handle), stat)
+  end subroutine
+
+  subroutine cogemm_layout_column_slabs(layout, shape, ranks, stat)
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: shape(2), ranks
+    integer, intent(out), optional :: stat
+    call finish(c_layout_column_slabs(int(shape(1), i64), int(shape(2), i64), ranks, layout%handle), stat)
+  end subroutine
+
+  subroutine cogemm_layout_replicated(layout, shape, ranks, stat)
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: shape(2), ranks
+    integer, intent(out), optional :: stat
+    call finish(c_layout_replicated(int(shape(1), i64), int(shape(2), i64), ranks, layout%handle), stat)
+  end subroutine
+
   ! Block (i, j) has the rows row_cuts(i) + 1 to row_cuts(i + 1), and columns likewise, and lives on owners(i, j).
   subroutine cogemm_layout_blocks(layout, row_cuts, col_cuts, owners, stat)
     type(cogemm_layout), intent(out) :: layout
@@ -370,5 +452,7 @@ contains
     integer, intent(out), optional :: stat
     call finish(c_redistribute(context%handle, element_type, initial(trans), a, c), stat)
   end subroutine
+
+  include 'cogemm_operations.inc'
 
 end module

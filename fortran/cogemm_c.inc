@@ -82,6 +82,36 @@ interface
     type(c_ptr), intent(out) :: layout
   end function
 
+  integer(c_int) function c_layout_descriptor(descriptor, grid_rows, grid_cols, order, layout) &
+      bind(C, name='cogemm_layout_descriptor')
+    import
+    integer(c_int), intent(in), dimension(*) :: descriptor
+    integer(c_int), value :: grid_rows, grid_cols
+    integer(c_signed_char), value :: order
+    type(c_ptr), intent(out) :: layout
+  end function
+
+  integer(c_int) function c_layout_row_slabs(rows, cols, ranks, layout) bind(C, name='cogemm_layout_row_slabs')
+    import
+    integer(c_int64_t), value :: rows, cols
+    integer(c_int), value :: ranks
+    type(c_ptr), intent(out) :: layout
+  end function
+
+  integer(c_int) function c_layout_column_slabs(rows, cols, ranks, layout) bind(C, name='cogemm_layout_column_slabs')
+    import
+    integer(c_int64_t), value :: rows, cols
+    integer(c_int), value :: ranks
+    type(c_ptr), intent(out) :: layout
+  end function
+
+  integer(c_int) function c_layout_replicated(rows, cols, ranks, layout) bind(C, name='cogemm_layout_replicated')
+    import
+    integer(c_int64_t), value :: rows, cols
+    integer(c_int), value :: ranks
+    type(c_ptr), intent(out) :: layout
+  end function
+
   integer(c_int) function c_layout_blocks(row_blocks, row_cuts, col_blocks, col_cuts, owners, layout) &
       bind(C, name='cogemm_layout_blocks')
     import
@@ -210,6 +240,171 @@ interface
     integer(c_int), value :: type
     integer(c_signed_char), value :: trans
     type(cogemm_matrix), value :: a, c
+  end function
+
+  integer(c_int) function c_symm(context, type, side, uplo, alpha, a, b, beta, c) bind(C, name='cogemm_symm')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: side, uplo
+    complex(c_double_complex), intent(in) :: alpha, beta
+    type(cogemm_matrix), value :: a, b, c
+  end function
+
+  integer(c_int) function c_hemm(context, type, side, uplo, alpha, a, b, beta, c) bind(C, name='cogemm_hemm')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: side, uplo
+    complex(c_double_complex), intent(in) :: alpha, beta
+    type(cogemm_matrix), value :: a, b, c
+  end function
+
+  integer(c_int) function c_syrk(context, type, uplo, trans, alpha, a, beta, c) bind(C, name='cogemm_syrk')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, trans
+    complex(c_double_complex), intent(in) :: alpha, beta
+    type(cogemm_matrix), value :: a, c
+  end function
+
+  integer(c_int) function c_herk(context, type, uplo, trans, alpha, a, beta, c) bind(C, name='cogemm_herk')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, trans
+    real(c_double), value :: alpha, beta
+    type(cogemm_matrix), value :: a, c
+  end function
+
+  integer(c_int) function c_syr2k(context, type, uplo, trans, alpha, a, b, beta, c) bind(C, name='cogemm_syr2k')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, trans
+    complex(c_double_complex), intent(in) :: alpha, beta
+    type(cogemm_matrix), value :: a, b, c
+  end function
+
+  integer(c_int) function c_her2k(context, type, uplo, trans, alpha, a, b, beta, c) bind(C, name='cogemm_her2k')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, trans
+    complex(c_double_complex), intent(in) :: alpha
+    type(cogemm_matrix), value :: a, b, c
+    real(c_double), value :: beta
+  end function
+
+  integer(c_int) function c_trmm(context, type, side, uplo, trans, diag, alpha, a, b) bind(C, name='cogemm_trmm')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: side, uplo, trans, diag
+    complex(c_double_complex), intent(in) :: alpha
+    type(cogemm_matrix), value :: a, b
+  end function
+
+  integer(c_int) function c_trsm(context, type, side, uplo, trans, diag, alpha, a, b) bind(C, name='cogemm_trsm')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: side, uplo, trans, diag
+    complex(c_double_complex), intent(in) :: alpha
+    type(cogemm_matrix), value :: a, b
+  end function
+
+  integer(c_int) function c_potrf(context, type, uplo, a, order) bind(C, name='cogemm_potrf')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo
+    type(cogemm_matrix), value :: a
+    integer(c_int64_t), intent(inout) :: order
+  end function
+
+  integer(c_int) function c_potri(context, type, uplo, a, order) bind(C, name='cogemm_potri')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo
+    type(cogemm_matrix), value :: a
+    integer(c_int64_t), intent(inout) :: order
+  end function
+
+  integer(c_int) function c_trtri(context, type, uplo, diag, a, order) bind(C, name='cogemm_trtri')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, diag
+    type(cogemm_matrix), value :: a
+    integer(c_int64_t), intent(inout) :: order
+  end function
+
+  integer(c_int) function c_lauum(context, type, uplo, a) bind(C, name='cogemm_lauum')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo
+    type(cogemm_matrix), value :: a
+  end function
+
+  integer(c_int) function c_hegst(context, type, form, uplo, a, b) bind(C, name='cogemm_hegst')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type, form
+    integer(c_signed_char), value :: uplo
+    type(cogemm_matrix), value :: a, b
+  end function
+
+  integer(c_int) function c_add(context, type, trans, alpha, a, beta, c) bind(C, name='cogemm_add')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: trans
+    complex(c_double_complex), intent(in) :: alpha, beta
+    type(cogemm_matrix), value :: a, c
+  end function
+
+  integer(c_int) function c_internal_move_whole(context, type, a, root, whole, to_root) &
+      bind(C, name='cogemm_internal_move_whole')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type, root, to_root
+    type(cogemm_matrix), value :: a, whole
+  end function
+
+  integer(c_int) function c_fill(context, type, a, element, data) bind(C, name='cogemm_fill')
+    import
+    type(c_ptr), value :: context, data
+    integer(c_int), value :: type
+    type(cogemm_matrix), value :: a
+    type(c_funptr), value :: element
+  end function
+
+  integer(c_int) function c_trace(context, type, a, trace) bind(C, name='cogemm_trace')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    type(cogemm_matrix), value :: a
+    complex(c_double_complex), intent(inout) :: trace
+  end function
+
+  integer(c_int) function c_norm(context, type, a, norm) bind(C, name='cogemm_norm')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    type(cogemm_matrix), value :: a
+    real(c_double), intent(inout) :: norm
+  end function
+
+  integer(c_int) function c_dot(context, type, a, b, dot) bind(C, name='cogemm_dot')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    type(cogemm_matrix), value :: a, b
+    complex(c_double_complex), intent(inout) :: dot
   end function
 
   integer(c_size_t) function c_strlen(text) bind(C, name='strlen')

@@ -30,6 +30,34 @@ subroutine gemm_s(context, transa, transb, alpha, a, b, beta, c, workspace, stat
   end if
 end subroutine
 
+subroutine gather_s(context, a, root, whole, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  real(c_float), contiguous, target, intent(inout) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_F32, a, root, view_s(cogemm_layout(), whole), 1), stat)
+end subroutine
+
+subroutine scatter_s(context, root, whole, a, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  real(c_float), contiguous, target, intent(in) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_F32, a, root, view_s(cogemm_layout(), whole), 0), stat)
+end subroutine
+
+subroutine fill_s(context, a, element, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  procedure(element_s) :: element
+  integer, intent(out), optional :: stat
+  type(formula), target :: f
+  f%s => element
+  call finish(c_fill(context%handle, COGEMM_F32, a, c_funloc(evaluate), c_loc(f)), stat)
+end subroutine
+
 type(cogemm_matrix) function view_d(layout, array) result(view)
   type(cogemm_layout), intent(in) :: layout
   real(c_double), pointer, intent(in) :: array(:, :)
@@ -58,6 +86,34 @@ subroutine gemm_d(context, transa, transb, alpha, a, b, beta, c, workspace, stat
   else
     call finish(c_dgemm(context%handle, initial(transa), initial(transb), alpha, a, b, beta, c), stat)
   end if
+end subroutine
+
+subroutine gather_d(context, a, root, whole, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  real(c_double), contiguous, target, intent(inout) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_F64, a, root, view_d(cogemm_layout(), whole), 1), stat)
+end subroutine
+
+subroutine scatter_d(context, root, whole, a, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  real(c_double), contiguous, target, intent(in) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_F64, a, root, view_d(cogemm_layout(), whole), 0), stat)
+end subroutine
+
+subroutine fill_d(context, a, element, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  procedure(element_d) :: element
+  integer, intent(out), optional :: stat
+  type(formula), target :: f
+  f%d => element
+  call finish(c_fill(context%handle, COGEMM_F64, a, c_funloc(evaluate), c_loc(f)), stat)
 end subroutine
 
 type(cogemm_matrix) function view_c(layout, array) result(view)
@@ -90,6 +146,34 @@ subroutine gemm_c(context, transa, transb, alpha, a, b, beta, c, workspace, stat
   end if
 end subroutine
 
+subroutine gather_c(context, a, root, whole, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  complex(c_float_complex), contiguous, target, intent(inout) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_C32, a, root, view_c(cogemm_layout(), whole), 1), stat)
+end subroutine
+
+subroutine scatter_c(context, root, whole, a, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  complex(c_float_complex), contiguous, target, intent(in) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_C32, a, root, view_c(cogemm_layout(), whole), 0), stat)
+end subroutine
+
+subroutine fill_c(context, a, element, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  procedure(element_c) :: element
+  integer, intent(out), optional :: stat
+  type(formula), target :: f
+  f%c => element
+  call finish(c_fill(context%handle, COGEMM_C32, a, c_funloc(evaluate), c_loc(f)), stat)
+end subroutine
+
 type(cogemm_matrix) function view_z(layout, array) result(view)
   type(cogemm_layout), intent(in) :: layout
   complex(c_double_complex), pointer, intent(in) :: array(:, :)
@@ -118,4 +202,32 @@ subroutine gemm_z(context, transa, transb, alpha, a, b, beta, c, workspace, stat
   else
     call finish(c_zgemm(context%handle, initial(transa), initial(transb), alpha, a, b, beta, c), stat)
   end if
+end subroutine
+
+subroutine gather_z(context, a, root, whole, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  complex(c_double_complex), contiguous, target, intent(inout) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_C64, a, root, view_z(cogemm_layout(), whole), 1), stat)
+end subroutine
+
+subroutine scatter_z(context, root, whole, a, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  integer, intent(in) :: root
+  complex(c_double_complex), contiguous, target, intent(in) :: whole(:, :)
+  integer, intent(out), optional :: stat
+  call finish(c_internal_move_whole(context%handle, COGEMM_C64, a, root, view_z(cogemm_layout(), whole), 0), stat)
+end subroutine
+
+subroutine fill_z(context, a, element, stat)
+  type(cogemm_context), intent(in) :: context
+  type(cogemm_matrix), intent(in) :: a
+  procedure(element_z) :: element
+  integer, intent(out), optional :: stat
+  type(formula), target :: f
+  f%z => element
+  call finish(c_fill(context%handle, COGEMM_C64, a, c_funloc(evaluate), c_loc(f)), stat)
 end subroutine

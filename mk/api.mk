@@ -8,7 +8,7 @@ API_FORTRAN := $(MPIFC) -O2 $(STRICT)
 
 .PHONY: test-api
 test: test-api
-test-api: $(addprefix $(API)/,api-test from_cxx module multiply blocks regions prototypes.h)
+test-api: $(addprefix $(API)/,api-test from_cxx module multiply blocks cholesky_qr regions inverse_root prototypes.h)
 	$(CC) -std=c99 -pedantic $(STRICT) -DCOGEMM_NO_MPI -fsyntax-only -x c $(INCLUDE)/cogemm.h
 	python3 $(API_SOURCE)/in_step.py $(API)/prototypes.h
 	$(API_SOURCE)/run $(API)
@@ -20,7 +20,7 @@ $(API)/api-test: $(wildcard $(API_SOURCE)/*.[ch]) $(API_NEEDS) | shared test-too
 	$(API_C) $(filter %.c,$^) -o $@ $(USE_BUILD) -lcogemm_cosma -lcogemm $(SCALAPACK_LIBS) -lm
 
 $(API)/%: examples/%.c $(API_NEEDS) | shared $(API)
-	$(API_C) $< -o $@ $(USE_BUILD) -lcogemm
+	$(API_C) $< -o $@ $(USE_BUILD) -lcogemm -lm
 
 # The MPI libraries' own C++ bindings do not compile without warnings.
 $(API)/from_cxx: $(API_SOURCE)/from_cxx.cpp $(API_NEEDS) | shared $(API)
@@ -28,10 +28,10 @@ $(API)/from_cxx: $(API_SOURCE)/from_cxx.cpp $(API_NEEDS) | shared $(API)
 		$(USE_BUILD) -lcogemm_cosma -lcogemm
 
 $(API)/module: $(API_SOURCE)/module.f90 $(FORTRAN_LIB) | shared test-tools $(API)
-	$(API_FORTRAN) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm $(SCALAPACK_LIBS)
+	$(API_FORTRAN) -J$(API) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm $(SCALAPACK_LIBS)
 
-$(API)/regions: fortran/regions.f90 $(FORTRAN_LIB) | shared $(API)
-	$(API_FORTRAN) -std=f2008 $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm
+$(API)/%: fortran/%.f90 $(FORTRAN_LIB) | shared $(API)
+	$(API_FORTRAN) -std=f2008 -J$(API) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm
 
 # Also shows that the module's source is plain Fortran 2008 and can do without mpi_f08.
 $(API)/prototypes.h: $(FORTRAN_SOURCE) $(wildcard fortran/*.inc) | $(API)

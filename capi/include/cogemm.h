@@ -48,7 +48,9 @@ enum {
     COGEMM_ERROR_MPI = 7,           /* MPI is not running, is of another family, or refused a call */
     COGEMM_ERROR_DEVICE = 8,        /* the GPU is missing, full or faulty */
     COGEMM_ERROR_VERIFICATION = 9,  /* the product failed the check that the option "verify" asks for */
-    COGEMM_ERROR_INTERNAL = 10      /* a fault in cogemm itself */
+    COGEMM_ERROR_INTERNAL = 10,     /* a fault in cogemm itself */
+    COGEMM_ERROR_NOT_POSITIVE_DEFINITE = 11, /* the matrix has no Cholesky factor */
+    COGEMM_ERROR_SINGULAR = 12      /* a triangular matrix has a zero on its diagonal */
 };
 
 /* A few fixed words for any status. */
@@ -93,7 +95,7 @@ int cogemm_context_destroy(cogemm_context *context);
 
 /* One rank's figures since the context was created. Later versions may add fields at the end. */
 typedef struct cogemm_stats {
-    int64_t calls;      /* products and redistributions */
+    int64_t calls;      /* products, sums and other operations */
     int64_t bytes_held; /* workspace in the host's memory, now */
     int64_t peak_bytes_held;
     int64_t gpu_bytes_held;
@@ -139,6 +141,16 @@ typedef struct cogemm_axis {
 
 /* Any layout of a ScaLAPACK descriptor. ranks lists the grid row after row; null means 0, 1, 2, ... */
 int cogemm_layout_cyclic(cogemm_axis rows, cogemm_axis cols, const int *ranks, cogemm_layout **layout);
+
+/* The layout of a ScaLAPACK descriptor, of 9 or 11 entries, on such a grid. CTXT and LLD are not looked at. */
+int cogemm_layout_descriptor(const int *descriptor, int grid_rows, int grid_cols, char order, cogemm_layout **layout);
+
+/* Each rank has the next ceil(rows / ranks) whole rows, until none are left; or columns likewise. */
+int cogemm_layout_row_slabs(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
+int cogemm_layout_column_slabs(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
+
+/* Each rank has the whole matrix. An operation that writes it writes every copy. */
+int cogemm_layout_replicated(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
 
 /* Custom blocks. Block (i, j) has the rows from row_cuts[i] up to row_cuts[i + 1], and columns likewise, and lives on
  * the rank owners[i * col_blocks + j]. Cuts start at 0 and never decrease. Empty blocks are not stored. */
@@ -194,10 +206,12 @@ cogemm_matrix cogemm_on_device(cogemm_matrix matrix, void *stream);
  *
  * Layouts, submatrices, types, trans ('N', 'T' or 'C'), alpha and beta must be equal on all ranks; the option
  * "check_arguments" finds one that is not. If any rank passes a bad argument, every rank gets COGEMM_ERROR_ARGUMENT
- * and C is unchanged. The exception is a bad context, through which no other rank can be told. */
+ * and C is unchanged. The exception is a bad context, through which no other rank can be told.
+ *
+ * Operands may overlap: the result is as if all inputs were read before anything was written. Where a function takes
+ * a type, its void pointers point to numbers of that type. */
 
-/* Collective. C = alpha op(A) op(B) + beta C. With beta = 0, C need not be set; with alpha = 0, A and B are not read.
- * C shares no element with A or B, though all three may be submatrices of one array. */
+/* Collective. C = alpha op(A) op(B) + beta C. With beta = 0, C need not be set; with alpha = 0, A and B are not read. */
 int cogemm_sgemm(cogemm_context *context, char transa, char transb, float alpha, cogemm_matrix a, cogemm_matrix b,
                  float beta, cogemm_matrix c);
 int cogemm_dgemm(cogemm_context *context, char transa, char transb, double alpha, cogemm_matrix a, cogemm_matrix b,
@@ -213,14 +227,81 @@ int cogemm_zgemm(cogemm_context *context, char transa, char transb, const void *
 int cogemm_workspace_bytes(cogemm_context *context, int type, char transa, char transb, cogemm_matrix a,
                            cogemm_matrix b, cogemm_matrix c, size_t *bytes);
 
-/* Collective. A product in the caller's workspace, of at least that size and any alignment, instead of the context's.
- * alpha and beta point to numbers of the given type. */
+/* Collective. A product in the caller's workspace, of at least that size and any alignment, instead of the context's. */
 int cogemm_gemm_with_workspace(cogemm_context *context, int type, char transa, char transb, const void *alpha,
                                cogemm_matrix a, cogemm_matrix b, const void *beta, cogemm_matrix c, void *workspace,
                                size_t bytes);
 
 /* Collective. C = op(A), between any two layouts. */
 int cogemm_redistribute(cogemm_context *context, int type, char trans, cogemm_matrix a, cogemm_matrix c);
+
+/* Collective. C = alpha op(A) + beta C, between any two layouts. */
+int cogemm_add(cogemm_context *context, int type, char trans, const void *alpha, cogemm_matrix a, const void *beta,
+               cogemm_matrix c);
+
+/* Collective. Copies A to or from the array whole on the rank root, whose columns lie ld elements apart. The other
+ * ranks' whole and ld are not looked at. */
+int cogemm_gather(cogemm_context *context, int type, cogemm_matrix a, int root, void *whole, int64_t ld);
+int cogemm_scatter(cogemm_context *context, int type, int root, const void *whole, int64_t ld, cogemm_matrix a);
+
+/* Collective. The sum of a square A's diagonal; the Frobenius norm; the sum of conj(A(i, j)) B(i, j), in any two
+ * layouts. Every rank gets the same bits, and they overflow only if the result does. */
+int cogemm_trace(cogemm_context *context, int type, cogemm_matrix a, void *trace);
+int cogemm_norm(cogemm_context *context, int type, cogemm_matrix a, double *norm);
+int cogemm_dot(cogemm_context *context, int type, cogemm_matrix a, cogemm_matrix b, void *dot);
+
+/* Writes element (row, col) to value. */
+typedef void (*cogemm_element)(int64_t row, int64_t col, void *value, void *data);
+
+/* Sets this rank's elements of A, in host memory, through element, which is handed data. A submatrix counts from its
+ * own corner. */
+int cogemm_fill(cogemm_context *context, int type, cogemm_matrix a, cogemm_element element, void *data);
+
+/* ---- Symmetric, Hermitian and triangular matrices ----
+ *
+ * All are collective, and follow the BLAS and LAPACK routines of their names, on any layouts in host memory. uplo
+ * ('U' or 'L') names the triangle that is stored; the other is neither read nor written, nor is the diagonal if diag
+ * is 'U' and not 'N'. side ('L' or 'R') says where A stands. For a real type, Hermitian means symmetric. */
+
+/* C = alpha A B + beta C, or with B A. */
+int cogemm_symm(cogemm_context *context, int type, char side, char uplo, const void *alpha, cogemm_matrix a,
+                cogemm_matrix b, const void *beta, cogemm_matrix c);
+int cogemm_hemm(cogemm_context *context, int type, char side, char uplo, const void *alpha, cogemm_matrix a,
+                cogemm_matrix b, const void *beta, cogemm_matrix c);
+
+/* C = alpha op(A) op(A)^T + beta C; and with ^H. A complex type takes trans 'N' or 'T' in syrk, 'N' or 'C' in herk. */
+int cogemm_syrk(cogemm_context *context, int type, char uplo, char trans, const void *alpha, cogemm_matrix a,
+                const void *beta, cogemm_matrix c);
+int cogemm_herk(cogemm_context *context, int type, char uplo, char trans, double alpha, cogemm_matrix a, double beta,
+                cogemm_matrix c);
+
+/* C = alpha op(A) op(B)^T + its transpose + beta C; and with ^H and the conjugate transpose. */
+int cogemm_syr2k(cogemm_context *context, int type, char uplo, char trans, const void *alpha, cogemm_matrix a,
+                 cogemm_matrix b, const void *beta, cogemm_matrix c);
+int cogemm_her2k(cogemm_context *context, int type, char uplo, char trans, const void *alpha, cogemm_matrix a,
+                 cogemm_matrix b, double beta, cogemm_matrix c);
+
+/* B = alpha op(A) B, or with B op(A); and the same with the inverse of op(A). */
+int cogemm_trmm(cogemm_context *context, int type, char side, char uplo, char trans, char diag, const void *alpha,
+                cogemm_matrix a, cogemm_matrix b);
+int cogemm_trsm(cogemm_context *context, int type, char side, char uplo, char trans, char diag, const void *alpha,
+                cogemm_matrix a, cogemm_matrix b);
+
+/* Replaces A by its Cholesky factor, or gives COGEMM_ERROR_NOT_POSITIVE_DEFINITE on all ranks. Unless order is null,
+ * *order is then that of the first leading minor that is not positive definite, as LAPACK's INFO is, and otherwise 0. */
+int cogemm_potrf(cogemm_context *context, int type, char uplo, cogemm_matrix a, int64_t *order);
+
+/* Replaces the Cholesky factor of a matrix by that matrix's inverse; and a triangular A by its own. A zero on the
+ * diagonal gives COGEMM_ERROR_SINGULAR on all ranks, with A unchanged and its place, counted from 1, in *order. */
+int cogemm_potri(cogemm_context *context, int type, char uplo, cogemm_matrix a, int64_t *order);
+int cogemm_trtri(cogemm_context *context, int type, char uplo, char diag, cogemm_matrix a, int64_t *order);
+
+/* A = L^H L, or A = U U^H. */
+int cogemm_lauum(cogemm_context *context, int type, char uplo, cogemm_matrix a);
+
+/* Reduces a generalised eigenproblem, with the Cholesky factor in B. Form 1 gives L^-1 A L^-H or U^-H A U^-1, and
+ * forms 2 and 3 give L^H A L or U A U^H. */
+int cogemm_hegst(cogemm_context *context, int type, int form, char uplo, cogemm_matrix a, cogemm_matrix b);
 
 /* ---- ScaLAPACK's routines under names that override nothing ----
  *

@@ -26,6 +26,15 @@ pub fn op(name: &str, letter: c_char) -> Result<Op> {
     Op::from_letter(letter).ok_or_else(|| Error::argument(name, format!("{letter:?} is not 'N', 'T' or 'C'")))
 }
 
+/// The value that stands beside `letter`, in either case, among the `choices`.
+pub fn choice<T: Copy>(name: &str, letter: c_char, choices: &[(char, T)]) -> Result<T> {
+    let letter = character(letter);
+    choices.iter().find(|choice| choice.0 == letter.to_ascii_uppercase()).map(|choice| choice.1).ok_or_else(|| {
+        let legal: Vec<String> = choices.iter().map(|choice| format!("{:?}", choice.0)).collect();
+        Error::argument(name, format!("{letter:?} is not {}", legal.join(" or ")))
+    })
+}
+
 pub fn character(letter: c_char) -> char {
     letter.to_ne_bytes()[0].into()
 }

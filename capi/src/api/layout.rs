@@ -54,6 +54,12 @@ unsafe fn create<const N: usize>(
     })
 }
 
+fn grid(rows: c_int, cols: c_int, order: c_char) -> Result<Grid> {
+    let (rows, cols) = (count("grid_rows", rows)?, count("grid_cols", cols)?);
+    let by_rows = args::choice("order", order, &[('R', true), ('C', false)])?;
+    Ok(if by_rows { Grid::new(rows, cols) } else { Grid::column_major(rows, cols) })
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_layout_block_cyclic(
     rows: i64,
@@ -68,13 +74,7 @@ unsafe extern "C" fn cogemm_layout_block_cyclic(
     let make = || {
         let shape = (count("rows", rows)?, count("cols", cols)?);
         let block = (count("block_rows", block_rows)?, count("block_cols", block_cols)?);
-        let (grid_rows, grid_cols) = (count("grid_rows", grid_rows)?, count("grid_cols", grid_cols)?);
-        let grid = match args::character(order) {
-            'R' | 'r' => Grid::new(grid_rows, grid_cols),
-            'C' | 'c' => Grid::column_major(grid_rows, grid_cols),
-            other => return Err(Error::argument("order", format!("{other:?} is not 'R' or 'C'"))),
-        };
-        Ok([Layout::block_cyclic(shape, block, &grid)?])
+        Ok([Layout::block_cyclic(shape, block, &grid(grid_rows, grid_cols, order)?)?])
     };
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_block_cyclic", [("layout", layout)], make) }
@@ -95,6 +95,47 @@ unsafe extern "C" fn cogemm_layout_cyclic(rows: Axis, cols: Axis, ranks: *const 
     };
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_cyclic", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_descriptor(
+    descriptor: *const c_int,
+    grid_rows: c_int,
+    grid_cols: c_int,
+    order: c_char,
+    layout: *mut Handle,
+) -> c_int {
+    let make = || {
+        // SAFETY: the descriptor is null, or has as many entries as its first one implies.
+        let entries = unsafe {
+            let len = if args::read("descriptor", descriptor)? == 2 { 11 } else { 9 };
+            args::slice("descriptor", descriptor, len)
+        }?;
+        Ok([Layout::from_descriptor(entries, &grid(grid_rows, grid_cols, order)?)?])
+    };
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_descriptor", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_row_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+    let make = || Ok([Layout::row_slabs((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_row_slabs", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_column_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+    let make = || Ok([Layout::column_slabs((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_column_slabs", [("layout", layout)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_replicated(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+    let make = || Ok([Layout::replicated((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
+    // SAFETY: `layout` is null or writable.
+    unsafe { create("cogemm_layout_replicated", [("layout", layout)], make) }
 }
 
 #[unsafe(no_mangle)]
@@ -141,25 +182,23 @@ extern "C" fn cogemm_layout_destroy(layout: Handle) -> c_int {
     })
 }
 
-fn local_blocks(layout: Handle, rank: c_int) -> Result<Vec<LocalBlock>> {
-    Ok(LAYOUTS.get("layout", layout)?.local_blocks(count("rank", rank)?))
-}
-
 /// `None` for array 0 of a rank that stores nothing, which spares block-cyclic callers a special case.
 fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBlock>> {
-    let (blocks, index) = (local_blocks(layout, rank)?, count("array", array)?);
-    if index >= blocks.len().max(1) {
-        return Err(Error::argument("array", format!("rank {rank} stores only {} arrays", blocks.len())));
+    let (layout, rank, index) = (LAYOUTS.get("layout", layout)?, count("rank", rank)?, count("array", array)?);
+    match layout.local_block(rank, index) {
+        None if index > 0 => {
+            Err(Error::argument("array", format!("rank {rank} stores only {} arrays", layout.local_block_count(rank))))
+        }
+        block => Ok(block),
     }
-    Ok(blocks.into_iter().nth(index))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_local_count(layout: Handle, rank: c_int, count: *mut i64) -> c_int {
     status_of("cogemm_local_count", || {
-        let blocks = local_blocks(layout, rank)?;
+        let blocks = LAYOUTS.get("layout", layout)?.local_block_count(args::count("rank", rank)?);
         // SAFETY: `count` is null or writable.
-        unsafe { args::write("count", count, blocks.len() as i64) }
+        unsafe { args::write("count", count, blocks as i64) }
     })
 }
 

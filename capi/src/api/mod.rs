@@ -5,12 +5,17 @@
 //! collective call first lets the ranks agree on whether all of them could decode their arguments.
 
 mod args;
+mod cholesky;
+mod collective;
 mod context;
 mod handles;
 mod layout;
+mod moves;
+mod numbers;
 mod operations;
 mod options;
 mod status;
+mod structured;
 mod view;
 
 pub(crate) use args::{count, counts, op, read, slice, with_type};

@@ -1,7 +1,4 @@
-//! Products, their workspace, and redistribution.
-//!
-//! A rank that cannot decode its arguments does not know the plan, so it could not take its part
-//! in it. Each collective call therefore decodes, lets the ranks agree that all could, and only then starts.
+//! Products and their workspace.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -10,29 +7,11 @@ use cogemm::{Context, Error, MatMut, MatRef, Problem, Result, Scalar};
 use num_complex::{Complex32, Complex64};
 
 use super::args::{self, with_type};
+use super::collective::{agree, collective, refuse_type};
 use super::context::with_context;
 use super::handles::Handle;
 use super::status::status_of;
 use super::view::Matrix;
-use crate::host;
-
-fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
-    status_of(routine, || {
-        host::check_mpi().map_err(Error::Mpi)?;
-        with_context(context, body)
-    })
-}
-
-/// Collective: `decoded` if all ranks have theirs, else the error of the lowest rank that has not.
-fn agree<T>(context: &mut Context, decoded: Result<T>) -> Result<T> {
-    let outcome = decoded.as_ref().map(drop).map_err(|error| match error {
-        Error::Argument { name, problem, .. } => {
-            Error::argument(name, format!("on rank {}, {problem}", context.rank()))
-        }
-        other => other.clone(),
-    });
-    context.agree(outcome).and(decoded)
-}
 
 /// What decides a product's plan, apart from its type.
 struct Product {
@@ -84,7 +63,7 @@ impl Product {
             let workspace = lent.map(|(start, bytes)| workspace(start, bytes)).transpose()?;
             Ok((alpha, beta, self.views(context, alpha)?, workspace))
         };
-        let (alpha, beta, (a, b, c), workspace) = agree(context, decode(context))?;
+        let (alpha, beta, (a, b, c), workspace) = agree(context, decode)?;
         match workspace {
             Some(workspace) => context.gemm_with_workspace(alpha, a, b, beta, c, workspace),
             None => context.gemm(alpha, a, b, beta, c),
@@ -176,11 +155,6 @@ unsafe extern "C" fn cogemm_zgemm(
     unsafe { gemm("cogemm_zgemm", context, Product { trans, a, b, c }, alpha, beta) }
 }
 
-/// Tells all ranks that this one's `element_type` is none of the four.
-fn refuse_type(context: &mut Context, element_type: c_int) -> Result<()> {
-    agree(context, args::kind(element_type)).map(drop)
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_gemm_with_workspace(
     context: Handle,
@@ -222,39 +196,5 @@ unsafe extern "C" fn cogemm_workspace_bytes(
         let needed = with_context(context, |context| context.workspace_bytes(&problem))?;
         // SAFETY: `bytes` is null or writable.
         unsafe { args::write("bytes", bytes, needed) }
-    })
-}
-
-/// # Safety
-/// Both matrices describe this rank's memory truly.
-unsafe fn redistribute<T: Scalar>(context: &mut Context, trans: c_char, a: &Matrix, c: &Matrix) -> Result<()> {
-    let decode = |context: &Context| {
-        let op = args::op("trans", trans)?;
-        // SAFETY: the caller's promise.
-        let (a, c) = unsafe { (a.operand("a")?.input::<T>(context, op, true)?, c.operand("c")?.output(context)?) };
-        match (a.shape(), c.shape()) {
-            (from, to) if from == to => Ok((a, c)),
-            ((m, n), (rows, cols)) => {
-                Err(Error::argument("c", format!("it is {rows} x {cols}, but op(A) is {m} x {n}")))
-            }
-        }
-    };
-    let (a, c) = agree(context, decode(context))?;
-    context.redistribute(a, c)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_redistribute(
-    context: Handle,
-    element_type: c_int,
-    trans: c_char,
-    a: Matrix,
-    c: Matrix,
-) -> c_int {
-    collective("cogemm_redistribute", context, |context| {
-        with_type!(element_type, T => {
-            // SAFETY: the header's contract.
-            unsafe { redistribute::<T>(context, trans, &a, &c) }
-        }, refuse_type(context, element_type))
     })
 }

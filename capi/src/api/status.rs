@@ -12,7 +12,7 @@ const SUCCESS: c_int = 0;
 const INTERNAL: c_int = 10;
 
 /// By status code.
-const TEXTS: [&CStr; 11] = [
+const TEXTS: [&CStr; 13] = [
     c"success",
     c"bad argument",
     c"bad setting",
@@ -24,6 +24,8 @@ const TEXTS: [&CStr; 11] = [
     c"GPU error",
     c"verification failed",
     c"internal error",
+    c"not positive definite",
+    c"singular matrix",
 ];
 
 const LONGEST: usize = 1023;
@@ -44,6 +46,8 @@ fn code_of(error: &Error) -> c_int {
         Error::Mpi(_) => 7,
         Error::Device(_) => 8,
         Error::Verification(_) => 9,
+        Error::NotPositiveDefinite { .. } => 11,
+        Error::Singular { .. } => 12,
         _ => INTERNAL,
     }
 }

@@ -50,7 +50,7 @@ const OUTSIDE: u64 = 8;
 const ON_DEVICE: u64 = 16;
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_view(layout: Handle, data: *mut c_void, ld: i64) -> Matrix {
+pub extern "C" fn cogemm_view(layout: Handle, data: *mut c_void, ld: i64) -> Matrix {
     // SAFETY: every field is an integer or a raw pointer.
     Matrix { layout, single: Array { data, ld }, ..unsafe { std::mem::zeroed() } }
 }
@@ -125,6 +125,11 @@ impl Matrix {
     /// `name` is the argument that held this value.
     pub fn operand<'a>(&'a self, name: &'a str) -> Result<Operand<'a>> {
         Ok(Operand { matrix: self, name, layout: LAYOUTS.get(name, self.layout)? })
+    }
+
+    /// The same memory, with `layout` in place of the value's own.
+    pub fn operand_in<'a>(&'a self, name: &'a str, layout: Layout) -> Operand<'a> {
+        Operand { matrix: self, name, layout }
     }
 }
 

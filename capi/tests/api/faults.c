@@ -174,10 +174,10 @@ static void a_limit_that_nothing_fits_leaves_c_alone(void) {
 }
 
 static void every_status_has_words_of_its_own(void) {
-    for (int status = COGEMM_SUCCESS; status <= COGEMM_ERROR_INTERNAL; status++)
+    for (int status = COGEMM_SUCCESS; status <= COGEMM_ERROR_SINGULAR; status++)
         for (int other = -1; other < status; other++)
             CHECK(strcmp(cogemm_status_text(status), cogemm_status_text(other)));
-    CHECK(!strcmp(cogemm_status_text(COGEMM_ERROR_INTERNAL + 1), "unknown status"));
+    CHECK(!strcmp(cogemm_status_text(COGEMM_ERROR_SINGULAR + 1), "unknown status"));
 }
 
 void test_faults(void) {

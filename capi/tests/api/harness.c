@@ -1,4 +1,4 @@
-/* api-test products|faults|cosma..., on four ranks; or api-test teardown ORDER, on any number. */
+/* api-test products|solving|faults|cosma..., on four ranks; or api-test teardown ORDER, on any number. */
 #include "harness.h"
 
 #include <math.h>
@@ -139,6 +139,8 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "products"))
             test_products();
+        else if (!strcmp(argv[i], "solving"))
+            test_solving();
         else if (!strcmp(argv[i], "faults"))
             test_faults();
         else if (!strcmp(argv[i], "cosma"))

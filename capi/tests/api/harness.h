@@ -61,6 +61,7 @@ bool holds(product p);
 bool is_unchanged(const matrix *x);
 
 void test_products(void);
+void test_solving(void);
 void test_faults(void);
 void test_cosma(void);
 void test_teardown(const char *order);

@@ -23,6 +23,7 @@ ALIKE = STRUCTS | {
     **dict.fromkeys(("int64_t", "long", "size_t", "i64", "usize"), "64 bits"),
     **dict.fromkeys(("c_char", "signed char"), "char"),
     **{"c_int": "int", "f32": "float", "f64": "double", "": "void", "Handle": "pointer"},
+    **dict.fromkeys(("cogemm_element", "Element"), "pointer"),
 }
 
 
@@ -67,7 +68,7 @@ def expanded(source: str) -> str:
 
 HEADER = expanded(read("capi/include/cogemm.h"))
 RUST = read("capi/src/api/*.rs")
-FORTRAN = Path(sys.argv[1]).read_text(encoding="utf-8")
+FORTRAN = re.sub(r"\(\*(\w+)\)\(\)", r"*\1", Path(sys.argv[1]).read_text(encoding="utf-8"))
 DECLARED = c_functions(HEADER)
 
 
@@ -94,7 +95,8 @@ class InStep(unittest.TestCase):
     def test_fortran_binds_every_function_and_struct_as_the_header_has_it(self) -> None:
         bound = {name: kinds for name, kinds in c_functions(FORTRAN).items() if not UNDECLARED.fullmatch(name)}
         # Fortran calls the prefixed routines as it calls ScaLAPACK's; only p?gemm has an interface.
-        unbound = re.compile(r"cogemm_context_create|cogemm_p[sdcz](?!gemm$)\w+")
+        # The other three have versions for Fortran.
+        unbound = re.compile(r"cogemm_(context_create|gather|scatter)|cogemm_p[sdcz](?!gemm$)\w+")
         self.assertEqual(bound, {name: kinds for name, kinds in DECLARED.items() if not unbound.fullmatch(name)})
         self.assertEqual(c_structs(FORTRAN), c_structs(HEADER))
 

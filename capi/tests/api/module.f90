@@ -1,8 +1,34 @@
 ! The Fortran module under `use mpi`, on two ranks, against matmul. With an argument it fails without `stat`.
+module formulas
+  use, intrinsic :: iso_c_binding
+  implicit none
+contains
+  real(c_float) function place_s(i, j)
+    integer, intent(in) :: i, j
+    place_s = real(100*i + j)
+  end function
+
+  real(c_double) function place_d(i, j)
+    integer, intent(in) :: i, j
+    place_d = 100*i + j
+  end function
+
+  complex(c_float) function place_c(i, j)
+    integer, intent(in) :: i, j
+    place_c = cmplx(i, j)
+  end function
+
+  complex(c_double) function place_z(i, j)
+    integer, intent(in) :: i, j
+    place_z = cmplx(i, j, c_double)
+  end function
+end module
+
 program module_test
   use, intrinsic :: iso_c_binding
   use mpi
   use cogemm
+  use formulas
   implicit none
   integer, parameter :: n = 10, sp = c_float, dp = c_double
   type(cogemm_context) :: context
@@ -24,6 +50,8 @@ program module_test
   call the_generic_product_serves_all_four_types()
   call sections_and_submatrices_count_from_one()
   call custom_blocks_and_mapped_grids_redistribute()
+  call filled_matrices_of_all_types_add_reduce_and_travel()
+  call level_3_and_cholesky_take_their_arguments_in_order()
   call a_lent_workspace_is_used()
   call faults_set_stat_on_every_rank()
   call the_prefixed_pgemm_runs_on_a_blacs_grid()
@@ -118,6 +146,125 @@ contains
     call cogemm_redistribute(context, COGEMM_F64, 'T', cogemm_view(blocks, arrays(:count)), cogemm_view(native(3), c))
     call check(all(abs(c - transpose(real(whole(j, i)))) <= 0), 'redistribution')
   end subroutine
+
+  subroutine filled_matrices_of_all_types_add_reduce_and_travel()
+    real(sp), target :: as(size(rows), n), whole_s(n, n*rank), number_s
+    real(dp), target :: ad(size(rows), n), whole_d(n, n*rank), number_d
+    complex(sp), target :: ac(size(rows), n), whole_c(n, n*rank), number_c
+    complex(dp), target :: az(size(rows), n), whole_z(n, n*rank), number_z
+    type(cogemm_layout) :: made(4)
+    type(cogemm_matrix) :: v
+    integer, allocatable :: i(:), j(:)
+    integer :: which, shapes(2, 4)
+    real(dp) :: norm
+    v = cogemm_view(layout, as)
+    call cogemm_fill(context, v, place_s)
+    call cogemm_gather(context, v, 1, whole_s)
+    whole_s = 2*whole_s
+    call cogemm_scatter(context, 1, whole_s, v)
+    call cogemm_add(context, 'N', 0.0_sp, v, 3.0_dp, v)
+    call cogemm_trace(context, v, number_s)
+    call check(abs(number_s - 6*55*101) <= 0, 'the trace in type s')
+    v = cogemm_view(layout, ad)
+    call cogemm_fill(context, v, place_d)
+    call cogemm_gather(context, v, 1, whole_d)
+    whole_d = 2*whole_d
+    call cogemm_scatter(context, 1, whole_d, v)
+    call cogemm_add(context, 'N', 0.0_dp, v, 3.0_sp, v)
+    call cogemm_trace(context, v, number_d)
+    call check(abs(number_d - 6*55*101) <= 0, 'the trace in type d')
+    v = cogemm_view(layout, ac)
+    call cogemm_fill(context, v, place_c)
+    call cogemm_gather(context, v, 1, whole_c)
+    whole_c = 2*whole_c
+    call cogemm_scatter(context, 1, whole_c, v)
+    call cogemm_add(context, 'N', (0.0_sp, 0.0_sp), v, (0.0_dp, 3.0_dp), v)
+    call cogemm_trace(context, v, number_c)
+    call check(abs(number_c - 330*(-1, 1)) <= 0, 'the trace in type c')
+    v = cogemm_view(layout, az)
+    call cogemm_fill(context, v, place_z)
+    call cogemm_gather(context, v, 1, whole_z)
+    whole_z = 2*whole_z
+    call cogemm_scatter(context, 1, whole_z, v)
+    call cogemm_add(context, 'N', (0.0_dp, 0.0_dp), v, (0.0_sp, 3.0_sp), v)
+    call cogemm_trace(context, v, number_z)
+    call check(abs(number_z - 330*(-1, 1)) <= 0, 'the trace in type z')
+    call cogemm_dot(context, v, v, number_z)
+    call cogemm_norm(context, COGEMM_C64, v, norm)
+    call check(abs(number_z - 36*2*n*385) <= 0 .and. abs(norm - sqrt(real(number_z))) <= 0, 'dot and norm')
+    call cogemm_gather(context, v, 0, whole_z, stat)
+    call refused('whole: on rank 0')
+    call cogemm_add(context, 'N', (1.0_dp, 0.0_dp), v, 'one', v, stat)
+    call refused('argument type')
+
+    call cogemm_layout_row_slabs(made(1), [5, 3], 2)
+    call cogemm_layout_column_slabs(made(2), [5, 3], 2)
+    call cogemm_layout_replicated(made(3), [5, 3], 2)
+    call cogemm_layout_descriptor(made(4), [1, 0, 5, 3, 4, 2, 0, 0, 4], [2, 2], 'C')
+    do which = 1, 4
+      call cogemm_local_indices(made(which), 1, i, j)
+      shapes(:, which) = [size(i), size(j)]
+    end do
+    call check(all(shapes == reshape([2, 3, 5, 1, 5, 3, 1, 2], [2, 4])), 'ready-made layouts')
+  end subroutine
+
+  ! Each step is undone by a later one. Only lower triangles are compared.
+  subroutine level_3_and_cholesky_take_their_arguments_in_order()
+    complex(dp), parameter :: one = 1, zero = 0
+    complex(dp), target :: storage(size(rows), n, 3)
+    complex(dp) :: l(n, n), lh(n, n), eye(n, n), h(n, n)
+    type(cogemm_matrix) :: a, b, c
+    integer :: info
+    eye = reshape([((merge(1, 0, row == col), row=1, n), col=1, n)], [n, n])
+    l = whole*reshape([((merge(1, 0, row > col), row=1, n), col=1, n)], [n, n]) + 9*eye
+    lh = conjg(transpose(l))
+    h = matmul(l, lh)
+    storage(:, :, 1) = l(rows, :); storage(:, :, 2) = eye(rows, :); storage(:, :, 3) = 0
+    a = cogemm_view(layout, storage(:, :, 1))
+    b = cogemm_view(layout, storage(:, :, 2))
+    c = cogemm_view(layout, storage(:, :, 3))
+    call cogemm_symm(context, 'L', 'L', one, a, b, zero, c)
+    call check(is_below(storage(:, :, 3), l), 'symm')
+    call cogemm_hemm(context, 'R', 'L', one, a, b, one, c)
+    call check(is_below(storage(:, :, 3), 2*l), 'hemm')
+    call cogemm_syrk(context, 'L', 'N', one, a, zero, c)
+    call check(is_below(storage(:, :, 3), matmul(l, transpose(l))), 'syrk')
+    call cogemm_syr2k(context, 'L', 'T', one, a, b, zero, c)
+    call check(is_below(storage(:, :, 3), l + transpose(l)), 'syr2k')
+    call cogemm_her2k(context, 'L', 'C', one, a, b, 0.0_dp, c)
+    call check(is_below(storage(:, :, 3), l + lh), 'her2k')
+    call cogemm_herk(context, 'L', 'N', 1.0_dp, a, 0.0_dp, c)
+    call check(is_below(storage(:, :, 3), h), 'herk')
+    call cogemm_hegst(context, COGEMM_C64, 1, 'L', c, a)
+    call check(is_below(storage(:, :, 3), eye), 'hegst')
+    call cogemm_add(context, 'N', one, a, zero, c)
+    call check(is_below(storage(:, :, 3), l), 'add')
+    call cogemm_trmm(context, 'R', 'L', 'C', 'N', one, a, c)
+    call check(is_below(storage(:, :, 3), h), 'trmm')
+    call cogemm_potrf(context, COGEMM_C64, 'L', c, info)
+    call check(is_below(storage(:, :, 3), l), 'potrf')
+    call cogemm_lauum(context, COGEMM_C64, 'L', c)
+    call check(is_below(storage(:, :, 3), matmul(lh, l)), 'lauum')
+    call cogemm_add(context, 'N', one, a, zero, c)
+    call check(is_below(storage(:, :, 3), l), 'add')
+    call cogemm_trsm(context, 'L', 'L', 'N', 'N', 2*one, a, c)
+    call check(is_below(storage(:, :, 3), 2*eye), 'trsm')
+    call cogemm_trtri(context, COGEMM_C64, 'L', 'N', c)
+    call check(is_below(storage(:, :, 3), eye/2), 'trtri')
+    call cogemm_potri(context, COGEMM_C64, 'L', c)
+    call check(is_below(storage(:, :, 3), 4*eye), 'potri')
+    call check(info == 0, 'info of a success')
+    if (any(rows == 4)) storage(minloc(abs(rows - 4), 1), 4, 3) = 0
+    call cogemm_trtri(context, COGEMM_C64, 'L', 'N', c, stat=stat)
+    call cogemm_potrf(context, COGEMM_C64, 'L', c, info)
+    call check(stat == COGEMM_ERROR_SINGULAR .and. info == 4, 'info of a failure')
+  end subroutine
+
+  logical function is_below(local, wanted)
+    complex(dp), intent(in) :: local(:, :), wanted(n, n)
+    integer :: i
+    is_below = all([(all(abs(local(i, :rows(i)) - wanted(rows(i), :rows(i))) < 1d-9), i=1, size(rows))])
+  end function
 
   subroutine a_lent_workspace_is_used()
     real(dp), target :: a(size(rows), n), c(size(rows), n)

@@ -1,0 +1,60 @@
+//! What all collective calls share.
+//!
+//! A rank that cannot decode its arguments does not know the plan, so it could not take its part
+//! in it. Each collective call therefore decodes, lets the ranks agree that all could, and only then starts.
+
+use std::ffi::c_int;
+
+use cogemm::{Context, Error, Result};
+
+use super::args;
+use super::context::with_context;
+use super::handles::Handle;
+use super::status::status_of;
+use crate::host;
+
+pub fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
+    status_of(routine, || {
+        host::check_mpi().map_err(Error::Mpi)?;
+        with_context(context, body)
+    })
+}
+
+/// Collective: what `decode` gives, if it succeeds on all ranks. Else the error of the lowest rank where it fails.
+pub fn agree<T>(context: &mut Context, decode: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+    let decoded = decode(context);
+    let outcome = decoded.as_ref().map(drop).map_err(|error| match error {
+        Error::Argument { name, problem, .. } => {
+            Error::argument(name, format!("on rank {}, {problem}", context.rank()))
+        }
+        other => other.clone(),
+    });
+    context.agree(outcome).and(decoded)
+}
+
+/// Tells all ranks that this one's `element_type` is none of the four.
+pub fn refuse_type(context: &mut Context, element_type: c_int) -> Result<()> {
+    agree(context, |_| args::kind(element_type)).map(drop)
+}
+
+/// Runs the collective call `$routine` as `$function::<T>(context, arguments)`, for the element type `$code`.
+macro_rules! for_type {
+    ($routine:expr, $handle:expr, $code:expr, $function:ident($($argument:expr),*)) => {
+        $crate::api::collective::collective($routine, $handle, |context| {
+            $crate::api::with_type!(
+                $code,
+                T => $function::<T>(context, $($argument),*),
+                $crate::api::collective::refuse_type(context, $code)
+            )
+        })
+    };
+}
+pub(super) use for_type;
+
+/// Demands a shape, after any transposition. The engine would too, but only on the rank that has it wrong.
+pub fn demand_shape(name: &str, (rows, cols): (usize, usize), (m, n): (usize, usize)) -> Result<()> {
+    match (rows, cols) == (m, n) {
+        true => Ok(()),
+        false => Err(Error::argument(name, format!("it is {rows} x {cols}, but must be {m} x {n} here"))),
+    }
+}

@@ -1,0 +1,105 @@
+//! Numbers from a matrix, and a matrix from a formula.
+
+use std::ffi::{c_int, c_void};
+
+use cogemm::{Context, Error, Op, Result, Scalar};
+
+use super::args::{self, with_type};
+use super::collective::{agree, demand_shape, for_type};
+use super::context::with_context;
+use super::handles::Handle;
+use super::status::status_of;
+use super::view::Matrix;
+
+/// # Safety
+/// The arguments keep the header's contract.
+unsafe fn find_trace<T: Scalar>(context: &mut Context, a: &Matrix, trace: *mut T) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (a, trace) = agree(context, |context| {
+            let a = a.operand("a")?.input::<T>(context, Op::Plain, true)?;
+            demand_shape("a", a.shape(), (a.shape().0, a.shape().0))?;
+            Ok((a, args::pointer("trace", trace)?))
+        })?;
+        context.trace(a).map(|value| trace.write(value))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_trace(context: Handle, element_type: c_int, a: Matrix, trace: *mut c_void) -> c_int {
+    // SAFETY: the header's contract.
+    unsafe { for_type!("cogemm_trace", context, element_type, find_trace(&a, trace.cast())) }
+}
+
+/// # Safety
+/// The arguments keep the header's contract.
+unsafe fn find_norm<T: Scalar>(context: &mut Context, a: &Matrix, norm: *mut f64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (a, norm) = agree(context, |context| {
+            Ok((a.operand("a")?.input::<T>(context, Op::Plain, true)?, args::pointer("norm", norm)?))
+        })?;
+        context.norm(a).map(|value| norm.write(value))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_norm(context: Handle, element_type: c_int, a: Matrix, norm: *mut f64) -> c_int {
+    // SAFETY: the header's contract.
+    unsafe { for_type!("cogemm_norm", context, element_type, find_norm(&a, norm)) }
+}
+
+/// # Safety
+/// The arguments keep the header's contract.
+unsafe fn find_dot<T: Scalar>(context: &mut Context, a: &Matrix, b: &Matrix, dot: *mut T) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (a, b, dot) = agree(context, |context| {
+            let input = |x: &Matrix, name| x.operand(name)?.input::<T>(context, Op::Plain, true);
+            let (a, b) = (input(a, "a")?, input(b, "b")?);
+            demand_shape("b", b.shape(), a.shape())?;
+            Ok((a, b, args::pointer("dot", dot)?))
+        })?;
+        context.dot(a, b).map(|value| dot.write(value))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_dot(context: Handle, element_type: c_int, a: Matrix, b: Matrix, dot: *mut c_void) -> c_int {
+    // SAFETY: the header's contract.
+    unsafe { for_type!("cogemm_dot", context, element_type, find_dot(&a, &b, dot.cast())) }
+}
+
+/// `cogemm_element`
+type Element = Option<unsafe extern "C" fn(i64, i64, *mut c_void, *mut c_void)>;
+
+/// # Safety
+/// The arguments keep the header's contract.
+unsafe fn fill<T: Scalar>(context: Handle, a: &Matrix, element: Element, data: *mut c_void) -> Result<()> {
+    let element = element.ok_or_else(|| Error::argument("element", "the pointer is null"))?;
+    // The context is let go before the caller's function runs, which may want to use it.
+    // SAFETY: the caller's promise.
+    let mut a = with_context(context, |context| unsafe { a.operand("a")?.output::<T>(context) })?;
+    a.fill(|row, col| {
+        let mut value = T::default();
+        // SAFETY: the caller's promise.
+        unsafe { element(row as i64, col as i64, (&raw mut value).cast(), data) };
+        value
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_fill(
+    context: Handle,
+    element_type: c_int,
+    a: Matrix,
+    element: Element,
+    data: *mut c_void,
+) -> c_int {
+    status_of("cogemm_fill", || {
+        // SAFETY: the header's contract.
+        unsafe {
+            with_type!(element_type, T => fill::<T>(context, &a, element, data), args::kind(element_type).map(drop))
+        }
+    })
+}
