@@ -104,6 +104,23 @@ static void one_array_may_be_all_three_operands_and_submatrices_nest(void) {
     free_matrix(&x);
 }
 
+static void overlapping_operands_are_read_before_they_are_written(void) {
+    const window all = {0, 0, SIDE, SIDE}, first = {0, 1, 15, 15}, second = {6, 3, 15, 15}, third = {4, 8, 15, 15};
+    for (int turn = 0; turn < 4 * LAYOUT_KINDS; turn++) {
+        const int type = COGEMM_F32 + turn / 5 % 4, kind = turn / LAYOUT_KINDS;
+        matrix x = make_matrix(type, layout_of_kind(turn), 1);
+        const product calls[4] = {{'N', 'N', 1, 0, &x, &x, &x, all, all, all},
+                                  {'C', 'N', 2 - I, -3, &x, &x, &x, first, second, third},
+                                  {'T', 'N', 1, 0, &x, NULL, &x, all, {0}, all},
+                                  {'C', 'N', 2 - I, 1 + I, &x, NULL, &x, first, {0}, second}};
+        const product p = calls[kind];
+        const scalar alpha = make_scalar(type, p.alpha), beta = make_scalar(type, p.beta);
+        OK(p.b ? multiply(p) : cogemm_add(context, type, p.transa, &alpha, part(&x, p.in_a), &beta, part(&x, p.in_c)));
+        CHECK(holds(p));
+        free_matrix(&x);
+    }
+}
+
 static void alpha_zero_needs_no_a_or_b(void) {
     matrix c = make_cyclic(COGEMM_F64, 9, 9, 2, 3);
     const cogemm_matrix absent = cogemm_view(c.layout, NULL, 0);
@@ -221,6 +238,7 @@ void test_products(void) {
     the_checker_sees_a_wrong_entry_and_nan();
     every_type_operation_and_layout_multiplies_exactly();
     one_array_may_be_all_three_operands_and_submatrices_nest();
+    overlapping_operands_are_read_before_they_are_written();
     alpha_zero_needs_no_a_or_b();
     redistribution_copies_between_any_layouts();
     a_lent_workspace_replaces_the_pool_and_is_forgotten();

@@ -42,6 +42,14 @@ static void the_ranks_of_a_copy_may_differ_on_what_moves_nothing(void)
     }
 }
 
+static void a_copy_may_shift_a_matrix_within_its_own_array(void)
+{
+    const int grid = new_grid(1, 2), rows = N - 1, two = 2, desc[9] = {1, grid, N, N, 3, 5, 0, 0, N};
+    pdgemr2d_(&rows, &n, a, &one, &one, desc, a, &two, &one, desc, &grid);
+    for (int at = 0; at < N * 5; at++)
+        DEMAND(a[at] == at - (at % N > 0) + 1000 * world_rank, "A has %g at %d", a[at], at);
+}
+
 static void a_call_that_changes_nothing_needs_no_other_rank(void)
 {
     const int grid = new_grid(2, 1), desc[9] = {1, grid, N, N, 5, 5, 0, 0, N};
@@ -72,6 +80,7 @@ int main(void)
     DEMAND(world_ranks == 2, "run this on two ranks");
     a_rank_with_no_rows_may_copy_with_a_stride_of_zero();
     the_ranks_of_a_copy_may_differ_on_what_moves_nothing();
+    a_copy_may_shift_a_matrix_within_its_own_array();
     a_call_that_changes_nothing_needs_no_other_rank();
     outside_its_grid_a_solver_returns();
     return MPI_Finalize();

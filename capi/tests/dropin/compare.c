@@ -255,21 +255,47 @@ static void compare_gemr2d(const Grid *from, const Grid *to, const Grid *both)
     judge(&trial);
 }
 
+/* One array is every operand, through windows that are equal, overlap in part, or lie apart. ScaLAPACK may get such
+ * a call wrong, so it reads its inputs from a copy. */
+static void compare_overlapping(const Grid *grid)
+{
+    Trial trial = {.grid = grid, .type = draw_letter("sdcz")};
+    const char *stems[] = {"gemm", "geadd", "symm", "syr2k", "trmm"};
+    const Int kind = draw(5), n = draw_len(), slack = draw(3) ? draw(2 * n + 1) : 0;
+    char trans[2] = {draw_letter("NTC"), draw_letter("NTC")}, side_of_a = draw_letter("LR"), uplo = draw_letter("UL");
+    double alpha[2], beta[2];
+    draw_scalar(trial.type, alpha), draw_scalar(trial.type, beta);
+    choose(&trial, kind == 1 ? "redist" : "pblas", stems[kind]);
+    Matrix *x = operand(&trial, 'N', n + slack, n + slack, 0, kind < 2 ? ANY_LAYOUT : NO_COPIES);
+    Int starts[3][2];
+    for (int i = 0; i < 6; i++)
+        starts[i / 2][i % 2] = x->start[i % 2] + draw(slack + 1);
+#define INPUT(which) x->data[side == OURS ? OURS : 2], &starts[which][0], &starts[which][1], x->desc
+#define OUTPUT x->data[side], &starts[2][0], &starts[2][1], x->desc
+    switch (kind) {
+    case 0: RUN(trial, trans, trans + 1, &n, &n, &n, alpha, INPUT(0), INPUT(1), beta, OUTPUT); break;
+    case 1: RUN(trial, trans, &n, &n, alpha, INPUT(0), beta, OUTPUT); break;
+    case 2: RUN(trial, &side_of_a, &uplo, &n, &n, alpha, INPUT(0), INPUT(1), beta, OUTPUT); break;
+    case 3: RUN(trial, &uplo, *trans == 'N' ? "N" : "T", &n, &n, alpha, INPUT(0), INPUT(1), beta, OUTPUT); break;
+    default: RUN(trial, &side_of_a, &uplo, trans, "N", &n, &n, alpha, INPUT(0), OUTPUT);
+    }
+}
+
 int main(int argc, char **argv)
 {
     DEMAND(argc == 3, "usage: compare SEED COUNT");
     start_mpi();
     seed = strtoull(argv[1], NULL, 10);
     check_the_checker();
-    void (*const on_one_grid[9])(const Grid *) = {compare_gemm, compare_gemm, compare_symm, compare_rank_update,
-        compare_rank_update, compare_triangular, compare_solver, compare_solver, compare_add};
+    void (*const on_one_grid[])(const Grid *) = {compare_gemm, compare_gemm, compare_symm, compare_rank_update,
+        compare_rank_update, compare_triangular, compare_solver, compare_solver, compare_add, compare_overlapping};
     while (call_number < atoi(argv[2])) {
         Grid grids[3];
         for (int i = 0; i < 3; i++)
             grids[i] = draw_grid(i == 2);
-        for (int i = 0; i < 20; i++, call_number++) {
+        for (int i = 0; i < 22; i++, call_number++) {
             const Grid *grid = &grids[draw(3)];
-            if (i % 10 < 9)
+            if (i < 20)
                 on_one_grid[i % 10](grid);
             else
                 compare_gemr2d(grid, &grids[draw(3)], &grids[2]);

@@ -13,7 +13,8 @@ promise 'a small budget changes no result'
 succeeds launch 4 COGEMM_MAX_MEMORY=256K "$programs/compare" 8 400
 
 promise 'calls that are handed back to ScaLAPACK arrive whole'
-succeeds launch 2 COGEMM_SCALAPACK_BELOW=12 "$programs/compare" 9 400
+succeeds launch 2 COGEMM_SCALAPACK_BELOW=12 COGEMM_SUMMARY=1 "$programs/compare" 9 400
+prints 'of p.potrf went to ScaLAPACK'
 
 promise 'what ScaLAPACK accepts is accepted'
 succeeds launch 2 "$programs/accepted"
