@@ -111,6 +111,14 @@ class InStep(unittest.TestCase):
             name = re.sub(r"(?<=.)([A-Z])", r"_\1", variant.removesuffix("Failed")).upper()
             self.assertEqual(header[f"COGEMM_ERROR_{name}"], code, variant)
 
+    def test_the_fortran_reference_has_every_public_name_with_its_arguments(self) -> None:
+        source, page = read("fortran/cogemm*"), read("docs/fortran.md")
+        public = re.findall(r"cogemm_\w+", " ".join(re.findall(r"public :: (.*)", source)))
+        self.assertEqual([name for name in public if not re.search(rf"`{name}\b", page)], [])
+        subroutines = re.findall(r"subroutine (cogemm_\w+\(.*), stat\)", source)
+        self.assertTrue(subroutines)
+        self.assertEqual([call for call in subroutines if f"`{call})`" not in re.sub(r"[\[\]]", "", page)], [])
+
     def test_the_guides_code_is_taken_from_examples_that_are_run(self) -> None:
         examples = read("examples/*.c") + read("fortran/*.f90")
         blocks = re.findall(r"```(?:c|fortran)\n(.*?)```", read("docs/c-and-fortran.md"), re.S)
