@@ -103,7 +103,7 @@ typedef struct cogemm_stats {
     int64_t bytes_sent;
     int64_t bytes_received;
     int64_t messages_sent;
-    double seconds_planning;
+    double seconds_planning; /* the times leave out very small calls, unless a diagnostic is on */
     double seconds_computing;
     double seconds_packing;
     double seconds_waiting;

@@ -185,9 +185,10 @@ static void a_lent_workspace_replaces_the_pool_and_is_forgotten(void) {
 }
 
 static void statistics_follow_products_and_release(void) {
-    matrix a = make_cyclic(COGEMM_F64, 60, 60, 4, 1), c = make_cyclic(COGEMM_F64, 60, 60, 4, 0);
+    enum { N = 500 }; /* a small product is not timed */
+    matrix a = make_cyclic(COGEMM_F64, N, N, 4, 1), c = make_cyclic(COGEMM_F64, N, N, 4, 0);
     const cogemm_stats before = stats();
-    OK(multiply(square_product(&a, &a, &c, 60)));
+    OK(multiply(square_product(&a, &a, &c, N)));
     const cogemm_stats after = stats();
     CHECK(after.calls == before.calls + 1 && after.bytes_held > 0 && after.peak_bytes_held >= after.bytes_held);
     int64_t moved[2] = {after.bytes_sent - before.bytes_sent, after.bytes_received - before.bytes_received};

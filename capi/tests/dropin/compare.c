@@ -256,9 +256,11 @@ static void compare_gemr2d(const Grid *from, const Grid *to, const Grid *both)
 }
 
 /* One array is every operand, through windows that are equal, overlap in part, or lie apart. ScaLAPACK may get such
- * a call wrong, so it reads its inputs from a copy. */
+ * a call wrong, so it reads its inputs from a copy, and is not handed such calls. */
 static void compare_overlapping(const Grid *grid)
 {
+    if (getenv("COGEMM_SCALAPACK_BELOW"))
+        return;
     Trial trial = {.grid = grid, .type = draw_letter("sdcz")};
     const char *stems[] = {"gemm", "geadd", "symm", "syr2k", "trmm"};
     const Int kind = draw(5), n = draw_len(), slack = draw(3) ? draw(2 * n + 1) : 0;

@@ -72,8 +72,9 @@ void compare_solver(const Grid *grid)
     Call call = {(int)draw(KINDS), draw_letter("UuLl"), 'N', 1 + draw(3), draw_len(), 0, {0}, {0}};
     const char *stems[KINDS] = {"potrf", "potri", "trtri", "lauum", is_complex(type) ? "hegst" : "sygst",
                                 is_complex(type) ? "hengst" : "syngst"};
-    Routine routine[2];
+    Routine routine[2], potrf[2];
     find(routine, "cholesky", "p", type, stems[call.kind]);
+    find(potrf, "cholesky", "p", type, "potrf");
     if (call.kind == TRTRI)
         call.diag = draw_letter("NnUu");
     call.a = draw_matrix(grid, type, call.n, call.n, 0, WHOLE_SQUARE_BLOCKS);
@@ -89,12 +90,16 @@ void compare_solver(const Grid *grid)
     const int spoilt = call.kind != LAUUM && !draw(3);
     for (Int faults = spoilt * (1 + draw(2)); faults--;)
         spoil(&call, grid);
+    /* In version 2.2.1, p?potri goes on after some illegal arguments. p?potrf has the checks that it was meant to. */
+    const int stand_in = spoilt && call.kind == POTRI;
+    if (stand_in)
+        routine[THEIRS] = potrf[THEIRS];
 
     if (grid->handle >= 0) {
         Answer ours = ask(routine[OURS], &call, OURS), theirs = ask(routine[THEIRS], &call, THEIRS);
-        /* Older versions of p?potri leave some checks to p?trtri, which numbers the arguments differently. */
-        if (call.kind == POTRI && ours.info < 0 && (theirs.info < 0 || call.n == 0))
-            theirs.info = theirs.refusal = ours.info;
+        /* p?potri blames JA for a first row inside a block. */
+        if (stand_in && theirs.info == -4 && ours.info == -5)
+            theirs.info = theirs.refusal = -5;
         const int refused = ours.info < 0 || theirs.info < 0, query = call.kind == NGST && call.lwork == -1;
 #define SAME(condition, what) DEMAND(condition, "call %d, p%c%s: INFO %ld, ScaLAPACK's %ld: %s", call_number, type, \
                                      stems[call.kind], (long)ours.info, (long)theirs.info, what)
