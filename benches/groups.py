@@ -2,14 +2,21 @@
 
 A case is a label and the arguments of the race program:
 
-    kind     gemm (the default), lu, inverse, gemr2d, tran or geadd
-    m n k    sizes; n and k default to m
-    type     s, d (the default), c or z; gemm only
-    op       two of N, T and C; one for geadd
+    kind     gemm (the default); symm, hemm, syrk, herk, syr2k, her2k, trmm or trsm; potrf, potri, trtri, lauum,
+             sygst or hegst; lu or inverse; gemr2d, tran or geadd
+    m n k    sizes; n and k default to m, and a square result has the order m
+    type     d (the default) or z, and for gemm also s or c; the last two sets of kinds have only d
+    op       two of N, T and C for gemm, and one for the others
+    side     L (the default) or R
+    uplo     U (the default) or L
+    gram     1 passes gemm one array as A and B
+    condition  the condition number of the matrix of trsm or potrf, whose residual is then given
     beta     0 by default
     block    block size of all matrices; ablock, bblock and cblock set one each
     grid     ROWSxCOLS; cgrid is the grid of gemr2d's result
     fresh    1 gives every call sizes and offsets of its own
+    limit    0 leaves the limit out
+    link     the network interface whose incoming bytes are counted
     rounds   fewest samples of each library; one that takes seconds and is ten times behind gives only one
     seconds  further samples are taken until this much time has passed
     pause    seconds of rest before each sample
@@ -18,6 +25,8 @@ A case is a label and the arguments of the race program:
 import math
 from dataclasses import dataclass, field
 from typing import Literal
+
+Figure = Literal["mean share", "share", "time", "residual"]
 
 
 @dataclass(frozen=True)
@@ -31,11 +40,13 @@ class Case:
 class Group:
     name: str
     title: str
-    figure: Literal["mean share", "share", "time"]
+    figure: Figure
     cases: list[Case]
     ranks: int
     threads: int = 1
     slow_link: bool = False
+    hosts: int = 1  # pretend hosts, among which the ranks are divided
+    with_wide: bool = True  # ScaLAPACK runs a second time, with wide panels
     with_peers: bool = True
     with_memory: bool = False
 
@@ -65,6 +76,62 @@ def all_groups(ranks: int) -> list[Group]:
         Case("about 64³", f"m=64 block=16 fresh=1 {wide}"),
         Case("about 100 × 100 × 8, NT", f"m=100 k=8 op=NT block=32 fresh=1 {tall}"),
         Case("about 200 × 200 × 32", f"m=200 k=32 block=32 beta=1 fresh=1 {wide}"),
+    ]
+    small = [
+        Case("gemm TN, 20 × 20 × 230", f"m=20 k=230 op=TN block=32 {tall}"),
+        Case("syrk, 64 × 16", f"kind=syrk m=64 k=16 beta=1 block=16 {wide}"),
+        Case("trsm, 64 × 20", f"kind=trsm m=64 n=20 block=32 {tall}"),
+        Case("potrf, 100", f"kind=potrf m=100 block=32 {tall}"),
+        Case("potri, 200", f"kind=potri m=200 block=16 {wide}"),
+        Case("sygst, 150", f"kind=sygst m=150 block=32 {tall}"),
+    ]
+    level3 = [
+        Case("syrk, 2800 × 2800", f"kind=syrk m=2800 {wide}"),
+        Case("syrk T, 700 × 40000", f"kind=syrk m=700 k=40000 op=T block=32 {tall}"),
+        Case("herk, 1600 × 1600", f"kind=herk m=1600 uplo=L block=32 {tall}"),
+        Case("syr2k, 2200 × 2200", f"kind=syr2k m=2200 uplo=L beta=1 block=32 {tall}"),
+        Case("symm, 2200 × 2200", f"kind=symm m=2200 block=32 {tall}"),
+        Case("hemm from the right, 1300 × 1300", f"kind=hemm m=1300 side=R uplo=L block=32 {wide}"),
+        Case("trmm, 2700 × 2700", f"kind=trmm m=2700 block=32 {tall}"),
+        Case("trsm T, 2700 × 2700", f"kind=trsm m=2700 op=T block=32 {tall}"),
+        Case("trsm from the right, 30000 × 700", f"kind=trsm m=30000 n=700 side=R block=32 {wide}"),
+    ]
+    cholesky = [
+        Case("potrf, upper, 3800", f"kind=potrf m=3800 block=32 {tall}"),
+        Case("potrf, lower, 3800", f"kind=potrf m=3800 uplo=L {wide}"),
+        Case("potrf, complex, 2300", f"kind=potrf m=2300 type=z uplo=L block=32 {tall}"),
+        Case("trtri, 3600", f"kind=trtri m=3600 block=32 {tall}"),
+        Case("lauum, 3600", f"kind=lauum m=3600 uplo=L {wide}"),
+        Case("potri, 2800", f"kind=potri m=2800 block=32 {tall}"),
+        Case("sygst, 2400", f"kind=sygst m=2400 block=32 {tall}"),
+        Case("hegst, 1500", f"kind=hegst m=1500 block=32 {wide}"),
+    ]
+    gram = [
+        Case("AᵀA, 700 × 700 × 30000", f"m=700 k=30000 op=TN gram=1 block=32 {tall}"),
+        Case("C + AAᵀ, 1100 × 1100 × 12000", f"m=1100 k=12000 op=NT beta=1 gram=1 block=32 {wide}"),
+        Case("complex AᴴA, 450 × 450 × 18000", f"m=450 k=18000 type=z op=CN gram=1 {tall}"),
+        Case("AAᵀ, 2400³", f"m=2400 op=NT gram=1 {wide}"),
+    ]
+    accuracy = [
+        Case(f"{label}, condition 1e{power}", f"{arguments} m=1200 condition=1e{power} block=32 rounds=1 seconds=0")
+        for label, arguments in (
+            ("trsm, left, upper", f"kind=trsm {tall}"),
+            ("trsm, right, lower", f"kind=trsm side=R uplo=L {wide}"),
+            ("potrf, upper", f"kind=potrf {tall}"),
+            ("potrf, lower", f"kind=potrf uplo=L {wide}"),
+        )
+        for power in (2, 8, 14)
+    ]
+    # The link sets the pace here, and is steady, so two samples are enough.
+    on_hosts = [
+        Case("square, 2048³, grid 4 × 8", "m=2048 grid=4x8 rounds=2"),
+        Case("square TN, 2048³, grid 8 × 4", "m=2048 op=TN block=32 grid=8x4 rounds=2"),
+        Case("large k TN, 512 × 512 × 30000, grid 4 × 8", "m=512 k=30000 op=TN block=32 grid=4x8 rounds=2"),
+        Case("large m, 30000 × 512 × 512, grid 8 × 4", "m=30000 n=512 k=512 block=32 grid=8x4 rounds=2"),
+    ]
+    level3_on_hosts = [
+        Case(f"{kind}, 2048, grid 4 × 8", f"kind={kind} m=2048 grid=4x8 rounds=2")
+        for kind in ("syrk", "symm", "trsm", "potrf")
     ]
     kernels = [
         Case(f"{kernel}, {name}, {n}³", f"m={n} type={letter} {wide}", {"COGEMM_KERNEL": kernel})
@@ -98,9 +165,16 @@ def all_groups(ranks: int) -> list[Group]:
         Group("shapes", "Shape classes", "mean share", classes + awkward, ranks, with_memory=True),
         Group("sweep", "Squares from 16 up", "time", sweep, ranks),
         Group("fresh", "A new shape in every call", "time", fresh, ranks),
-        Group("kernel", "The built-in kernel against the BLAS", "share", kernels, ranks, with_peers=False),
+        Group("small", "Small calls", "time", small, ranks),
+        Group("level3", "The other level-3 routines", "mean share", level3, ranks),
+        Group("cholesky", "The Cholesky family", "mean share", cholesky, ranks),
+        Group("gram", "Gram products", "time", gram, ranks),
+        Group("accuracy", "Residuals", "residual", accuracy, ranks),
+        Group("hosts", "Products on several hosts", "time", on_hosts, 32, hosts=4, with_peers=False),
+        Group("hosts-level3", "Level 3 on several hosts", "time", level3_on_hosts, 32, hosts=4, with_peers=False),
+        Group("kernel", "The built-in kernel and the BLAS", "share", kernels, ranks, with_wide=False, with_peers=False),
         Group("threads", "One rank with two threads, free or bound by OpenMP", "share", threads, 1, threads=2),
         Group("link", "A slow link", "mean share", classes, ranks, slow_link=True),
         Group("solvers", "LU and inversion on each library's pdgemm", "time", solvers, ranks),
-        Group("moves", "Redistribution", "time", moves, ranks),
+        Group("moves", "Redistribution", "time", moves, ranks, with_wide=False),
     ]

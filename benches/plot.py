@@ -10,9 +10,10 @@ from xml.sax.saxutils import escape
 import results
 from results import BASELINE, LIMIT, Table
 
-WIDTH, LEFT, RIGHT = 820, 260, 770
-# Okabe and Ito's colours, which stay apart for colour-blind readers, with grey for the baseline.
-COLOURS = ["#0072b2", "#999999", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]
+HEADLINE = ("shapes", "level3", "cholesky", "hosts", "sweep")
+WIDTH, LEFT, RIGHT = 860, 300, 810
+# Okabe and Ito's colours, which stay apart for colour-blind readers, with greys for the baselines.
+COLOURS = ["#0072b2", "#999999", "#555555", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]
 
 
 class Picture:
@@ -21,8 +22,8 @@ class Picture:
         self.parts: list[str] = []
         self.bottom = 36.0
         for i, name in enumerate(libraries):
-            self.box(20 + 130 * i, 14, 14, 14, name)
-            self.text(40 + 130 * i, 26, name)
+            self.box(20 + 135 * i, 14, 14, 14, name)
+            self.text(40 + 135 * i, 26, name)
 
     def text(self, x: float, y: float, words: str, style: str = "") -> None:
         self.parts.append(f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(words)}</text>')
@@ -46,7 +47,7 @@ class Picture:
 
 
 def draw_bars(picture: Picture, table: Table) -> None:
-    against = BASELINE if table.figure == "time" else LIMIT
+    against = LIMIT if "share" in table.figure else BASELINE
     meaning = "share of the no-communication limit" if against == LIMIT else f"speed over {BASELINE}'s"
     top = picture.heading(f"{table.title}: {meaning}")
     names = table.libraries()
@@ -92,21 +93,24 @@ def draw_lines(picture: Picture, table: Table) -> None:
     picture.bottom = top + height + 22
 
 
+def draw(tables: list[Table]) -> str:
+    picture = Picture(list(dict.fromkeys(library for table in tables for library in table.libraries())))
+    for table in tables:
+        (draw_lines if table.name == "sweep" else draw_bars)(picture, table)
+    return picture.svg()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("picture", type=Path)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help="by default shapes, link and sweep, else all")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"by default {', '.join(HEADLINE)}, else all")
     args = parser.parse_args()
     tables = {table.name: table for table in results.load(args.results)}
-    names = args.groups or [name for name in ("shapes", "link", "sweep") if name in tables] or list(tables)
+    names = args.groups or [name for name in HEADLINE if name in tables] or list(tables)
     if missing := [name for name in names if name not in tables]:
         sys.exit(f"{args.results} has no group {missing[0]}; it has {', '.join(tables)}")
-
-    picture = Picture(list(dict.fromkeys(library for name in names for library in tables[name].libraries())))
-    for name in names:
-        (draw_lines if name == "sweep" else draw_bars)(picture, tables[name])
-    args.picture.write_text(picture.svg(), encoding="utf-8")
+    args.picture.write_text(draw([tables[name] for name in names]), encoding="utf-8")
 
 
 if __name__ == "__main__":

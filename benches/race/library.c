@@ -2,6 +2,7 @@
  * uses the ones that this program is linked to. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "race.h"
@@ -31,7 +32,9 @@ routine library_any(const library *lib, const char *name) {
 }
 
 library library_open(char *spec, const grid grids[2]) {
-    library lib = {.name = strsep(&spec, "=")};
+    library lib = {.name = strsep(&spec, "="), .panel = STOCK_PANEL};
+    if (!spec && strchr(lib.name, '-')) lib.panel = atoi(strchr(lib.name, '-') + 1);
+    if (lib.panel < 1) die("%s does not end in the width of a panel", lib.name);
     for (char *path; (path = strsep(&spec, ":"));) {
         if (lib.handle_count == sizeof lib.handles / sizeof *lib.handles) die("%s has too many files", lib.name);
         void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
@@ -47,6 +50,22 @@ library library_open(char *spec, const grid grids[2]) {
         library_any(&lib, "Cblacs_gridinit")(&lib.contexts[i], "R", grids[i].rows, grids[i].cols);
     }
     return lib;
+}
+
+static int panel = STOCK_PANEL;
+static bool panel_was_asked;
+
+bool set_panel(int width) {
+    const bool was_asked = panel_was_asked;
+    panel = width;
+    panel_was_asked = false;
+    return was_asked;
+}
+
+/* The PBLAS get the width of their panels from this function, which a site may replace to tune them. */
+int pilaenv_(void) {
+    panel_was_asked = true;
+    return panel;
 }
 
 static routine routed_to;

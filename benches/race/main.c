@@ -1,9 +1,10 @@
 /* race KEY=VALUE... -- LIBRARY...
  *
- * Runs one case; benches/run.py holds the cases and explains the keys. Rank 0 prints `start NAME` before a library's
+ * Runs one case; benches/groups.py holds the cases and explains the keys. Rank 0 prints `start NAME` before a library's
  * first call, so that a crash can be put down to it, and at the end one line for each library:
- *     result NAME ok|wrong SECONDS SAMPLES EXTRA_MIB WORK
- * SECONDS is the median over the samples of the slowest rank's time for one call. */
+ *     result NAME ok|wrong SECONDS SAMPLES EXTRA_MIB WORK HOST_MB RESIDUAL
+ * SECONDS is the median over the samples of the slowest rank's time for one call, and HOST_MB that of the most
+ * megabytes that entered a host. A figure that the case does not measure is -1. The limit has a line for each way. */
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <math.h>
@@ -20,9 +21,10 @@ enum { MOST_ROUNDS = 501, MOST_LANES = 16 };
 
 typedef struct {
     library lib;
-    bool is_limit, right;
+    void (*limit)(void); /* NULL for a library */
+    bool right, asks_for_panel;
     int samples;
-    double extra_mib, first_call, seconds[MOST_ROUNDS];
+    double extra_mib, first_call, residual, last_host_mb, seconds[MOST_ROUNDS], host_mb[MOST_ROUNDS];
 } lane;
 
 int my_rank, rank_count;
@@ -62,6 +64,13 @@ double number_argument(const char *key, double otherwise) {
     return value;
 }
 
+char letter_argument(const char *key, const char *letters) {
+    const char *text = text_argument(key, NULL);
+    if (text && (strlen(text) != 1 || !strchr(letters, *text)))
+        die("%s must be one of the letters %s here, not '%s'", key, letters, text);
+    return text ? *text : *letters;
+}
+
 static grid grid_argument(const char *key, const char *otherwise) {
     const char *text = text_argument(key, otherwise);
     grid g;
@@ -92,34 +101,57 @@ static double restart_peak_resident_mib(void) {
     return peak_resident_mib();
 }
 
+/* The megabytes that have entered this host through `link`, once all ranks are here and so have nothing under way. */
+static double megabytes_through(const char *link) {
+    char path[128];
+    double bytes;
+    MPI_Barrier(MPI_COMM_WORLD);
+    snprintf(path, sizeof path, "/sys/class/net/%s/statistics/rx_bytes", link);
+    FILE *counter = fopen(path, "r");
+    if (!counter || fscanf(counter, "%lf", &bytes) != 1) die("cannot read %s", path);
+    fclose(counter);
+    return bytes / 1e6;
+}
+
 /* Times `calls` calls in a row, numbered from `first`. A single call is also checked. */
 static double sample(const task *job, lane *who, long first, int calls, bool weigh) {
-    const bool check = !who->is_limit && calls == 1;
-    if (!who->is_limit) job->choose(&who->lib);
+    const bool check = !who->limit && calls == 1;
+    const char *link = text_argument("link", NULL);
+    if (!who->limit) job->choose(&who->lib);
     if (check) job->prepare(first);
     /* The workers of a threaded library spin for a while after a call, and would slow the next one down. */
     const double pause = number_argument("pause", 0);
     if (pause > 0) usleep(1e6 * pause);
     const double before = weigh ? restart_peak_resident_mib() : 0;
+    const double entered = link ? megabytes_through(link) : 0;
+    set_panel(who->lib.panel);
 
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = MPI_Wtime();
     for (int i = 0; i < calls; i++) {
-        if (who->is_limit)
-            job->run_limit();
+        if (who->limit)
+            who->limit();
         else
             job->run(first + i);
     }
     const double seconds = largest((MPI_Wtime() - start) / calls);
 
+    who->last_host_mb = link ? largest(megabytes_through(link) - entered) / calls : -1;
+    if (weigh) who->asks_for_panel = largest(set_panel(STOCK_PANEL));
     if (weigh) who->extra_mib = largest(peak_resident_mib() - before);
     if (check) who->right &= job->is_right();
+    who->residual = job->residual ? job->residual() : -1;
     return seconds;
 }
 
 static int ascending(const void *x, const void *y) {
     const double left = *(const double *)x, right = *(const double *)y;
     return (left > right) - (left < right);
+}
+
+static double median(double *values, int count) {
+    qsort(values, count, sizeof *values, ascending);
+    return (values[count / 2] + values[(count - 1) / 2]) / 2;
 }
 
 static void race(const task *job, lane *lanes, int count) {
@@ -141,26 +173,29 @@ static void race(const task *job, lane *lanes, int count) {
             lane *who = &lanes[((rounds % 2 ? count - turn : turn) + rounds / 2) % count];
             /* One that is far behind would use up the time of all. */
             if (rounds > 0 && who->first_call > fmax(1, 10 * fastest)) continue;
-            who->seconds[who->samples++] = sample(job, who, 1 + (long)rounds * batch, batch, false);
+            who->seconds[who->samples] = sample(job, who, 1 + (long)rounds * batch, batch, false);
+            who->host_mb[who->samples++] = who->last_host_mb;
         }
     } while (++rounds < MOST_ROUNDS && (rounds < fewest || largest(MPI_Wtime() - start) < seconds));
 
     for (int i = 0; i < count; i++) {
         lane *who = &lanes[i];
         if (batch > 1) sample(job, who, 1 + (long)rounds * batch, 1, false);
-        qsort(who->seconds, who->samples, sizeof *who->seconds, ascending);
-        const double median = (who->seconds[who->samples / 2] + who->seconds[(who->samples - 1) / 2]) / 2;
-        if (my_rank == 0)
-            printf("result %s %s %.6e %d %.1f %.6e\n", who->lib.name, who->right ? "ok" : "wrong", median,
-                   who->samples, who->extra_mib, job->work);
+        /* A ScaLAPACK that never asked for the width ran with its own, and must not pass for a tuned one. */
+        if (my_rank == 0 && (who->limit || who->lib.panel == STOCK_PANEL || who->asks_for_panel))
+            printf("result %s %s %.6e %d %.1f %.6e %.3f %.3e\n", who->lib.name, who->right ? "ok" : "wrong",
+                   median(who->seconds, who->samples), who->samples, who->extra_mib, job->work,
+                   median(who->host_mb, who->samples), who->residual);
     }
 }
 
 static task task_of(const char *kind, const grid grids[2]) {
+    if (text_argument("condition", NULL)) return accuracy_task(kind, grids);
+    if (is_structured(kind)) return structured_task(kind, grids);
     if (!strcmp(kind, "gemm")) return product_task(grids);
     if (!strcmp(kind, "lu") || !strcmp(kind, "inverse")) return solver_task(kind, grids);
     if (!strcmp(kind, "gemr2d") || !strcmp(kind, "tran") || !strcmp(kind, "geadd")) return move_task(kind, grids);
-    die("kind must be gemm, lu, inverse, gemr2d, tran or geadd, not '%s'", kind);
+    die("there is no kind '%s'; benches/groups.py lists the kinds", kind);
 }
 
 int main(int argc, char **argv) {
@@ -171,17 +206,18 @@ int main(int argc, char **argv) {
     arguments = argv + 1;
     while (argument_count < argc - 1 && strcmp(arguments[argument_count], "--")) argument_count++;
     const int first_library = argument_count + 2;
-    if (first_library >= argc || argc - first_library >= MOST_LANES)
-        die("usage: race KEY=VALUE... -- NAME[=PATH[:PATH]]...   (up to %d libraries)", MOST_LANES - 1);
+    if (first_library >= argc || argc - first_library > MOST_LANES - MOST_WAYS)
+        die("usage: race KEY=VALUE... -- NAME[=PATH[:PATH]]...   (up to %d libraries)", MOST_LANES - MOST_WAYS);
 
     const char *input_grid = text_argument("grid", "1x1");
     const grid grids[2] = {grid_argument("grid", input_grid), grid_argument("cgrid", input_grid)};
     const task job = task_of(text_argument("kind", "gemm"), grids);
 
     static lane lanes[MOST_LANES];
-    int count = 0;
     /* The limit goes first, so that no library is charged for the buffers of the BLAS. */
-    if (job.run_limit) lanes[count++] = (lane){.lib.name = "limit", .is_limit = true, .right = true};
+    void (*ways[MOST_WAYS])(void);
+    int count = number_argument("limit", 1) ? limit_ways(&job, ways) : 0;
+    for (int i = 0; i < count; i++) lanes[i] = (lane){.lib.name = "limit", .limit = ways[i], .right = true};
     for (int i = first_library; i < argc; i++) {
         lanes[count] = (lane){.lib = library_open(argv[i], grids), .right = true};
         count += job.choose(&lanes[count].lib);

@@ -1,4 +1,6 @@
 /* Block-cyclic matrices, and their product with a vector, on which every check rests. */
+#include <ctype.h>
+#include <limits.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,7 +77,8 @@ double complex *probe_vector(int length) {
     return x;
 }
 
-double complex *window_times(window w, const double complex *x) {
+/* Takes only the stored entries whose column less their row is from `lowest` to `highest`. */
+static double complex *band_times(window w, int lowest, int highest, const double complex *x) {
     const matrix *of = w.of;
     const int stored_rows = w.op == 'N' ? w.rows : w.cols, stored_cols = w.op == 'N' ? w.cols : w.rows;
     double complex *y = allocate(w.rows, sizeof *y);
@@ -85,7 +88,7 @@ double complex *window_times(window w, const double complex *x) {
         double complex sum = 0;
         for (int i = 0; i < of->local_rows; i++) {
             const int row = of->global_row[i] - w.row;
-            if (row < 0 || row >= stored_rows) continue;
+            if (row < 0 || row >= stored_rows || col - row < lowest || col - row > highest) continue;
             const double complex entry = load(of->type, of->data, i + (size_t)j * of->ld);
             if (w.op == 'N')
                 y[row] += entry * x[col];
@@ -95,5 +98,28 @@ double complex *window_times(window w, const double complex *x) {
         if (w.op != 'N') y[col] = sum;
     }
     MPI_Allreduce(MPI_IN_PLACE, y, 2 * w.rows, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    return y;
+}
+
+double complex *window_times(window w, const double complex *x) { return band_times(w, INT_MIN, INT_MAX, x); }
+
+static int rows_of(factor f) { return f.op == 'N' ? f.of->rows : f.of->cols; }
+
+static double complex *factor_times(factor f, const double complex *x) {
+    const window all = {f.of, f.op, 0, 0, rows_of(f), f.op == 'N' ? f.of->cols : f.of->rows};
+    const int gap = islower(f.uplo) ? 1 : 0, half = toupper(f.uplo);
+    double complex *y = band_times(all, half == 'U' ? gap : INT_MIN, half == 'L' ? -gap : INT_MAX, x);
+    if (f.mirror) {
+        double complex *rest = factor_times((factor){f.of, f.mirror, tolower(f.uplo), 0}, x);
+        for (int i = 0; i < all.rows; i++) y[i] += rest[i];
+        free(rest);
+    }
+    return y;
+}
+
+double complex *factors_times(const factor *list, const double complex *x) {
+    if (!list[1].of) return factor_times(list[0], x);
+    double complex *inner = factors_times(list + 1, x), *y = factor_times(list[0], inner);
+    free(inner);
     return y;
 }

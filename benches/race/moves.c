@@ -62,5 +62,5 @@ task move_task(const char *kind, const grid grids[2]) {
     double complex *cx = window_times(whole_c(), probe);
     for (int i = 0; i < m; i++) expected[i] += beta * cx[i];
     free(cx);
-    return (task){8.0 * m * n, true, choose, prepare, run, is_right, NULL};
+    return (task){8.0 * m * n, true, choose, prepare, run, is_right, .residual = NULL};
 }

@@ -1,4 +1,5 @@
-/* p?gemm. With `fresh=1` every call has sizes and offsets of its own, so that no stored plan fits it. */
+/* p?gemm. With `fresh=1` every call has sizes and offsets of its own, so that no stored plan fits it.
+ * With `gram=1` one array is both A and B. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +11,7 @@ static const char *op;
 static bool fresh;
 static double beta_value;
 static double complex alpha, beta; /* room for a scalar of any type */
-static routine gemm, local_gemm;
+static routine gemm;
 static double complex *probe, *expected;
 static window checked;
 
@@ -68,24 +69,6 @@ static bool is_right(void) {
     return right;
 }
 
-/* The longest dimension is divided among the ranks, which leaves the BLAS its best shape. */
-static void run_limit(void) {
-    static matrix share[3];
-    static int size[3];
-    if (!share[0].data) {
-        size[0] = m, size[1] = n, size[2] = k;
-        int *longest = &size[k > m && k > n ? 2 : m > n ? 0 : 1];
-        *longest = (*longest + rank_count - 1) / rank_count;
-        const size_t counts[3] = {(size_t)size[0] * size[2], (size_t)size[2] * size[1], (size_t)size[0] * size[1]};
-        for (int i = 0; i < 3; i++) {
-            share[i].data = allocate(counts[i], type_size(c.type));
-            for (size_t at = 0; at < counts[i]; at++) store(c.type, share[i].data, at, 1 + at % 3);
-        }
-    }
-    local_gemm(&op[0], &op[1], &size[0], &size[1], &size[2], &alpha, share[0].data, &size[op[0] == 'N' ? 0 : 2],
-               share[1].data, &size[op[1] == 'N' ? 2 : 1], &beta, share[2].data, &size[0], (size_t)1, (size_t)1);
-}
-
 static matrix operand(char type, char how, int rows, int cols, const char *block_key, grid on) {
     const int block = number_argument(block_key, number_argument("block", 64)), room = fresh ? 2 : 1;
     return matrix_new(type, room * (how == 'N' ? rows : cols), room * (how == 'N' ? cols : rows), block, on);
@@ -102,14 +85,15 @@ task product_task(const grid grids[2]) {
     store(type, &beta, 0, beta_value);
 
     a = operand(type, op[0], m, k, "ablock", grids[0]);
-    b = operand(type, op[1], k, n, "bblock", grids[0]);
+    const bool gram = number_argument("gram", 0);
+    if (gram && (m != n || (op[0] == 'N') == (op[1] == 'N'))) die("gram needs m = n and one operand transposed");
+    b = gram ? a : operand(type, op[1], k, n, "bblock", grids[0]);
     c = operand(type, 'N', m, n, "cblock", grids[0]);
     matrix_fill(&a, 1);
-    matrix_fill(&b, 2);
+    if (!gram) matrix_fill(&b, 2);
     probe = probe_vector(c.cols);
 
-    const char name[] = {type, 'g', 'e', 'm', 'm', '_', 0};
-    local_gemm = library_any(&(library){.name = "the BLAS"}, name);
-    const double flops = (is_complex(type) ? 8.0 : 2.0) * m * n * k;
-    return (task){flops, true, choose, prepare, run, is_right, fresh ? NULL : run_limit};
+    const double flops = (is_complex(type) ? 8.0 : 2.0) * m * n * k / (gram ? 2 : 1);
+    const arithmetic work = {fresh ? 0 : type, gram ? NULL : op, m, n, k, beta_value};
+    return (task){flops, true, choose, prepare, run, is_right, .arithmetic = work};
 }

@@ -17,6 +17,8 @@ void *allocate(size_t count, size_t size);
 /* The value of a `key=value` argument, or `otherwise`. */
 const char *text_argument(const char *key, const char *otherwise);
 double number_argument(const char *key, double otherwise);
+/* One of `letters`, and by default the first. */
+char letter_argument(const char *key, const char *letters);
 
 /* ---- library.c ---- */
 
@@ -31,10 +33,13 @@ typedef struct {
     const char *name;
     void *handles[4];
     int handle_count; /* 0 for the ScaLAPACK that the program is linked to */
+    int panel;        /* the width that the linked ScaLAPACK gives its panels */
     int contexts[2];  /* BLACS contexts for the grid of the inputs and for that of the result */
 } library;
 
-/* `spec` is NAME for the linked ScaLAPACK, else NAME=PATH[:PATH...]. Collective. */
+enum { STOCK_PANEL = 32 };
+
+/* `spec` is NAME or NAME-PANEL for the linked ScaLAPACK, else NAME=PATH[:PATH...]. Collective. */
 library library_open(char *spec, const grid grids[2]);
 /* The library's own definition of `name`; NULL if it has none or only passes ScaLAPACK's on. */
 routine library_own(const library *lib, const char *name);
@@ -42,6 +47,8 @@ routine library_own(const library *lib, const char *name);
 routine library_any(const library *lib, const char *name);
 /* Sends the pdgemm calls made inside the linked ScaLAPACK to `target`; returns their number since it was last set. */
 long route_pdgemm(routine target);
+/* Sets the width of the linked ScaLAPACK's panels; returns whether it asked for the width since that was last set. */
+bool set_panel(int width);
 
 /* ---- matrix.c ---- */
 
@@ -61,6 +68,13 @@ typedef struct {
     int row, col, rows, cols;
 } window;
 
+/* op(X) for a whole X, or for the triangle `uplo` of X: U or L, and u or l without the diagonal. With `mirror` T or C
+ * it is the symmetric or Hermitian matrix that this triangle stores. */
+typedef struct {
+    const matrix *of;
+    char op, uplo, mirror;
+} factor;
+
 uint64_t scramble(uint64_t x);
 size_t type_size(char type);
 bool is_complex(char type);
@@ -73,8 +87,18 @@ void matrix_describe(const matrix *x, int context, int descriptor[9]);
 /* Vectors are whole on every rank; the caller frees them. */
 double complex *probe_vector(int length);
 double complex *window_times(window w, const double complex *x);
+/* The product of a list that ends in a factor without a matrix, times x. */
+double complex *factors_times(const factor *list, const double complex *x);
 
-/* ---- products.c, moves.c, solvers.c ---- */
+/* ---- products.c, structured.c, accuracy.c, moves.c, solvers.c ---- */
+
+/* What the limit needs to know of a task. */
+typedef struct {
+    char type;      /* 0 if it has no limit */
+    const char *op; /* NULL unless it is the plain product below */
+    int m, n, k;
+    double beta;
+} arithmetic;
 
 typedef struct {
     double work;      /* flops, or bytes for a copy */
@@ -82,12 +106,23 @@ typedef struct {
     bool (*choose)(const library *lib); /* false if the library lacks the routine */
     void (*prepare)(long call);
     void (*run)(long call);
-    bool (*is_right)(void); /* for one run after `prepare`; the same on all ranks */
-    void (*run_limit)(void); /* an even share on the local BLAS; may be NULL */
+    bool (*is_right)(void);   /* for one run after `prepare`; the same on all ranks */
+    double (*residual)(void); /* that `is_right` last found; may be NULL */
+    arithmetic arithmetic;
 } task;
 
 task product_task(const grid grids[2]);
+bool is_structured(const char *kind);
+task structured_task(const char *kind, const grid grids[2]);
+task accuracy_task(const char *kind, const grid grids[2]);
 task move_task(const char *kind, const grid grids[2]);
 task solver_task(const char *kind, const grid grids[2]);
+
+/* ---- limit.c ---- */
+
+enum { MOST_WAYS = 2 };
+
+/* Fills in the ways to do an even share of the task on the local BLAS, and returns their number. */
+int limit_ways(const task *job, void (*ways[MOST_WAYS])(void));
 
 #endif

@@ -71,5 +71,5 @@ task solver_task(const char *kind, const grid grids[2]) {
     work_length = (n + block) * (block + 4); /* above what pdgetri asks for either array, on any grid */
     work = allocate(work_length, sizeof *work);
     integer_work = allocate(work_length, sizeof *integer_work);
-    return (task){(invert ? 2.0 : 2.0 / 3) * n * n * n, false, choose, prepare, run, is_right, NULL};
+    return (task){(invert ? 2.0 : 2.0 / 3) * n * n * n, false, choose, prepare, run, is_right, .residual = NULL};
 }
