@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,24 +13,50 @@ from xml.etree import ElementTree
 
 FAULTY, RUN = sys.argv[1], sys.argv[2:]
 PLOT = Path(__file__).parent.parent / "plot.py"
+PUBLISH = PLOT.with_name("publish.py")
 RELEASED = Path(__file__).parents[2] / "tests/fixtures/results.json"
 
 
 def race(fault: str, cases: list[str], *more: str) -> list[list[str]]:
-    """For each case, the cells of cogemm, ScaLAPACK and the faulty peer, with "time" for any time."""
+    """For each case, the cells of cogemm, ScaLAPACK and the faulty peer, with "time" for any figure.
+
+    ScaLAPACK with wide panels is checked by the exit status.
+    """
     command = [*RUN, "--peer", f"faulty={FAULTY}", "--set", "rounds=1 seconds=0 block=8", *more]
     command += [f"--case={case}" for case in cases]
     done = subprocess.run(command, env=os.environ | {"FAULT": fault}, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")]
-    assert rows[0] == ["case", "cogemm", "ScaLAPACK", "faulty"], done.stdout
-    return [["time" if cell[0].isdigit() else cell for cell in row[1:]] for row in rows[2:]]
+    columns = [rows[0].index(name) for name in ("cogemm", "ScaLAPACK", "faulty")]
+    assert "ScaLAPACK-256" in rows[0], done.stdout
+    return [[re.sub(r"^\d.*?(?= \(wrong|$)", "time", row[i]) for i in columns] for row in rows[2:]]
 
 
 class Benchmark(unittest.TestCase):
     def test_one_wrong_entry_is_found_in_every_kind_of_task(self) -> None:
         cases = [f"kind={kind} m=40 grid=1x2" for kind in ("gemm", "lu", "inverse", "tran")]
         self.assertEqual(race("off-by-one", cases), [["time", "time", "wrong"]] * 4)
+
+    def test_one_wrong_entry_is_found_in_every_family_of_routines(self) -> None:
+        kinds = ["hemm side=R n=27", "syrk op=T k=9 beta=1", "her2k uplo=L k=50", "trmm op=T n=9", "trsm side=R n=27"]
+        kinds += ["potrf", "potri type=z uplo=L", "trtri", "lauum", "hegst uplo=L", "gemm op=TN k=70 gram=1"]
+        cases = [f"kind={kind} m=40 grid=1x2" for kind in kinds]
+        self.assertEqual(race("off-by-one", cases), [["time", "time", "wrong"]] * len(cases))
+
+    def test_a_large_residual_is_given_and_marked(self) -> None:
+        cases = [f"kind={kind} m=60 condition=1e12 grid=2x1" for kind in ("trsm side=R", "potrf uplo=L")]
+        self.assertEqual(race("off-by-one", cases), [["time", "time", "time (wrong)"]] * 2)
+
+    def test_publishing_replaces_the_tables_that_were_run_and_nothing_else(self) -> None:
+        rest = "between\n<!-- bench other -->\nkept\n<!-- end -->\n"
+        with tempfile.TemporaryDirectory() as folder:
+            page = Path(folder, "page.md")
+            page.write_text(f"before\n<!-- bench own -->\nstale\n<!-- end -->\n{rest}", encoding="utf-8")
+            subprocess.run([sys.executable, PUBLISH, RELEASED, page], capture_output=True, check=True)
+            text = page.read_text(encoding="utf-8")
+        self.assertRegex(text, r"^before\n<!-- bench own -->\nRanks: 2")
+        self.assertIn("| m=40 grid=1x2 | 5.24 µs (0.71×) | 3.73 µs |", text)
+        self.assertTrue(text.endswith(f"<!-- end -->\n{rest}") and "stale" not in text, text)
 
     def test_nan_is_wrong_and_a_missing_routine_is_left_out_and_both_are_drawn(self) -> None:
         cases = [
