@@ -18,6 +18,52 @@ fn a_cube_on_eight_ranks_has_the_figures_that_can_be_counted_by_hand() {
 }
 
 #[test]
+fn eight_nodes_move_what_eight_ranks_would() {
+    let shell = Shell::new();
+    for options in ["", "--op TN", "--gpu-memory 8G"] {
+        let plan = shell.json(&format!("cogemm plan -m 8000 -P 64 --ranks-per-node 8 --network 1Gbit {options}"));
+        let half_faces = 3 * 4000 * 4000 * 8 / 2;
+        assert_eq!([&plan["nodes"], &plan["network_bytes_per_second"]], [8, 125_000_000]);
+        assert_eq!([&plan["node_bytes_received"], &plan["node_bytes_sent"]], [half_faces; 2], "{options}");
+        assert!((number(&plan["node_lower_bound_bytes"]) - f64::from(half_faces)).abs() < 2.0);
+        assert_eq!(number(&plan["network_seconds"]), f64::from(half_faces) / 125e6);
+        assert!(
+            plan["limited_by"] == "network" && number(&plan["predicted_seconds"]) > number(&plan["network_seconds"])
+        );
+    }
+    let alone = shell.json("cogemm plan -m 8000 -P 8 --ranks-per-node 128");
+    assert_eq!([&alone["nodes"], &alone["node_bytes_received"]], [1, 0]);
+    assert_eq!(alone["limited_by"], "arithmetic");
+}
+
+#[test]
+fn the_network_option_wins_over_the_setting() {
+    let (shell, plan) = (Shell::new(), "cogemm plan -m 900 -P 4");
+    assert_eq!(shell.json(&format!("COGEMM_NETWORK=2GB {plan}"))["network_bytes_per_second"], 2_000_000_000);
+    let text = shell.ok(&format!("COGEMM_NETWORK=fast {plan} --network 12.5GB")).out;
+    assert!(text.contains("link carries 100 Gbit/s\n"), "{text}");
+    shell.fails(&format!("COGEMM_NETWORK=fast {plan}"), 1, "COGEMM_NETWORK");
+}
+
+#[test]
+fn a_replicated_matrix_is_whole_on_each_rank_and_is_not_sent() {
+    let plan = Shell::new().json("cogemm plan -m 8000 -n 100 -k 100 -P 4 --layout rows --layout-b replicated");
+    assert_eq!([&plan["bytes_received"], &plan["lower_bound"]["bytes_received"]], [0, 0]);
+    assert_eq!(plan["matrix_bytes"], 8 * (2 * 2000 * 100 + 100 * 100));
+}
+
+#[test]
+fn a_costly_fit_is_told_with_a_count_that_has_room() {
+    // The matrices take 2000² × 24 bytes, which leaves each of 16 ranks 20,000 bytes.
+    let (shell, fit) = (Shell::new(), "cogemm plan -m 2000 --block 25 --fit");
+    let tight = shell.json(&format!("{fit} 6020000B"));
+    assert!(tight["fewest_ranks"] == 16 && number(&tight["fit"]["traffic_ratio"]) > 2.0, "{tight}");
+    let advice = format!("{} ranks fit at little cost", tight["fit"]["roomy_ranks"]);
+    assert!(shell.ok(&format!("{fit} 6020000B")).out.contains(&advice));
+    assert!(!shell.ok(&format!("{fit} 1G")).out.contains("warning"));
+}
+
+#[test]
 fn a_printed_recipe_and_a_cosma_strategy_force_the_plan() {
     let shell = Shell::new();
     let product = "cogemm plan -m 900 -n 700 -k 5000 --ranks 4 --op TN --block 32";
@@ -62,6 +108,8 @@ fn bad_input_is_named() {
         ("-m 0 --ranks 4", 2, "at least 1"),
         ("-m 9 --ranks 4 --op NX", 2, "two of the letters"),
         ("-m 9 --ranks 4 --max-memory 512", 2, "has no unit"),
+        ("-m 9 --ranks 4 --network 100G", 2, "bits or bytes"),
+        ("-m 9 --ranks 4 --ranks-per-node 0", 2, "'--ranks-per-node <COUNT>': 0 is not in"),
         ("-m 9 --ranks 4 --plan px2", 2, "is not p or s"),
         ("-m 9 --ranks 4 --layout tiles", 2, "the layouts are"),
         ("-m 9 --ranks 4 --grid 3x3", 1, "more than the 4 ranks"),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
-use cogemm::{Grid, Kind, Layout, Op, Plan, Planner, Problem, Recipe, Result};
+use cogemm::{Cyclic, Grid, Kind, Layout, Op, Plan, Planner, Problem, Recipe, Result};
 use serde_json::{Value, json};
 
 use crate::output;
@@ -29,7 +29,7 @@ pub struct Product {
     /// Operations on A and B: two of N, T and C
     #[arg(long, default_value = "NN", value_parser = ops)]
     op: [Op; 2],
-    /// Layout of all three matrices: native, cyclic[:BLOCK[:GRID]], rows, columns or single
+    /// Layout of all three matrices: native, cyclic[:BLOCK[:GRID]], rows, columns, single or replicated
     #[arg(long, value_parser = spread)]
     layout: Option<Spread>,
     /// Layout of A alone
@@ -66,6 +66,7 @@ pub enum Spread {
     Rows,
     Columns,
     Single,
+    Replicated,
 }
 
 impl Spread {
@@ -79,6 +80,7 @@ impl Display for Spread {
             Spread::Rows => f.write_str("rows"),
             Spread::Columns => f.write_str("columns"),
             Spread::Single => f.write_str("single"),
+            Spread::Replicated => f.write_str("replicated"),
             Spread::Cyclic { block, grid } => {
                 f.write_str("cyclic")?;
                 block.iter().chain(grid).try_for_each(|(rows, cols)| write!(f, ":{rows}x{cols}"))
@@ -108,27 +110,32 @@ impl Product {
         })
     }
 
-    fn planner(&self, ranks: usize) -> Planner {
-        let planner = Planner::new(ranks).threads(self.threads.unwrap_or(1));
+    fn planner(&self, machine: Planner) -> Planner {
+        let planner = machine.threads(self.threads.unwrap_or(1));
         self.plan.map_or(planner, |recipe| planner.force(recipe))
     }
 
-    /// The plan within `budget` bytes of workspace, for a GPU if its memory is given.
-    pub fn plan(&self, spreads: [Spread; 3], ranks: usize, budget: usize, gpu: Option<usize>) -> Result<Plan> {
-        let planner = self.planner(ranks).max_memory(budget);
-        let planner = gpu.map_or(planner, |bytes| planner.gpu_memory(bytes));
+    /// The plan for a `machine` of `ranks` ranks.
+    pub fn plan(&self, spreads: [Spread; 3], ranks: usize, machine: Planner) -> Result<Plan> {
+        let planner = self.planner(machine);
         if spreads == [Spread::Native; 3] && self.op == [Op::Plain; 2] {
             planner.plan_native(self.kind, self.sizes())
         } else {
-            planner.plan(&self.problem(spreads, ranks)?)
+            planner.plan(&self.problem_on(spreads, ranks, machine)?)
         }
     }
 
     pub fn problem(&self, spreads: [Spread; 3], ranks: usize) -> Result<Problem> {
+        self.problem_on(spreads, ranks, Planner::new(ranks))
+    }
+
+    /// Native layouts follow the nodes of `machine`, but not its memory.
+    pub fn problem_on(&self, spreads: [Spread; 3], ranks: usize, machine: Planner) -> Result<Problem> {
+        let machine = machine.max_memory(usize::MAX);
         let [m, n, k] = self.sizes();
         // Native layouts follow a forced grid only if all three can. Otherwise a printed recipe,
         // typed back in, would change its own problem.
-        let planner = if spreads == [Spread::Native; 3] { self.planner(ranks) } else { Planner::new(ranks) };
+        let planner = if spreads == [Spread::Native; 3] { self.planner(machine) } else { machine };
         let native = spreads.contains(&Spread::Native).then(|| planner.plan_native(self.kind, [m, n, k]));
         let native = native.transpose()?;
         let layout = |x: usize, (rows, cols): Pair, op: Op| {
@@ -137,6 +144,10 @@ impl Product {
                 (Spread::Native, Some(layout)) if op.transposes() => return transposed(layout),
                 (Spread::Native, Some(layout)) => return Ok(layout.clone()),
                 (Spread::Cyclic { block: Some(block), grid: Some(grid) }, _) => (block, grid),
+                (Spread::Replicated, _) => {
+                    let whole = |len| Cyclic::new(len, len).replicated();
+                    return Layout::cyclic(whole(shape.0), whole(shape.1), &Grid::new(1, ranks));
+                }
                 (Spread::Rows, _) => ((shape.0.div_ceil(ranks), shape.1), (ranks, 1)),
                 (Spread::Columns, _) => ((shape.0, shape.1.div_ceil(ranks)), (1, ranks)),
                 _ => (shape, (1, ranks)),
@@ -204,10 +215,19 @@ pub fn positive(text: &str) -> Result<usize, String> {
 }
 
 pub fn size(text: &str) -> Result<usize, String> {
-    cogemm::parse_size(text).map_err(|error| match error {
+    cogemm::parse_size(text).map_err(cause)
+}
+
+pub fn rate(text: &str) -> Result<u64, String> {
+    cogemm::parse_rate(text).map_err(cause)
+}
+
+/// An error without the name of its argument, which the option's own name replaces.
+fn cause(error: cogemm::Error) -> String {
+    match error {
         cogemm::Error::Argument { problem, .. } => problem,
         other => other.to_string(),
-    })
+    }
 }
 
 pub fn kind(text: &str) -> Result<Kind, String> {
@@ -235,10 +255,15 @@ fn spread(text: &str) -> Result<Spread, String> {
         ["rows"] => Spread::Rows,
         ["columns" | "cols"] => Spread::Columns,
         ["single"] => Spread::Single,
+        ["replicated"] => Spread::Replicated,
         ["cyclic" | "block-cyclic", ref rest @ ..] if rest.len() <= 2 => Spread::Cyclic {
             block: rest.first().map(|text| block(text)).transpose()?,
             grid: rest.get(1).map(|text| pair(text)).transpose()?,
         },
-        _ => return Err("the layouts are native, rows, columns, single and cyclic, as in cyclic:32:4x8".into()),
+        _ => {
+            return Err(
+                "the layouts are native, rows, columns, single, replicated and cyclic, as in cyclic:32:4x8".into()
+            );
+        }
     })
 }

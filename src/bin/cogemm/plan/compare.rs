@@ -1,6 +1,6 @@
 //! What a plan is held against: 2D SUMMA and the lower bound, both by formula.
 
-use cogemm::Plan;
+use cogemm::{Layout, Plan};
 
 /// SUMMA holds one panel of A and one of B, of this width.
 const PANEL: f64 = 256.0;
@@ -14,16 +14,25 @@ pub struct Cost {
     pub ratio: f64,
 }
 
-/// The elements of A, B and C that each rank holds if they are spread evenly.
-fn even_share(plan: &Plan) -> f64 {
-    let [m, n, k] = plan.problem().sizes().map(|size| size as f64);
-    (m * n + m * k + k * n) / plan.ranks() as f64
+/// The bytes of A, B and C that each of `holders` has if they are spread evenly. A replicated matrix stays whole.
+fn even_share(plan: &Plan, holders: usize) -> f64 {
+    let share = |layout: &Layout| {
+        let whole = |rank| layout.local_blocks(rank).first().is_some_and(|block| block.shape() == layout.shape());
+        let (rows, cols) = layout.shape();
+        rows as f64 * cols as f64 / if whole(0) && whole(plan.ranks() - 1) { 1.0 } else { holders as f64 }
+    };
+    plan.problem().layouts().iter().map(share).sum::<f64>() * plan.problem().kind().bytes() as f64
 }
 
 /// A rank that holds an even share must be sent, or must send away, the rest of what it touches.
 pub fn bound(plan: &Plan) -> Cost {
-    let memory = even_share(plan) * plan.problem().kind().bytes() as f64;
+    let memory = even_share(plan, plan.ranks());
     Cost { received: (plan.bound_bytes() - memory).max(0.0), memory, ratio: 1.0 }
+}
+
+/// The same for a node: the least that the busiest one exchanges with others.
+pub fn node_bound(plan: &Plan) -> f64 {
+    (plan.node_bound_bytes() - even_share(plan, plan.nodes())).max(0.0)
 }
 
 /// SUMMA with C in place, at its best: on the grid that moves least, of those that idle at most 5% of the

@@ -1,20 +1,25 @@
-//! `cogemm plan`: a dry run. It starts no MPI, holds no matrix and reads no setting.
+//! `cogemm plan`: a dry run. It starts no MPI, holds no matrix and reads no setting but `COGEMM_NETWORK`.
 
+mod cluster;
 mod compare;
 mod fit;
 mod picture;
+mod time;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use cogemm::{Census, Plan, Traffic};
+use clap::builder::RangedU64ValueParser;
+use cogemm::{Census, Plan, Prediction, Traffic};
 use serde_json::{Value, json};
 
 use crate::output::{self, bytes, row, seconds};
 use crate::product::{self, Product, Spread};
 use crate::{Fault, team};
+use cluster::Cluster;
 use compare::Cost;
+use fit::Fit;
 
 /// Counting takes memory for each rank, and no machine has more.
 const MAX_RANKS: usize = 1 << 22;
@@ -25,6 +30,7 @@ const MAX_STEPS: usize = 1 << 20;
 const EXAMPLES: &str = "\
 Examples:
   cogemm plan -m 50000 --ranks 1024
+  cogemm plan -m 50000 --ranks 8192 --ranks-per-node 128 --network 200Gbit --block 64
   cogemm plan -m 17408 -n 17408 -k 3473408 --op TN --ranks 2048 --block 32 --max-memory 256M
   cogemm plan -m 200000 --fit 4G
   cogemm plan -m 4000 --ranks 4 --plan sm2,pn2,pk2 --svg plan.svg
@@ -36,15 +42,11 @@ The default layout is native, with no limit on memory.";
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Number of ranks
-    #[arg(long, short = 'P', required_unless_present = "fit")]
-    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=MAX_RANKS as u64))]
+    #[arg(long, short = 'P', required_unless_present = "fit", value_parser = rank_count())]
     ranks: Option<usize>,
     /// Find the fewest ranks whose matrices and workspace fit this memory per rank, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = product::size, conflicts_with_all = ["grid", "plan"])]
     fit: Option<usize>,
-    /// Plan for GPUs, using this much device memory per rank
-    #[arg(long, value_name = "SIZE", value_parser = product::size)]
-    gpu_memory: Option<usize>,
     /// Draw the split and the traffic between ranks in this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -52,22 +54,44 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
     product: Product,
+}
+
+fn rank_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=MAX_RANKS as u64)
+}
+
+impl Args {
+    /// The plan for `ranks` ranks, within `budget` bytes of workspace.
+    fn plan(&self, ranks: usize, budget: usize) -> cogemm::Result<Plan> {
+        self.product.plan(self.product.spreads(Spread::Native, ranks), ranks, self.cluster.planner(ranks, budget)?)
+    }
+}
+
+/// The most bytes that any one receives, and the most that any one sends.
+fn most(traffic: &[Traffic]) -> [u64; 2] {
+    traffic.iter().fold([0; 2], |[received, sent], it| [received.max(it.received), sent.max(it.sent)])
 }
 
 /// A plan, and what was counted of it.
 struct Survey {
     plan: Plan,
     spreads: [Spread; 3],
-    traffic: Vec<Traffic>,
+    /// The most bytes that a rank receives and sends, and the same for a node.
+    rank_bytes: [u64; 2],
+    node_bytes: [u64; 2],
+    time: Prediction,
+    /// Whether the user said how fast the network is.
+    knows_network: bool,
     /// The rank that sends and receives most.
     busiest: usize,
     /// Its messages, and the seconds that building and walking its schedule took; `None` if that has too many steps.
     census: Option<(Census, f64)>,
     /// The most bytes of A, B and C on one rank.
     matrices: f64,
-    /// The memory that was asked about, and the fewest ranks that fit it.
-    fewest: Option<(usize, usize)>,
+    fit: Option<Fit>,
     planning_seconds: f64,
 }
 
@@ -75,24 +99,38 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     if team::launched_rank() > 0 {
         return Ok(ExitCode::SUCCESS);
     }
-    let fit = args.fit.map(|memory| fit::fewest_ranks(args, memory)).transpose()?;
+    let knows_network = args.cluster.network()?.is_some();
+    let fit = args.fit.map(|memory| Fit::find(args, memory)).transpose()?;
     let (ranks, budget) = match (args.ranks, &fit) {
         (None, Some(fit)) => (fit.ranks, fit.budget),
         (ranks, _) => (ranks.unwrap_or(1), args.product.max_memory.unwrap_or(usize::MAX)),
     };
     let spreads = args.product.spreads(Spread::Native, ranks);
     let start = Instant::now();
-    let plan = args.product.plan(spreads, ranks, budget, args.gpu_memory)?;
+    let plan = args.plan(ranks, budget)?;
     let planning_seconds = start.elapsed().as_secs_f64();
     let traffic = plan.traffic();
-    if traffic.iter().any(|rank| rank.sent.max(rank.received) == u64::MAX) {
-        return Err("a rank would move more than 16 EiB, which cannot be counted; check the sizes".into());
+    let (rank_bytes, node_bytes) = (most(&traffic), most(&plan.node_traffic()));
+    if rank_bytes.contains(&u64::MAX) || node_bytes.contains(&u64::MAX) {
+        return Err("a rank or node would move more than 16 EiB, which cannot be counted; check the sizes".into());
     }
     let busiest = (0..ranks).rev().max_by_key(|&rank| traffic[rank].sent.saturating_add(traffic[rank].received));
     let (busiest, start) = (busiest.unwrap_or(0), Instant::now());
     let census = (plan.steps() <= MAX_STEPS).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
-    let (matrices, fewest) = (fit::matrix_bytes(plan.problem(), ranks), args.fit.zip(fit.map(|fit| fit.ranks)));
-    let survey = Survey { plan, spreads, traffic, busiest, census, matrices, fewest, planning_seconds };
+    let (matrices, time) = (fit::matrix_bytes(plan.problem(), ranks), plan.prediction());
+    let survey = Survey {
+        plan,
+        spreads,
+        rank_bytes,
+        node_bytes,
+        time,
+        knows_network,
+        busiest,
+        census,
+        matrices,
+        fit,
+        planning_seconds,
+    };
     if let Some(path) = &args.svg {
         std::fs::write(path, picture::draw(&survey))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
@@ -102,12 +140,30 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
 }
 
 impl Survey {
-    fn most(&self, bytes: fn(&Traffic) -> u64) -> u64 {
-        self.traffic.iter().map(bytes).max().unwrap_or(0)
+    fn network(&self) -> String {
+        let (plan, [received, sent]) = (&self.plan, self.node_bytes.map(|count| bytes(count as f64)));
+        if plan.nodes() == 1 {
+            return "not used: there is one node".into();
+        }
+        let mut lines = vec![
+            format!(
+                "the busiest of {} nodes receives {received} and sends {sent}; the lower bound is {}",
+                plan.nodes(),
+                bytes(compare::node_bound(plan))
+            ),
+            format!("each node's link carries {}", time::link(plan)),
+        ];
+        if !self.knows_network {
+            lines[1] += ", which is a guess; give --network";
+        }
+        if plan.nodes() == plan.ranks() {
+            lines.push("each rank counts as a node; give --ranks-per-node if they share nodes".into());
+        }
+        lines.join("\n           ")
     }
 
     fn cost(&self) -> Cost {
-        let received = self.most(|rank| rank.received) as f64;
+        let received = self.rank_bytes[0] as f64;
         Cost { received, memory: self.matrices + self.plan.workspace_bytes() as f64, ratio: self.plan.ratio_to_bound() }
     }
 
@@ -145,12 +201,11 @@ impl Survey {
                 ),
                 None => "messages   not counted: there are too many steps".into(),
             },
+            format!("network    {}", self.network()),
+            format!("time       {}", time::text(&self.time)),
             format!("planning   {}", seconds(self.planning_seconds)),
         ];
-        lines.extend(
-            self.fewest
-                .map(|(memory, ranks)| format!("fit        fewest ranks with {} each: {ranks}", bytes(memory as f64))),
-        );
+        lines.extend(self.fit.as_ref().map(Fit::text));
         format!("{}\n\n{}", lines.join("\n"), output::table(&rows))
     }
 
@@ -166,8 +221,8 @@ impl Survey {
             "steps": plan.steps(),
             "staged": plan.staged(),
             "recipe": plan.recipe().to_string(),
-            "bytes_received": self.most(|rank| rank.received),
-            "bytes_sent": self.most(|rank| rank.sent),
+            "bytes_received": self.rank_bytes[0],
+            "bytes_sent": self.rank_bytes[1],
             "busiest_rank": self.busiest,
             "messages_sent": census.map(|census| census.messages_sent),
             "messages_received": census.map(|census| census.messages_received),
@@ -186,8 +241,17 @@ impl Survey {
                 "peak_memory_bytes": summa.memory as u64,
                 "ratio_to_bound": summa.ratio,
             },
-            "fewest_ranks": self.fewest.map(|(_, ranks)| ranks),
+            "fewest_ranks": self.fit.as_ref().map(|fit| fit.ranks),
+            "fit": self.fit.as_ref().map(Fit::json),
         });
-        product::report(plan, self.spreads, figures)
+        let nodes = json!({
+            "nodes": plan.nodes(),
+            "grid_per_node": plan.grid_per_node(),
+            "node_bytes_received": self.node_bytes[0],
+            "node_bytes_sent": self.node_bytes[1],
+            "node_lower_bound_bytes": compare::node_bound(plan) as u64,
+            "network_bytes_per_second": plan.network_rate() as u64,
+        });
+        product::report(plan, self.spreads, output::join([figures, nodes, time::json(&self.time)]))
     }
 }

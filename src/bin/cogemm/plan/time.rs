@@ -1,0 +1,46 @@
+//! The predicted time, and what limits it.
+
+use cogemm::{Plan, Prediction};
+use serde_json::{Value, json};
+
+use crate::output::seconds;
+
+/// The parts of the time, longest first: their names in JSON and in words, and their seconds.
+fn parts(time: &Prediction) -> [(&'static str, &'static str, f64); 3] {
+    let mut parts = [
+        ("arithmetic", "arithmetic", time.arithmetic_seconds),
+        ("copying", "copying within a node", time.copying_seconds),
+        ("network", "the network", time.network_seconds),
+    ];
+    parts.sort_by(|a, b| b.2.total_cmp(&a.2));
+    parts
+}
+
+/// `about 2.10 s, limited by the network`.
+pub fn verdict(time: &Prediction) -> String {
+    format!("about {}, limited by {}", seconds(time.seconds), parts(time)[0].1)
+}
+
+/// The verdict, and the parts that it rests on.
+pub fn text(time: &Prediction) -> String {
+    let [(.., longest), rest @ ..] = parts(time);
+    let rest = rest.iter().filter(|part| part.2 > 0.0).map(|part| format!("; {} takes {}", part.1, seconds(part.2)));
+    format!("{} ({}){}", verdict(time), seconds(longest), rest.collect::<String>())
+}
+
+/// `200 Gbit/s`.
+pub fn link(plan: &Plan) -> String {
+    let bits = 8.0 * plan.network_rate();
+    let power = (bits.log10() / 3.0).clamp(1.0, 4.0) as usize;
+    format!("{} {}bit/s", (bits / 1e3f64.powi(power as i32) * 100.0).round() / 100.0, ["k", "M", "G", "T"][power - 1])
+}
+
+pub fn json(time: &Prediction) -> Value {
+    json!({
+        "predicted_seconds": time.seconds,
+        "limited_by": parts(time)[0].0,
+        "arithmetic_seconds": time.arithmetic_seconds,
+        "copying_seconds": time.copying_seconds,
+        "network_seconds": time.network_seconds,
+    })
+}
