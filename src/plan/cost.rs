@@ -117,7 +117,10 @@ impl Cost {
         (self.rank_words, self.node_words) =
             (Flow::total(&load.rank, passes).words(), Flow::total(&load.node, passes).words());
         for x in Operand::ALL.into_iter().filter(|&x| load.rank[x].words() > 0.0) {
-            self.copied += passes[x] * if x == Operand::C { load.rank[x].received } else { load.rank[x].sent };
+            // Every term of C is added, but a relay passes its slice of A or B on as it is.
+            let (Flow { received, sent }, relay) = (load.rank[x], load.routes[x].relay as f64);
+            let packed = (sent - received * (1.0 - 1.0 / relay)).max(0.0);
+            self.copied += passes[x] * if x == Operand::C { received } else { packed };
             self.peers += load.routes[x].peers();
         }
         self

@@ -12,8 +12,9 @@ use super::problem::Problem;
 use crate::dims::{Operand, PerDim, PerOperand};
 use crate::index::overlap;
 
-/// With more ranks than this, only the corners of the grid are looked at.
+/// With more ranks than this, only the corners of the grid are looked at. Teams are quicker to survey than ranks.
 const WHOLE_SAMPLE: usize = 96;
+const WHOLE_SAMPLE_IN_TEAMS: usize = 1024;
 /// Beyond this many peers for one operand, MPI's state for each connection costs more than the model knows.
 const MANY_PEERS: f64 = 100.0;
 /// A relay adds a hop and makes ranks wait for each other, so it must be this much cheaper.
@@ -129,8 +130,9 @@ impl Division {
     /// Sets the relay groups and which operands travel. Returns the load, and the effort that this took.
     pub(super) fn estimate(&mut self, problem: &Problem, machine: &Machine, dealer: &Dealer) -> (Load, usize) {
         let (shape, corners) = (self.shape, machine.ranks() > WHOLE_SAMPLE);
+        let team_corners = corners && machine.ranks() > WHOLE_SAMPLE_IN_TEAMS.min(WHOLE_SAMPLE * shape.team);
         let (mut places, mut bricks) = (Vec::new(), Vec::new());
-        dealer.deal_teams(&shape, corners, |place, team| places.push((place, team)));
+        dealer.deal_teams(&shape, team_corners, |place, team| places.push((place, team)));
         for &team in &places[..if corners && shape.team > 1 { 1 } else { places.len() }] {
             dealer.deal_ranks(&shape, team, corners, |brick, rank| bricks.push((brick, rank)));
         }
@@ -145,7 +147,7 @@ impl Division {
                 holdings.push(sample.holding(if team { dealer.members(number) } else { &alone }, place, size));
             };
             busy.iter().for_each(|&(place, number)| add(number, Some(place)));
-            if !corners {
+            if !(if team { team_corners } else { corners }) {
                 (0..all).filter(|&number| busy.iter().all(|it| it.1 != number)).for_each(|idle| add(idle, None));
                 return holdings;
             }

@@ -35,8 +35,9 @@ const GPU_STEP: f64 = 30e-6;
 const PINNED_COST: f64 = 0.1e-9;
 
 /// Bytes per second of a node's link for each of its cores, or each of its ranks with a GPU, if nobody says.
-/// They are at the slow end of real clusters: saving bytes on a fast network costs little, and the reverse much.
-const LINK_PER_CORE: f64 = 50e6;
+/// They are at the slow end of real clusters, such as 100 Gbit/s for 128 cores in a tree that tapers 3 to 1:
+/// saving bytes on a fast network costs little, and the reverse much.
+const LINK_PER_CORE: f64 = 32e6;
 const LINK_PER_GPU: f64 = 3e9;
 /// Transfers advance only when MPI is called, so even a long pipeline fails to hide this share of them.
 const NEVER_HIDDEN: f64 = 0.4;

@@ -23,6 +23,9 @@ const GRIDS: usize = 16;
 const FIRST_GRIDS: usize = 4;
 /// Plans within this factor of the fastest are told apart by their bytes.
 pub(super) const NEAR_TIE: f64 = 1.02;
+/// A link is shared with other jobs and may be slower than assumed. So a plan may be this much slower
+/// than the fastest if it sends no more than this share of its bytes between nodes.
+const THRIFTY: (f64, f64) = (1.045, 0.8);
 
 struct Weighed {
     /// No nest makes it faster than this.
@@ -145,7 +148,7 @@ impl Search<'_> {
         while let Some(Weighed { floor, mut division, load, .. }) =
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
-            if floor > fastest * NEAR_TIE || self.spent > self.allowance && !found.is_empty() {
+            if floor > fastest * if machine.nodes.count() > 1 { THRIFTY.0 } else { NEAR_TIE } || self.spent > self.allowance && !found.is_empty() {
                 break;
             }
             // A sample can show that an operand travels, but not that it does not.
@@ -159,7 +162,9 @@ impl Search<'_> {
             fastest = tally.best.map_or(fastest, |choice| choice.score.min(fastest));
             found.extend(tally.best.map(|choice| (choice, division)));
         }
-        found.retain(|it| it.0.score <= fastest * NEAR_TIE);
+        let usual = found.iter().find(|it| it.0.score == fastest).map_or(0.0, |it| it.0.words);
+        let thrifty = |choice: &Choice| machine.nodes.count() > 1 && choice.words <= usual * THRIFTY.1;
+        found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { THRIFTY.0 } else { NEAR_TIE });
         // Of near-ties, take the fastest among those that move about the fewest bytes.
         let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);
         found.retain(|it| it.0.words <= fewest * 1.02);
