@@ -62,7 +62,9 @@ pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim
         still.extend(formula::stationary(machine, problem).filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
         still.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    let candidates = grids::shortlist(candidates, GRIDS);
+    // Each grid of teams gets a look before any gets a second, with another grid within the teams.
+    let outer = |it: &Candidate| (it.team, PerDim::new(|dim| it.grid[dim] / it.inner[dim]));
+    let candidates = in_turns(grids::shortlist(candidates, GRIDS), outer, |_, turn| turn as f64);
     let allowance = (candidates[0].seconds[0] * SEARCH_SHARE).min(limit);
     let mut search =
         Search { machine, problem, forced, dealers, weighed: Vec::new(), best: f64::INFINITY, spent: 0.0, allowance };
@@ -141,6 +143,8 @@ impl Search<'_> {
         let (machine, problem) = (self.machine, self.problem);
         let mut weighed = std::mem::take(&mut self.weighed);
         weighed.sort_by(|a, b| a.floor.total_cmp(&b.floor));
+        // Shapes of one grid are much alike, and must not crowd out the other grids.
+        let weighed = in_turns(weighed, |it| it.division.shape.grid, |it, turn| it.floor * (1.0 + 0.01 * turn as f64));
         // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
         let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
         let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division)>::new());
@@ -148,8 +152,9 @@ impl Search<'_> {
         while let Some(Weighed { floor, mut division, load, .. }) =
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
-            if floor > fastest * if machine.nodes.count() > 1 { THRIFTY.0 } else { NEAR_TIE } || self.spent > self.allowance && !found.is_empty() {
-                break;
+            let tie = if machine.nodes.count() > 1 { THRIFTY.0 } else { NEAR_TIE };
+            if floor > fastest * tie || self.spent > self.allowance && !found.is_empty() {
+                continue;
             }
             // A sample can show that an operand travels, but not that it does not.
             if division.fits.0.iter().any(|fit| !fit.travels) {
@@ -183,6 +188,15 @@ impl Search<'_> {
             (None, _) => Err(machine.budget.too_small(least)),
         }
     }
+}
+
+/// Sorts by `rank`, which is told how many items of the same `family` came before.
+fn in_turns<T, F: PartialEq>(items: Vec<T>, family: impl Fn(&T) -> F, rank: impl Fn(&T, usize) -> f64) -> Vec<T> {
+    let families: Vec<F> = items.iter().map(family).collect();
+    let turn = |at: usize| families[..at].iter().filter(|&other| *other == families[at]).count();
+    let mut ranked: Vec<(f64, T)> = items.into_iter().enumerate().map(|(at, it)| (rank(&it, turn(at)), it)).collect();
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranked.into_iter().map(|it| it.1).collect()
 }
 
 /// The likeliest shapes of a grid. In each, one operand's two dimensions follow its owners and choose their ranks
