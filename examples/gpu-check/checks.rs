@@ -98,7 +98,7 @@ fn check_type<T: Scalar>(options: &Options) -> Outcome {
         }
     }
     println!("ok: {} on 1 and 4 ranks, in pageable, pinned and device memory, with large and small tiles", T::KIND);
-    Ok(())
+    crate::structured::check::<T>(options)
 }
 
 /// Multiplies matrices of ones, checks the result, and returns the seconds that the call took.

@@ -7,6 +7,8 @@ mod checks;
 mod cuda;
 #[cfg(feature = "cuda")]
 mod race;
+#[cfg(feature = "cuda")]
+mod structured;
 
 use std::process::ExitCode;
 
