@@ -85,7 +85,7 @@ impl Budget {
 }
 
 /// How long a product should take, by the planner's model.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
     /// The whole call. The network works beside the ranks, so this is less than the sum of the other three.
@@ -96,6 +96,8 @@ pub struct Prediction {
     pub copying_seconds: f64,
     /// The busiest node's link.
     pub network_seconds: f64,
+    /// The messages that the model expects a rank to exchange for its own tiles.
+    pub messages: f64,
 }
 
 impl Machine {
@@ -135,6 +137,6 @@ impl Machine {
         let (work, unhidden) =
             (arithmetic_seconds + copying_seconds, NEVER_HIDDEN + (1.0 - NEVER_HIDDEN) * cost.exposed);
         let seconds = work.max(network_seconds) + unhidden * work.min(network_seconds);
-        Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds }
+        Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }
     }
 }
