@@ -47,6 +47,7 @@ mod view;
 
 pub use config::{Device, Kernel, Options, parse_rate, parse_size};
 pub use context::Context;
+pub use engine::Forecast;
 pub use error::{Error, Result};
 /// The version of faer that [`Matrix::faer_blocks`] lends to.
 pub use faer;
@@ -58,7 +59,7 @@ pub use memory::limits::node_memory;
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
 pub use plan::{Plan, Planner, Prediction, Problem, Recipe, Traffic};
-pub use routine::{Diag, Form, Side};
+pub use routine::{Diag, Form, Routine, Side, Symmetry};
 pub use scalar::{Kind, Op, Scalar};
 pub use schedule::{Action, Census};
 pub use stats::Stats;

@@ -34,13 +34,18 @@ pub enum Form {
 
 /// How a matrix equals its mirror image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Symmetry {
+pub enum Symmetry {
+    /// It is its own transpose.
     Symmetric,
+    /// It is its own conjugate transpose.
     Hermitian,
 }
 
+/// An operation of a [`Context`](crate::Context), with its choices. It prints as the name of its method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Routine {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is described at the method of its name")]
+pub enum Routine {
     Gemm,
     Add,
     Symm(Symmetry, Side, Uplo),
@@ -57,7 +62,7 @@ pub(crate) enum Routine {
 
 impl Routine {
     /// The operands that it reads besides C, which is always the one that it writes.
-    pub fn inputs(self) -> &'static [Operand] {
+    pub(crate) fn inputs(self) -> &'static [Operand] {
         match self {
             Routine::Gemm | Routine::Symm(..) | Routine::Syr2k(..) => &Operand::INPUTS,
             Routine::Add | Routine::Syrk(..) | Routine::Trmm(..) | Routine::Trsm(..) | Routine::Hegst(..) => {
@@ -68,7 +73,7 @@ impl Routine {
     }
 
     /// What the API calls an operand.
-    pub fn argument(self, operand: Operand) -> &'static str {
+    pub(crate) fn argument(self, operand: Operand) -> &'static str {
         match self {
             Routine::Trmm(..) | Routine::Trsm(..) => PerOperand(["a", "", "b"])[operand],
             Routine::Potrf(_) | Routine::Potri(_) | Routine::Trtri(..) | Routine::Lauum(_) | Routine::Hegst(..) => {
@@ -78,7 +83,7 @@ impl Routine {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         use Symmetry::{Hermitian, Symmetric};
         match self {
             Routine::Gemm => "gemm",

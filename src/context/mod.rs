@@ -1,6 +1,7 @@
 //! The [`Context`]: how it is made, what it owns, and how it gives that back.
 
 mod agreement;
+mod forecast;
 mod operations;
 mod reductions;
 mod structured;

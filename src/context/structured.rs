@@ -226,7 +226,7 @@ impl Context {
 }
 
 /// Checks each operand's shape against the output's, and its operation against the routine.
-fn check_shapes(call: &Call) -> Result<()> {
+pub(super) fn check_shapes(call: &Call) -> Result<()> {
     let (routine, [m, n, k]) = (call.routine, call.sizes());
     let order = |side: Side| [if side == Side::Left { m } else { n }; 2];
     let (shapes, transposition) = match routine {

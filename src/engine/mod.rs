@@ -11,6 +11,7 @@ mod cache;
 #[cfg(feature = "cuda")]
 mod offload;
 mod overlap;
+mod rehearsal;
 mod reserve;
 
 use std::cell::RefCell;
@@ -22,6 +23,7 @@ pub(crate) use absent::Accelerator;
 pub(crate) use accelerator::Accelerator;
 use cache::Cache;
 use num_complex::Complex64;
+pub use rehearsal::Forecast;
 pub(crate) use reserve::Lent;
 
 use crate::backend::cpu::Cpu;
@@ -63,6 +65,8 @@ pub(crate) struct Engine {
     message_limit: usize,
     cache: RefCell<Cache>,
     storage: Storage,
+    /// In a dry run, calls are counted here and not done.
+    rehearsal: Option<Box<rehearsal::Rehearsal>>,
 }
 
 impl Engine {
@@ -90,11 +94,15 @@ impl Engine {
             message_limit: options.count_limit.unwrap_or(i32::MAX as usize),
             cache: RefCell::new(Cache::new()),
             storage: Storage::default(),
+            rehearsal: None,
         }
     }
 
     /// Collective: `c = alpha * a * b + beta * c`.
     pub fn product(&mut self, problem: &Problem, call: &Call, ready: Result<()>, mut lent: Lent) -> Result<()> {
+        if self.rehearsal.is_some() {
+            return self.rehearse_product(problem, call);
+        }
         if call.inputs().is_empty() {
             return ready.and_then(|()| self.scale(call));
         }
@@ -112,6 +120,9 @@ impl Engine {
 
     /// Collective: `c = alpha * a + beta * c`.
     pub fn sum(&mut self, call: &Call, ready: Result<()>) -> Result<()> {
+        if self.rehearsal.is_some() {
+            return self.rehearse_sum(call);
+        }
         if call.inputs().is_empty() {
             return ready.and_then(|()| self.scale(call));
         }

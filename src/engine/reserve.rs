@@ -48,6 +48,10 @@ impl Engine {
             self.scratch.release();
         }
         let memory = ready.and_then(|()| {
+            if let Some(rehearsal) = &mut self.rehearsal {
+                rehearsal.reserve(scratch, workspace);
+                return Ok(std::ptr::null_mut());
+            }
             self.cpu.prepare(true, rank, whole)?;
             let memory = self.pool.take(workspace).and(self.scratch.take(scratch));
             memory.ok_or(Error::OutOfMemory { rank, needed, allowed: whole })

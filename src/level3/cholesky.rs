@@ -34,6 +34,9 @@ impl Driver<'_> {
             return self.with_copies(a.shape(), Op::Plain, |driver, copy| {
                 driver.copy(a, copy, LOWER)?;
                 make_diagonal_real(driver.kind, copy);
+                if driver.engine.rehearses_kernel(driver.kind, || (a.shape()[0] as f64).powi(3) / 6.0) {
+                    return driver.copy(copy, a, LOWER);
+                }
                 let block = driver.block(copy);
                 // SAFETY: the copy is this rank's own scratch memory.
                 let failure = driver.engine.compute(|cpu| unsafe { cpu.cholesky(block) });

@@ -214,7 +214,7 @@ impl Driver<'_> {
             (self.next, self.room),
         );
         assert!(bytes <= self.room, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
-        if cfg!(debug_assertions) {
+        if cfg!(debug_assertions) && rank < self.ranks() {
             // SAFETY: the bytes are free scratch memory. They now read as NaN, so that tests notice if they are used.
             unsafe { self.next.write_bytes(0xff, bytes) };
         }

@@ -127,6 +127,10 @@ impl Driver<'_> {
 
     /// Applies a `t` of which this rank has a copy to the whole columns that it holds of `b`.
     fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
+        let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
+        if self.engine.rehearses_kernel(self.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64) {
+            return Ok(());
+        }
         let (factor, order) = ((self.block(&t.view), t.triangle), b.shape()[0]);
         let spare =
             if apply == Apply::Multiply { (PANEL_BYTES / self.kind.bytes()).min(self.room()) / order } else { 1 };

@@ -1,0 +1,57 @@
+//! The operations on symmetric and triangular matrices, as a dry run that needs no context.
+
+use num_complex::Complex64;
+
+use super::structured::check_shapes;
+use crate::call::Call;
+use crate::dims::{Operand, PerOperand};
+use crate::engine::{Engine, Forecast};
+use crate::error::{Error, Result};
+use crate::layout::Layout;
+use crate::level3;
+use crate::plan::Planner;
+use crate::routine::Routine;
+use crate::scalar::{Kind, Op};
+use crate::view::View;
+
+impl Planner {
+    /// Counts the products, moves and local kernels that a routine of level 3 or of the Cholesky family would issue.
+    ///
+    /// `output` is the matrix that it writes. `inputs` are the others, in the order of the [`Context`](crate::Context)
+    /// method's arguments. The time that this takes grows with the messages of all ranks.
+    ///
+    /// ```
+    /// use cogemm::{Grid, Kind, Layout, Planner, Routine, Uplo};
+    ///
+    /// let a = Layout::block_cyclic((2000, 2000), (64, 64), &Grid::new(2, 2))?;
+    /// let forecast = Planner::new(4).forecast(Routine::Potrf(Uplo::Lower), Kind::F64, &[], &a)?;
+    /// assert!(forecast.traffic.iter().all(|rank| rank.received > 0));
+    /// # Ok::<(), cogemm::Error>(())
+    /// ```
+    pub fn forecast(
+        &self,
+        routine: Routine,
+        kind: Kind,
+        inputs: &[(&Layout, Op)],
+        output: &Layout,
+    ) -> Result<Forecast> {
+        let (machine, wanted) = (self.machine()?, routine.inputs().len());
+        if matches!(routine, Routine::Gemm | Routine::Add) {
+            return Err(Error::argument("routine", format!("{routine} is not made of several steps to count")));
+        }
+        if inputs.len() != wanted {
+            return Err(Error::argument("inputs", format!("{routine} takes {wanted}, not {}", inputs.len())));
+        }
+        let ranks = machine.ranks();
+        let view = |(layout, op)| View { op, ..View::single::<u8>(layout, ranks, std::ptr::null(), 1) };
+        let output = (output, Op::Plain);
+        let [a, b, c] = [inputs.first(), inputs.last(), None].map(|input| view(input.copied().unwrap_or(output)));
+        let (views, alpha, beta) = (PerOperand([&a, &b, &c]), Complex64::ONE, Complex64::ZERO);
+        for &x in routine.inputs().iter().chain([&Operand::C]) {
+            views[x].layout.check_fits(routine.argument(x), ranks)?;
+        }
+        let call = Call { routine, kind, alpha, beta, views, triangle: None };
+        check_shapes(&call)?;
+        Engine::rehearse(machine, |engine| level3::run(engine, &call, Ok(())))
+    }
+}
