@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use crate::{Shell, number};
@@ -91,14 +93,57 @@ fn the_picture_has_a_cell_for_each_pair_of_ranks_that_talk() {
     let shell = Shell::new();
     shell.ok("cogemm plan -m 8000 --ranks 8 --svg plan.svg");
     let svg = shell.read("plan.svg");
-    assert!(svg.starts_with("<svg ") && svg.ends_with("</svg>\n") && svg.contains("2 x 2 x 2 bricks"));
+    assert!(svg.starts_with("<svg ") && svg.ends_with("</svg>\n") && svg.contains("2 x 2 x 2 parts"));
     assert_eq!(svg.matches(r#"width="31.7" height="31.7""#).count(), 8 * 3);
+}
+
+#[test]
+fn the_picture_shows_nodes_and_the_bytes_that_enter_one() {
+    let shell = Shell::new();
+    shell.ok("cogemm plan -m 8000 -P 64 --ranks-per-node 8 --network 1Gbit --svg plan.svg");
+    let svg = shell.read("plan.svg");
+    // Nodes form a 2 x 2 x 2 grid, so each of the three faces is cut twice. Half of a node's three faces come in.
+    assert_eq!(svg.matches(r#"stroke-width="1.6""#).count(), 3 * 2);
+    for words in ["on 64 ranks in 8 nodes", "within a node, up to", "between nodes, up to", ">183.1 MiB<", "1 Gbit/s"] {
+        assert!(svg.contains(words), "{words}");
+    }
+}
+
+#[test]
+fn the_listed_actions_do_all_the_work_and_receive_what_is_sent() {
+    let shell = Shell::new();
+    let plan = shell.json("cogemm plan -m 900 -n 700 -k 1100 -P 6 --ranks-per-node 3 --block 32 --actions list");
+    let list = shell.read("list");
+    let (mut terms, mut received, mut open) = (0, [0; 6], BTreeMap::<_, i64>::new());
+    for line in list.strip_prefix("cogemm-actions 1\n").unwrap().lines() {
+        let numbers: Vec<usize> = line.split(' ').filter_map(|word| word.parse().ok()).collect();
+        match (line.split(' ').nth(1).unwrap(), &numbers[..]) {
+            ("send", &[rank, peer, tag, _, bytes]) => *open.entry([rank, peer, tag, bytes]).or_default() += 1,
+            ("receive", &[rank, peer, tag, _, bytes]) => {
+                *open.entry([peer, rank, tag, bytes]).or_default() -= 1;
+                received[rank] += bytes;
+            }
+            ("multiply", &[_, m, n, k]) => terms += m * n * k,
+            ("wait" | "copy", &[_, _]) => {}
+            _ => panic!("{line}"),
+        }
+    }
+    assert_eq!(terms, 900 * 700 * 1100);
+    assert!(open.values().all(|&count| count == 0));
+    assert_eq!(plan["bytes_received"], received.into_iter().max().unwrap());
 }
 
 #[test]
 fn a_plan_with_billions_of_steps_is_not_walked() {
     let plan = Shell::new().json("timeout 60 cogemm plan -m 3000000 --ranks 4 --max-memory 16M --svg plan.svg");
     assert!(number(&plan["steps"]) > 1e9 && plan["messages_sent"].is_null() && number(&plan["bytes_sent"]) > 0.0);
+}
+
+#[test]
+fn nor_is_one_that_meets_every_rank_in_each_of_many_steps() {
+    let plan = "cogemm plan -m 64 --op TN -P 1024 --layout-a cyclic:1 --layout-b rows --layout-c cyclic";
+    let [short, long] = ["10000000", "10000000000"].map(|k| Shell::new().json(&format!("{plan} -k {k}")));
+    assert!(number(&short["messages_sent"]) > 1000.0 && long["messages_sent"].is_null());
 }
 
 #[test]
@@ -117,6 +162,8 @@ fn bad_input_is_named() {
         ("-m 9000 --ranks 4 --max-memory 1B", 1, "needs at least"),
         ("-m 100000000000000 --ranks 4", 1, "cannot be counted"),
         ("-m 9 --ranks 4 --svg missing/plan.svg", 1, "cannot write missing/plan.svg"),
+        ("-m 9 --ranks 4 --actions missing/list", 1, "cannot write missing/list"),
+        ("-m 3000000 --ranks 4 --max-memory 16M --actions list", 1, "lists at most"),
     ] {
         shell.fails(&format!("cogemm plan {arguments}"), status, words);
     }

@@ -1,12 +1,13 @@
 //! `cogemm plan`: a dry run. It starts no MPI, holds no matrix and reads no setting but `COGEMM_NETWORK`.
 
+mod actions;
 mod cluster;
 mod compare;
 mod fit;
 mod picture;
 mod time;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -26,6 +27,8 @@ const MAX_RANKS: usize = 1 << 22;
 
 /// Messages are counted by walking a schedule. No more steps than this are walked in all.
 const MAX_STEPS: usize = 1 << 20;
+/// Nor is a schedule walked if it has more messages than this in all, and than this in each step.
+const MAX_MESSAGES: [f64; 2] = [65536.0, 256.0];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,6 +53,9 @@ pub struct Args {
     /// Draw the split and the traffic between ranks in this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+    /// List every rank's messages, waits and work in this file, for a simulator
+    #[arg(long, value_name = "FILE")]
+    actions: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -70,6 +76,16 @@ impl Args {
     }
 }
 
+fn cannot_write(path: &Path, error: &std::io::Error) -> Fault {
+    format!("cannot write {}: {error}", path.display()).into()
+}
+
+/// How many ranks' schedules can be walked without a long wait.
+fn walks(plan: &Plan, time: &Prediction) -> usize {
+    let ([in_all, in_a_step], steps) = (MAX_MESSAGES, plan.steps().max(1));
+    if time.messages > in_all.max(in_a_step * steps as f64) { 0 } else { MAX_STEPS / steps }
+}
+
 /// The most bytes that any one receives, and the most that any one sends.
 fn most(traffic: &[Traffic]) -> [u64; 2] {
     traffic.iter().fold([0; 2], |[received, sent], it| [received.max(it.received), sent.max(it.sent)])
@@ -87,7 +103,7 @@ struct Survey {
     knows_network: bool,
     /// The rank that sends and receives most.
     busiest: usize,
-    /// Its messages, and the seconds that building and walking its schedule took; `None` if that has too many steps.
+    /// Its messages, and the seconds that building and walking its schedule took; `None` if that is too long.
     census: Option<(Census, f64)>,
     /// The most bytes of A, B and C on one rank.
     matrices: f64,
@@ -115,9 +131,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         return Err("a rank or node would move more than 16 EiB, which cannot be counted; check the sizes".into());
     }
     let busiest = (0..ranks).rev().max_by_key(|&rank| traffic[rank].sent.saturating_add(traffic[rank].received));
-    let (busiest, start) = (busiest.unwrap_or(0), Instant::now());
-    let census = (plan.steps() <= MAX_STEPS).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
-    let (matrices, time) = (fit::matrix_bytes(plan.problem(), ranks), plan.prediction());
+    let (busiest, time, start) = (busiest.unwrap_or(0), plan.prediction(), Instant::now());
+    let census = (walks(&plan, &time) > 0).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
+    let matrices = fit::matrix_bytes(plan.problem(), ranks);
     let survey = Survey {
         plan,
         spreads,
@@ -132,8 +148,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         planning_seconds,
     };
     if let Some(path) = &args.svg {
-        std::fs::write(path, picture::draw(&survey))
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        std::fs::write(path, picture::draw(&survey)).map_err(|error| cannot_write(path, &error))?;
+    }
+    if let Some(path) = &args.actions {
+        actions::save(&survey.plan, path)?;
     }
     output::print(if args.json { format!("{:#}", survey.json()) } else { survey.text() })?;
     Ok(ExitCode::SUCCESS)
@@ -199,7 +217,9 @@ impl Survey {
                     output::count(census.peers(), "peer"),
                     seconds(*time)
                 ),
-                None => "messages   not counted: there are too many steps".into(),
+                None => {
+                    format!("messages   too many to count: about {:.1e} for a rank, by estimate", self.time.messages)
+                }
             },
             format!("network    {}", self.network()),
             format!("time       {}", time::text(&self.time)),
