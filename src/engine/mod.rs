@@ -169,8 +169,8 @@ impl Engine {
         let mut workspace = self.reserve(needed, &mut lent);
         if on_gpu && ready.is_ok() {
             ready = self.accelerator.reserve_for_resident(call, schedule.plan());
-        } else if schedule.plan().is_some() && ready.is_ok() {
-            ready = self.cpu.prepare(false, self.transport.rank(), self.limit);
+        } else if let Some(plan) = schedule.plan().filter(|_| ready.is_ok()) {
+            ready = self.cpu.prepare(plan.division.triangular, self.transport.rank(), self.limit);
         }
         if let Err(fault) = &workspace {
             ready = ready.and(Err(fault.clone()));

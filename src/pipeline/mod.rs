@@ -184,7 +184,8 @@ impl<'a> Run<'a> {
             PerOperand::new(|x| self.resolve(tiles[x], call.views[x].op.orient(x.dims().map(|dim| size[dim])))).0;
         let (ops, arrays) = (Operand::INPUTS.map(|x| call.views[x].op), tiles.map(|tile| tile.0));
         let gemm = Gemm { kind: call.kind, ops, sizes: size.0, alpha: call.alpha, beta: self.beta(blend), arrays };
-        let job = Job { gemm, memory: tiles.map(|tile| tile.1), step, blocks: start.0, first, last, overlapped };
+        let memory = tiles.map(|tile| tile.1);
+        let job = Job { gemm, memory, step, blocks: start.0, first, last, overlapped, diagonal: None };
         // SAFETY: see `step`.
         unsafe {
             match self.schedule.plan().filter(|plan| plan.division.triangular && plan.division.lag == 0) {

@@ -52,6 +52,10 @@ impl Plan {
         if split.blocks == 1 {
             return split.part(brick[dim]);
         }
+        // A triangle's tiles differ in work, so ranks at different places in it would wait for each other.
+        if division.triangular && dim != K {
+            return split.block(brick[dim], counters[dim]);
+        }
         let classes = split.classes_per_part();
         let turns = if classes > 1 && split.blocks.is_multiple_of(classes) { classes } else { split.blocks };
         let shift = |other: Dim| match division.groups(other.lacking()) {

@@ -37,9 +37,11 @@ unsafe fn in_place<T: Scalar>(
     a: &Matrix,
     order: *mut i64,
 ) -> Result<()> {
-    // SAFETY: `order` is null or writable.
-    let report =
-        |value: usize| if order.is_null() { Ok(()) } else { unsafe { args::write("order", order, value as i64) } };
+    let report = |value: usize| match order.is_null() {
+        true => Ok(()),
+        // SAFETY: `order` is writable.
+        false => unsafe { args::write("order", order, value as i64) },
+    };
     let (diag, (uplo, a)) = agree(context, |context| {
         report(0)?;
         let diag = if let Routine::Trtri { diag } = routine { choice("diag", diag, DIAGS)? } else { Diag::NonUnit };

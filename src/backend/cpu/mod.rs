@@ -9,6 +9,7 @@ mod threading;
 mod triangular;
 mod workers;
 
+use cogemm_kernels::Part;
 use num_complex::Complex64;
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -191,10 +192,10 @@ impl Cpu {
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
             if pool.is_some() || builtin::warm_up() {
-                return builtin::gemm(gemm, pool);
+                return builtin::gemm(gemm, Part::Whole, pool);
             }
             room::warn();
-            in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, None));
+            in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, Part::Whole, None));
         }
     }
 }
@@ -221,6 +222,11 @@ fn flops(gemm: &Gemm) -> f64 {
 impl Backend for Cpu {
     unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()> {
         let gemm = &job.gemm;
+        if let Some(diagonal) = job.diagonal {
+            // SAFETY: the caller's promise, and a plan with a triangle has prepared faer.
+            unsafe { self.multiply_diagonal(gemm, diagonal) };
+            return Ok(());
+        }
         // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.
         let dim = if gemm.sizes[2] > 2 * gemm.sizes[0].max(gemm.sizes[1]) {
             2
