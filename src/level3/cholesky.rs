@@ -139,7 +139,9 @@ impl Driver<'_> {
                 driver.mirror_into(a, whole)?;
                 driver.apply_copy(apply, ONE, &t, whole)?;
                 driver.apply_copy(apply, ONE, &t, &driver.flip(whole))?;
-                driver.copy(whole, a, LOWER)
+                // The two triangles have different rounding errors, and only their mean has a small backward error.
+                driver.sum(ONE / 2.0, whole, ZERO, a, LOWER)?;
+                driver.sum(ONE / 2.0, &driver.flip(whole), ONE, a, LOWER)
             });
         }
         let ([a11, a21, a22], [l11, l21, l22]) = (self.lower_blocks(a), self.lower_blocks(l));
