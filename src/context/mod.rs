@@ -193,6 +193,16 @@ impl Context {
         self.observer.as_mut().into_iter().for_each(|observer| observer.handed_back(routine));
     }
 
+    /// Collective: runs `body`, whose calls are neither verified nor shown in the summary, the timeline or the
+    /// recording. It keeps a tool's own bookkeeping apart from the work that it measures.
+    pub fn unobserved<R>(&mut self, body: impl FnOnce(&mut Context) -> R) -> R {
+        let observer = self.observer.take();
+        let result = body(self);
+        self.engine.meter.take_events();
+        self.observer = observer;
+        result
+    }
+
     /// Collective: if `outcome` is an error on any rank, all return the error of the lowest such rank.
     /// It lets a fault that one rank finds end an operation on all.
     pub fn agree(&mut self, outcome: Result<()>) -> Result<()> {

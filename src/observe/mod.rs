@@ -1,4 +1,4 @@
-//! Optional views of what a context does: a check of each product, a summary, a timeline and a recording.
+//! Optional views of what a context does: a check of each result, a summary, a timeline and a recording.
 //!
 //! A context that wants none has no [`Observer`]. A program may have many contexts, which end in any
 //! order or never. So the summary and the files belong to the process, and ending a context is local.
@@ -12,13 +12,14 @@ mod summary;
 mod trace;
 mod verify;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Once;
 use std::time::Instant;
 
-use journal::Format;
+use journal::{Format, Journal};
 pub(crate) use process::report;
 use process::{FileId, Process};
 use shape::Shape;
@@ -33,9 +34,8 @@ use crate::stats::{Event, Stats};
 use crate::transport::Transport;
 
 pub(crate) struct Observer {
-    /// How many products this context has begun.
-    products: u64,
-    verifies: bool,
+    /// How many calls of each routine this context has checked, if it verifies.
+    checked: Option<BTreeMap<&'static str, u64>>,
     /// Whether this rank's calls go into the process's summary.
     tallies: bool,
     trace: Option<(FileId, Timeline)>,
@@ -47,7 +47,8 @@ pub(crate) struct Observer {
 pub(crate) struct Watch {
     start: Instant,
     stats: Stats,
-    check: Option<Check>,
+    /// With the call's number among those of its routine.
+    check: Option<(Check, u64)>,
 }
 
 impl Observer {
@@ -84,17 +85,20 @@ impl Observer {
             process.summary.join(name, !lowest[2] == name as u64, kernel);
         }
         let trace = trace.map(|file| (file, Timeline::new(name, process.file(file).trailer())));
-        Ok(Some(Box::new(Observer { products: 0, verifies: options.verify, tallies, trace, record })))
+        Ok(Some(Box::new(Observer { checked: options.verify.then(BTreeMap::new), tallies, trace, record })))
     }
 
     /// Collective: a call is about to run, and these are the figures so far.
     pub fn before(&mut self, stats: Stats, transport: &mut dyn Transport, call: &Call) -> Result<Watch> {
-        let product = call.routine == Routine::Gemm;
-        self.products += u64::from(product);
-        if let Some(file) = self.record.filter(|_| product) {
+        if let Some(file) = self.record {
             Process::lock().file(file).append(&record::line(call, transport.ranks()));
         }
-        let check = (product && self.verifies).then(|| Check::before(transport, call, self.products)).transpose()?;
+        let check = self.checked.as_mut().filter(|_| call.routine != Routine::Add).map(|checked| {
+            let number = checked.entry(call.routine.name()).or_default();
+            *number += 1;
+            Check::before(transport, call, *number).map(|check| (check, *number))
+        });
+        let check = check.transpose()?;
         Ok(Watch { start: Instant::now(), stats, check })
     }
 
@@ -114,18 +118,31 @@ impl Observer {
         if let Some((file, timeline)) = &mut self.trace {
             Process::lock().file(*file).append(&timeline.call(&shape.to_string(), span, events));
         }
-        let verified = watch.check.map_or(Ok(()), |check| self.verify(check, transport, call, outcome.is_ok()));
+        let overwritten = stats.overlapping_calls > watch.stats.overlapping_calls;
+        let verified = watch.check.map_or(Ok(()), |(check, number)| {
+            let sound = outcome.is_ok() && !(overwritten && check.reads_inputs_again());
+            self.verify((check, number), transport, call, sound)
+        });
         // After an error the caller may abort, and the last calls are the ones that matter.
         outcome.and(verified).inspect_err(|_| Process::lock().flush())
     }
 
-    fn verify(&self, check: Check, transport: &mut dyn Transport, call: &Call, succeeded: bool) -> Result<()> {
-        let (ranks, shape) = (transport.ranks(), Shape::of(call).arguments());
+    fn verify(
+        &self,
+        (check, number): (Check, u64),
+        transport: &mut dyn Transport,
+        call: &Call,
+        sound: bool,
+    ) -> Result<()> {
+        let ranks = transport.ranks();
         let name = || {
             let [alpha, beta] = [call.alpha, call.beta].map(|factor| verify::show(call.kind, factor));
-            format!("product number {} on these {ranks} rank(s) ({shape}, alpha {alpha}, beta {beta})", self.products)
+            let routine = if call.routine == Routine::Gemm { "product" } else { call.routine.name() };
+            let (shape, factors) = (Shape::of(call), [format!(", alpha {alpha}"), format!(", beta {beta}")]);
+            let (shape, factors) = (shape.arguments(), factors[..shape.factors()].concat());
+            format!("{routine} number {number} on these {ranks} rank(s) ({shape}{factors})")
         };
-        let verdict = check.after(transport, call, succeeded).map_err(|error| match error {
+        let verdict = check.after(transport, call, sound).map_err(|error| match error {
             Error::Verification(fault) => Error::Verification(format!("{}: {fault}", name())),
             other => other,
         });
@@ -162,6 +179,19 @@ impl Observer {
         }
         let files = [self.trace.map(|trace| trace.0), self.record];
         files.map(|file| file.map_or(Ok(()), |file| process.file(file).finish())).into_iter().collect()
+    }
+}
+
+impl Options {
+    /// Empties the timeline and the recording that these settings name, as the first context of a run does.
+    /// It is for a run that may make no context, whose files would otherwise be those of an earlier one.
+    ///
+    /// A file that a live process is writing is left alone. So is one that holds anything else, which is an error.
+    pub fn begin_files(&self) -> Result<()> {
+        let files = [(&self.trace, &trace::FORMAT), (&self.record, &record::FORMAT)];
+        let begun =
+            files.map(|(path, format)| path.as_ref().map_or(Ok(()), |path| Journal::open(path, format).map(drop)));
+        begun.into_iter().collect()
     }
 }
 

@@ -1,32 +1,46 @@
-//! The recording that `cogemm replay` reads: one line for each product. `docs/diagnostics.md` has the format.
+//! The recording that `cogemm replay` reads: one line for each call. `docs/diagnostics.md` has the format.
 
 use num_complex::Complex64;
 
 use super::journal::Format;
+use super::shape::{Shape, choices};
 use crate::call::Call;
 use crate::dims::Operand;
 use crate::layout::{Cyclic, Grid, Layout};
+use crate::routine::Routine;
 
 pub(super) static FORMAT: Format = Format {
     setting: "COGEMM_RECORD",
-    header: "cogemm-record 1\n",
+    header: "cogemm-record 2\n",
     magic: "cogemm-record ",
     trailer: String::new,
     limit: 1000 << 20,
 };
 
-/// `op` comes last because no part of it is a valid field, so a line that is cut off never reads as whole.
+/// The letters come last because no part of them is valid, so a line that is cut off never reads as whole.
 pub(super) fn line(call: &Call, ranks: usize) -> String {
-    let ([m, n, k], [a, b, c]) = (call.sizes(), call.views.0.map(|view| layout(&view.layout)));
-    let ([op_a, op_b], kind) = (Operand::INPUTS.map(|x| call.views[x].op.letter()), call.kind);
-    let [alpha, beta] = [call.alpha, call.beta].map(|factor| match factor {
-        Complex64::ZERO => "0",
-        Complex64::ONE => "1",
-        _ => "other",
+    let (shape, routine, [a, b, _]) = (Shape::of(call), call.routine, call.views.0);
+    let mut fields = vec![format!("{} type={}", shape.name(), call.kind)];
+    fields.extend(shape.sizes().iter().map(|(name, size)| format!("{name}={size}")));
+    let factors = &[("alpha", call.alpha), ("beta", call.beta)][..shape.factors()];
+    fields.extend(factors.iter().map(|(name, factor)| match *factor {
+        Complex64::ZERO => format!("{name}=0"),
+        Complex64::ONE => format!("{name}=1"),
+        _ => format!("{name}=other"),
+    }));
+    fields.push(format!("ranks={ranks}"));
+    // A rank without elements cannot tell whether A and B are one matrix.
+    let twice = routine == Routine::Gemm && !a.arrays.is_empty() && a.is_same_matrix(b);
+    let operands = routine.inputs().iter().chain([&Operand::C]).map(|&x| match x {
+        Operand::B if twice => "b=a".into(),
+        _ => format!("{}={}", routine.argument(x), layout(&call.views[x].layout)),
     });
-    format!(
-        "gemm type={kind} m={m} n={n} k={k} alpha={alpha} beta={beta} ranks={ranks} a={a} b={b} c={c} op={op_a}{op_b}\n"
-    )
+    let first = fields.len();
+    fields.extend(operands);
+    fields[first..].sort();
+    fields.extend(choices(routine).map(|(name, letter)| format!("{name}={letter}")));
+    fields.extend(Some(shape.ops()).filter(|ops| !ops.is_empty()).map(|ops| format!("op={ops}")));
+    fields.join(" ") + "\n"
 }
 
 fn list(numbers: impl Iterator<Item = usize>) -> String {

@@ -65,6 +65,16 @@ impl Shape {
         }
     }
 
+    /// How many of alpha and beta the routine takes.
+    pub fn factors(&self) -> usize {
+        match self.routine {
+            Routine::Add if self.copies => 0,
+            Routine::Gemm | Routine::Add | Routine::Symm(..) | Routine::Syrk(..) | Routine::Syr2k(..) => 2,
+            Routine::Trmm(..) | Routine::Trsm(..) => 1,
+            _ => 0,
+        }
+    }
+
     /// A letter for each input that may carry an operation.
     pub fn ops(&self) -> String {
         let count = match self.routine {

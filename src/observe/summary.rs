@@ -188,7 +188,7 @@ impl Display for Summary {
             let [passed, partly, skipped, doubtful, failed] = self.verdicts;
             write!(
                 f,
-                "\n  verified   {passed} passed, {partly} passed where finite, {skipped} skipped, \
+                "\n  verified   {passed} passed, {partly} passed in part, {skipped} skipped, \
                  {doubtful} doubtful, {failed} failed"
             )?;
         }

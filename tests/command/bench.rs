@@ -1,5 +1,53 @@
 use crate::{Shell, number};
 
+/// Each routine but gemm, with choices that are not the default.
+pub const CALLS: [&str; 15] = [
+    "symm -m 21 -n 34 --type c --side R --alpha 2 --beta -1",
+    "hemm -m 21 -n 34 --type z --uplo U --beta 1",
+    "syrk -m 21 -k 34 --type z --op T --uplo U",
+    "herk -m 21 -k 9 --type c --op C --alpha -3 --beta 1",
+    "syr2k -m 21 -k 34 --type s --beta -1",
+    "her2k -m 21 -k 34 --type z --op C --uplo upper",
+    "trmm -m 21 -n 34 --type z --side R --op C --diag U",
+    "trsm -m 21 -n 34 --type c --uplo U --op T --alpha -2",
+    "potrf -m 21 --type z --uplo U",
+    "potri -m 21 --type c",
+    "trtri -m 21 --type s --uplo U --diag U",
+    "lauum -m 21",
+    "hegst -m 21 --type z --form 2 --uplo U",
+    "add -m 21 -n 34 --type c --op C --alpha 2 --beta 1",
+    "redistribute -m 21 -n 34 --layout-c rows",
+];
+
+#[test]
+fn the_other_routines_are_exact_in_single_precision_at_sizes_that_are_halved() {
+    let shell = Shell::new();
+    for call in
+        ["hemm -n 20", "her2k -k 20", "trmm -n 40", "trsm --side R", "potrf", "potri", "trtri", "lauum", "sygst"]
+    {
+        let run = shell.json(&format!("cogemm bench --routine {call} -m 333 --type c --block 24 --ranks 3 --repeat 2"));
+        assert!(run["correct"] == true && number(&run["gflops"]) > 0.0 && run["recipe"].is_null(), "{run}");
+    }
+}
+
+#[test]
+fn an_option_that_a_routine_does_not_take_is_named() {
+    for (call, status, words) in [
+        ("potrf --side R", 1, "potrf does not take --side"),
+        ("gemm --uplo U", 1, "gemm does not take --uplo"),
+        ("trsm -k 4", 1, "trsm does not take -k"),
+        ("trsm --beta 1", 1, "trsm does not take --beta"),
+        ("trsm --op NT", 1, "takes one letter for --op"),
+        ("syrk -n 4", 1, "is square, not 9 x 4"),
+        ("herk --type z --op T", 1, "herk takes N or C"),
+        ("symm --layout native", 1, "only gemm has native layouts"),
+        ("trsm --diag X", 2, "N for non-unit or U for unit"),
+        ("getrf", 2, "possible values: gemm, symm"),
+    ] {
+        Shell::new().fails(&format!("cogemm bench -m 9 --routine {call}"), status, words);
+    }
+}
+
 #[test]
 fn every_type_operation_and_layout_is_exact_and_moves_what_plan_says() {
     let shell = Shell::new();
@@ -52,6 +100,27 @@ fn under_mpirun_one_rank_reports_and_scalapack_runs_too() {
     let run =
         Shell::new().json("mpirun -n 3 cogemm bench -m 90 -n 70 -k 50 --type z --op CT --layout cyclic:8:1x2 --beta 1");
     assert!(run["ranks"] == 3 && run["correct"] == true && run["scalapack"]["correct"] == true, "{run}");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+#[ignore = "needs ScaLAPACK; run make test"]
+fn scalapack_gets_every_routine_right_or_is_told_why_it_cannot_run() {
+    let shell = Shell::new();
+    let record = |options: &str| {
+        format!("COGEMM_RECORD=one.txt cogemm bench --repeat 1 --routine {options}; uniq one.txt >>calls.txt;")
+    };
+    let scripts = ["--block 4 --ranks 4", "--block 5 --ranks 3 --grid 1x2"]
+        .map(|grid| CALLS.map(|call| record(&format!("{call} {grid}"))));
+    shell.ok(&scripts.as_flattened().concat());
+    shell.ok(&record("redistribute -m 9 -n 7 --ranks 4 --block 2 --op T"));
+    let replay = shell.json("mpirun -n 4 cogemm replay calls.txt --repeat 1");
+    let calls = replay["products"].as_array().unwrap();
+    assert_eq!(calls.len(), 31);
+    calls.iter().for_each(|call| assert!(call["correct"] == true && call["scalapack_correct"] == true, "{call}"));
+
+    let run = shell.json("mpirun -n 4 cogemm bench --routine potrf -m 30 --block 4x8 --repeat 1");
+    assert!(run["correct"] == true && run["scalapack_skipped"].as_str().unwrap().contains("square blocks"), "{run}");
 }
 
 #[cfg(feature = "mpi")]

@@ -55,7 +55,7 @@ fn the_summary_and_the_recording_count_the_same_calls_and_a_new_run_starts_anew(
     assert_eq!(listing["products"].as_array().unwrap().len(), 1);
     assert_eq!(summary.matches("summary of rank").count(), 1, "{summary}");
     assert!(summary.contains(&format!("products   {calls} in ")), "{summary}");
-    assert!(summary.contains(&format!("verified   {calls} passed, 0 passed where finite, 0 skipped, 0 doubtful")));
+    assert!(summary.contains(&format!("verified   {calls} passed, 0 passed in part, 0 skipped, 0 doubtful")));
     assert!(summary.contains("f64 NN 200 x 160 x 120"), "{summary}");
 }
 
@@ -75,10 +75,51 @@ fn a_recording_keeps_custom_layouts_and_replaying_leaves_it_alone() {
     let recording = shell.read("calls.txt");
     let call = "gemm type=c32 m=6 n=4 k=2 alpha=1 beta=other ranks=2 a=blocks/0,3,6/0,2/0,1 b=blocks/0,4/0,1,2/0,1 \
                 c=blocks/0,3,6/0,4/0,1 op=NT";
-    assert_eq!(recording.lines().take(2).collect::<Vec<_>>(), ["cogemm-record 1", call]);
+    assert_eq!(recording.lines().take(2).collect::<Vec<_>>(), ["cogemm-record 2", call]);
     assert_eq!(shell.json("COGEMM_RECORD=calls.txt cogemm replay calls.txt")["products"][0]["correct"], true);
     shell.run("COGEMM_RECORD=calls.txt cogemm doctor");
     assert_eq!(shell.read("calls.txt"), recording);
+}
+
+#[test]
+fn every_routine_is_recorded_and_verified_and_replays_as_the_same_call() {
+    let shell = Shell::new();
+    for call in crate::bench::CALLS {
+        let settings = "COGEMM_SUMMARY=on COGEMM_VERIFY=on COGEMM_RECORD=calls.txt";
+        let ran = shell.ok(&format!("{settings} cogemm bench --routine {call} --block 4 --ranks 2 --repeat 1 --json"));
+        let (run, replay) = (serde_json::from_str::<Value>(&ran.out).unwrap(), shell.json("cogemm replay calls.txt"));
+        let [replayed] = &replay["products"].as_array().unwrap()[..] else { panic!("{replay}") };
+        for field in ["routine", "m", "n", "k", "type", "op", "side", "uplo", "diag", "form", "ranks", "correct"] {
+            assert_eq!(replayed.get(field), Some(&run[field]), "{field} of {call}");
+        }
+        let verified = format!("verified   {} passed, 0 passed in part, 0 skipped, 0 doubtful", replay["calls"]);
+        assert_eq!(ran.err.contains(&verified), number(&replay["flops"]) > 0.0, "{call}: {}", ran.err);
+        // The summary and the listing name a call alike.
+        let listing = shell.ok("cogemm replay --list calls.txt; cat calls.txt >>all.txt").out;
+        let name = listing.split_once("\n2: ").unwrap().1.split_once(" on 2").unwrap().0;
+        assert!(ran.err.contains(name), "{name}: {}", ran.err);
+    }
+    let all = shell.json("cogemm replay --list all.txt");
+    let routines = all["routines"].as_array().unwrap();
+    assert_eq!((routines.len(), routines.iter().map(|it| number(&it["calls"])).sum()), (15, number(&all["calls"])));
+}
+
+#[test]
+fn a_run_without_calls_leaves_no_earlier_recording_but_a_run_that_never_starts_does() {
+    let shell = Shell::new();
+    shell.ok("mkdir lib; cc -shared -x c /dev/null -o lib/libcogemm_pxgemm.so; echo precious >input; echo : >script");
+    shell.ok(&format!("COGEMM_RECORD=calls.txt COGEMM_TRACE=trace.json {BENCH}"));
+    let (recording, run) = (shell.read("calls.txt"), "cogemm run --lib-dir lib --trace trace.json --record");
+    shell.fails(&format!("{run} calls.txt ./missing"), 127, "cannot run");
+    shell.fails(&format!("{run} calls.txt ./script"), 126, "cannot run");
+    assert_eq!(shell.read("calls.txt"), recording);
+
+    shell.ok(&format!("{run} calls.txt true"));
+    assert!(shell.ok("cogemm replay calls.txt").out.contains("nothing to replay"));
+    assert_eq!(shell.json("cogemm replay calls.txt")["calls"], 0);
+    assert!(tracks(&shell.read("trace.json")).is_empty());
+    assert!(shell.ok(&format!("{run} input true")).err.contains("it holds something else"));
+    assert_eq!(shell.read("input"), "precious\n");
 }
 
 #[test]
@@ -130,6 +171,30 @@ fn an_empty_product_replays_however_long_its_other_side() {
     for sizes in [[0, 0, LONG], [0, LONG, 0], [LONG, 0, 0]] {
         let replay = Shell::new().json(&format!("{}; timeout 100 cogemm replay calls.txt", recording(sizes)));
         assert_eq!(replay["products"][0]["correct"], true, "{sizes:?}");
+    }
+}
+
+#[test]
+fn other_routines_of_absurd_sizes_are_answered_at_once() {
+    let (long, layout) = ("70000000000000000", "cyclic/1x2/R/64,64,0/64,64,0");
+    let replay = |call: &str| {
+        let call = call.replace("LONG", long).replace('@', layout);
+        format!("printf 'cogemm-record 2\\n{call} type=f64 ranks=2\\n' >calls.txt; timeout 100 cogemm replay calls.txt")
+    };
+    for call in [
+        "redistribute m=0 n=LONG a=@ c=@ op=T",
+        "syrk n=0 k=LONG alpha=1 beta=0 a=@ c=@ uplo=L op=N",
+        "trsm m=0 n=LONG alpha=1 a=@ b=@ side=L uplo=L diag=N op=N",
+        "symm m=LONG n=0 alpha=1 beta=1 a=@ b=@ c=@ side=R uplo=U",
+    ] {
+        assert_eq!(
+            Shell::new().json(&format!("export COGEMM_VERIFY=on; {}", replay(call)))["products"][0]["correct"],
+            true,
+            "{call}"
+        );
+    }
+    for call in ["potrf n=LONG a=@ uplo=L", "trsm m=0 n=LONG alpha=1 a=@ b=@ side=R uplo=L diag=N op=N"] {
+        Shell::new().fails(&replay(call), 1, "line 2: bad argument size");
     }
 }
 

@@ -34,5 +34,5 @@ fn the_recording_in_the_manual_replays() {
     let shell = Shell::new();
     std::fs::write(shell.folder.path().join("calls.txt"), format!("cogemm-record{recording}")).unwrap();
     let replay = shell.json("cogemm replay calls.txt");
-    assert!(replay["calls"] == 2 && replay["products"].as_array().unwrap().iter().all(|call| call["correct"] == true));
+    assert!(replay["calls"] == 5 && replay["products"].as_array().unwrap().iter().all(|call| call["correct"] == true));
 }

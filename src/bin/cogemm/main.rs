@@ -3,6 +3,7 @@
 //! Results go to standard output, from one rank. Progress and errors go to standard error.
 
 mod bench;
+mod case;
 mod check;
 mod doctor;
 mod drop_in;
@@ -12,6 +13,7 @@ mod plan;
 mod product;
 mod replay;
 mod room;
+mod routine;
 mod run;
 mod scalapack;
 mod team;

@@ -26,9 +26,9 @@ pub struct Product {
     /// Element type: f32, f64, c32, c64, or s, d, c, z
     #[arg(long = "type", value_name = "TYPE", default_value = "f64", value_parser = kind)]
     kind: Kind,
-    /// Operations on A and B: two of N, T and C
+    /// Operations on A and B: two of N, T and C, or one for both
     #[arg(long, default_value = "NN", value_parser = ops)]
-    op: [Op; 2],
+    pub op: [Op; 2],
     /// Layout of all three matrices: native, cyclic[:BLOCK[:GRID]], rows, columns, single or replicated
     #[arg(long, value_parser = spread)]
     layout: Option<Spread>,
@@ -71,6 +71,26 @@ pub enum Spread {
 
 impl Spread {
     pub const CYCLIC: Spread = Spread::Cyclic { block: None, grid: None };
+
+    /// For a matrix of `shape`. Only a whole product has native layouts.
+    pub fn layout(self, shape: Pair, ranks: usize) -> Result<Layout> {
+        let (block, grid) = match self {
+            Spread::Native => return Err(cogemm::Error::argument("layout", "only gemm has native layouts")),
+            Spread::Cyclic { block: Some(block), grid: Some(grid) } => (block, grid),
+            Spread::Replicated => {
+                let whole = |len| Cyclic::new(len, len).replicated();
+                return Layout::cyclic(whole(shape.0), whole(shape.1), &Grid::new(1, ranks));
+            }
+            Spread::Rows => ((shape.0.div_ceil(ranks), shape.1), (ranks, 1)),
+            Spread::Columns => ((shape.0, shape.1.div_ceil(ranks)), (1, ranks)),
+            _ => (shape, (1, ranks)),
+        };
+        if grid.0.saturating_mul(grid.1) > ranks {
+            let problem = format!("{} x {} is more than the {ranks} ranks that there are", grid.0, grid.1);
+            return Err(cogemm::Error::argument("grid", problem));
+        }
+        Layout::block_cyclic(shape, block, &Grid::new(grid.0, grid.1))
+    }
 }
 
 impl Display for Spread {
@@ -96,6 +116,16 @@ impl Product {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// The options that not every routine takes, each with its argument and whether it is given.
+    pub fn optional(&self) -> [(&'static str, &'static str, bool); 4] {
+        [
+            ("-k", "k", self.k.is_some()),
+            ("--op", "op", self.op != [Op::Plain; 2]),
+            ("--layout-b", "b", self.layout_b.is_some()),
+            ("--layout-c", "c", self.layout_c.is_some()),
+        ]
     }
 
     /// The layouts of A, B and C, with every default filled in.
@@ -140,23 +170,11 @@ impl Product {
         let native = native.transpose()?;
         let layout = |x: usize, (rows, cols): Pair, op: Op| {
             let shape = if op.transposes() { (cols, rows) } else { (rows, cols) };
-            let (block, grid) = match (spreads[x], native.as_ref().map(|plan| &plan.problem().layouts()[x])) {
-                (Spread::Native, Some(layout)) if op.transposes() => return transposed(layout),
-                (Spread::Native, Some(layout)) => return Ok(layout.clone()),
-                (Spread::Cyclic { block: Some(block), grid: Some(grid) }, _) => (block, grid),
-                (Spread::Replicated, _) => {
-                    let whole = |len| Cyclic::new(len, len).replicated();
-                    return Layout::cyclic(whole(shape.0), whole(shape.1), &Grid::new(1, ranks));
-                }
-                (Spread::Rows, _) => ((shape.0.div_ceil(ranks), shape.1), (ranks, 1)),
-                (Spread::Columns, _) => ((shape.0, shape.1.div_ceil(ranks)), (1, ranks)),
-                _ => (shape, (1, ranks)),
-            };
-            if grid.0.saturating_mul(grid.1) > ranks {
-                let problem = format!("{} x {} is more than the {ranks} ranks that there are", grid.0, grid.1);
-                return Err(cogemm::Error::argument("grid", problem));
+            match (spreads[x], native.as_ref().map(|plan| &plan.problem().layouts()[x])) {
+                (Spread::Native, Some(layout)) if op.transposes() => transposed(layout),
+                (Spread::Native, Some(layout)) => Ok(layout.clone()),
+                (spread, _) => spread.layout(shape, ranks),
             }
-            Layout::block_cyclic(shape, block, &Grid::new(grid.0, grid.1))
         };
         let [op_a, op_b] = self.op;
         let (a, b, c) = (layout(0, (m, k), op_a)?, layout(1, (k, n), op_b)?, layout(2, (m, n), Op::Plain)?);
@@ -177,14 +195,8 @@ fn transposed(layout: &Layout) -> Result<Layout> {
     Layout::blocks(&cuts(0, cols), &cuts(1, rows), &owners.values().copied().collect::<Vec<_>>())
 }
 
-/// `f64 NT 100 x 200 x 300`.
-pub fn title(problem: &Problem) -> String {
-    let [m, n, k] = problem.sizes();
-    format!("{} {} {m} x {n} x {k}", problem.kind(), op_letters(problem))
-}
-
-/// What [`title`] says, as the fields of a JSON object.
-pub fn json(problem: &Problem) -> Value {
+/// Which product it is, as the fields of a JSON object.
+fn json(problem: &Problem) -> Value {
     let [m, n, k] = problem.sizes();
     json!({ "m": m, "n": n, "k": k, "type": problem.kind().to_string(), "op": op_letters(problem) })
 }
@@ -236,8 +248,11 @@ pub fn kind(text: &str) -> Result<Kind, String> {
 }
 
 pub fn ops(text: &str) -> Result<[Op; 2], String> {
-    let ops: Option<Vec<Op>> = text.chars().map(Op::from_letter).collect();
-    ops.and_then(|ops| ops.try_into().ok()).ok_or_else(|| "give two of the letters N, T and C, such as NT".into())
+    match text.chars().map(Op::from_letter).collect::<Vec<_>>()[..] {
+        [Some(a), Some(b)] => Ok([a, b]),
+        [Some(both)] => Ok([both; 2]),
+        _ => Err("give one or two of the letters N, T and C, such as NT".into()),
+    }
 }
 
 pub fn pair(text: &str) -> Result<Pair, String> {

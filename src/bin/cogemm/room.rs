@@ -1,20 +1,26 @@
-//! Whether a product's test matrices fit their nodes. The system would grant too much memory, and
+//! Whether a call's test matrices fit their nodes. The system would grant too much memory, and
 //! then kill a process for using it.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use cogemm::{Context, Error, Problem, Result};
+use cogemm::{Context, Error, Result};
 
+use crate::case::Case;
 use crate::output::{bytes, count};
-use crate::{product, team};
+use crate::team;
 
 /// Collective: fails on all ranks if those of one node together need more memory than it has free.
-pub fn check(context: &mut Context, problem: &Problem) -> Result<()> {
-    let (matrices, free) = (product::matrix_bytes(problem, context.rank()), free_memory());
+pub fn check(context: &mut Context, case: &Case) -> Result<()> {
+    // An input that the result replaces is kept for the next call.
+    let held = case.stored().chain(case.routine.is_in_place().then(|| case.routine.output()));
+    let shapes = held.flat_map(|x| case.layouts[x].local_blocks(context.rank())).map(|block| block.shape());
+    let elements = shapes.fold(0.0, |sum, (rows, cols)| sum + rows as f64 * cols as f64);
+    let (matrices, free) = (elements * case.kind.bytes() as f64, free_memory());
     // Sizing the workspace takes a plan. A small product is left to make its own, as that is timed.
     let matters = matrices <= free && matrices * context.ranks() as f64 > free / 2.0;
-    let workspace = if matters { context.workspace_bytes(problem).unwrap_or(0) } else { 0 };
+    let workspace =
+        case.problem().filter(|_| matters).map_or(0, |problem| context.workspace_bytes(&problem).unwrap_or(0));
     let all = team::gather(context, &[node_name(), (matrices + workspace as f64).to_bits(), free.to_bits()])?;
     context.agree(judge(&all))
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -41,7 +42,7 @@ pub struct Args {
     /// Print a summary of the calls at the end (COGEMM_SUMMARY)
     #[arg(long)]
     summary: bool,
-    /// Check each product (COGEMM_VERIFY)
+    /// Check each result (COGEMM_VERIFY)
     #[arg(long)]
     verify: bool,
     /// Write a timeline for Perfetto (COGEMM_TRACE)
@@ -59,7 +60,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Fault> {
-    Options::from_env()?;
+    let mut options = Options::from_env()?;
     let program = Path::new(&args.command[0]);
     let file = elf::which(program);
     let needed = file.as_ref().and_then(|file| elf::needed(file).ok()).unwrap_or_default();
@@ -74,6 +75,12 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     for (name, path) in [("COGEMM_TRACE", &args.trace), ("COGEMM_RECORD", &args.record)] {
         command.envs(path.as_ref().map(std::path::absolute).transpose()?.map(|path| (name, path)));
     }
+    if team::launched_rank() == 0 && file.as_deref().is_some_and(is_executable) {
+        // The program may make no call, and the files of an earlier run must not pass for its own.
+        options.trace = args.trace.clone().or(options.trace);
+        options.record = args.record.clone().or(options.record);
+        options.begin_files().unwrap_or_else(|error| eprintln!("cogemm: warning: {error}"));
+    }
     if team::launched_rank() == 0
         && let Some(why) = file.and_then(|file| what_is_missed(&Elf::read(&file).ok()?))
     {
@@ -82,6 +89,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     let error = command.exec();
     output::complain(&format!("cannot run {}: {error}", program.display()).into(), false);
     Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
 }
 
 /// The files of the drop-ins that the flags ask for.

@@ -149,7 +149,7 @@ pub fn gather(context: &mut Context, values: &[u64]) -> cogemm::Result<Vec<u64>>
     let (len, ranks) = (values.len(), context.ranks());
     let layout = Layout::block_cyclic((len, ranks), (len, 1), &Grid::new(1, ranks))?;
     let mine = Matrix::from_fn(context, &layout, |i, _| f64::from_bits(values[i]))?;
-    Ok(context.gather(0, &mine)?.into_iter().flatten().map(f64::to_bits).collect())
+    Ok(context.unobserved(|context| context.gather(0, &mine))?.into_iter().flatten().map(f64::to_bits).collect())
 }
 
 /// Collective: each rank's text, on rank 0.
@@ -171,6 +171,6 @@ pub fn reduce<const N: usize>(
     let root = Matrix::from_fn(context, &Layout::on_rank((N, 1), 0), folded)?;
     let everywhere = Layout::cyclic(Cyclic::new(N, N), Cyclic::new(1, 1).replicated(), &Grid::new(1, context.ranks()))?;
     let mut copies = Matrix::zeros(context, &everywhere)?;
-    context.redistribute(&root, &mut copies)?;
+    context.unobserved(|context| context.redistribute(&root, &mut copies))?;
     Ok(std::array::from_fn(|i| copies.local()[i].to_bits()))
 }

@@ -1,13 +1,14 @@
-//! Checks and times one product, with cogemm and with ScaLAPACK in turn, on the same matrices.
+//! Checks and times one call, with cogemm and with ScaLAPACK in turn, on the same matrices.
 
-use std::time::Instant;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
-use cogemm::{Complex32, Complex64, Context, Kind, Matrix, Scalar};
+use cogemm::{Complex32, Complex64, Context, Kind, Layout, Matrix, Scalar};
 
-use crate::check::{self, Case};
+use crate::case::Case;
 use crate::scalapack::Scalapack;
 use crate::team::{self, Handle};
-use crate::{Fault, room};
+use crate::{Fault, check, room};
 
 /// How thoroughly to time.
 #[derive(Clone, Copy)]
@@ -51,19 +52,27 @@ pub struct Trial<'a> {
     pub comm: Handle,
 }
 
-/// Runs one library's product on C.
-type Contender<'a, T> = &'a dyn Fn(&mut Context, &mut Matrix<T>) -> cogemm::Result<()>;
+/// Makes one library's call on `a`, `b` and `c`.
+type Contender<'a, T> = &'a dyn Fn(&mut Context, &mut [Matrix<T>; 3]) -> cogemm::Result<()>;
+
+/// The matrices of a call.
+struct Operands<T> {
+    matrices: [Matrix<T>; 3],
+    output: usize,
+    /// The input that the result replaces, if there is one. A factor cannot be factorised again.
+    original: Option<Matrix<T>>,
+}
 
 impl Trial<'_> {
     /// Collective. `tick` is called after each round of samples.
     pub fn run(&self, context: &mut Context, tick: &dyn Fn()) -> Result<Outcome, Fault> {
-        room::check(context, &self.case.problem)?;
+        room::check(context, self.case)?;
         let missing = self.scalapack.as_ref().map(drop).map_err(|why| cogemm::Error::argument("scalapack", why));
         let scalapack = match context.agree(missing) {
             Err(cogemm::Error::Argument { problem, .. }) => Err(problem),
             _ => self.scalapack.as_ref().map_err(String::clone),
         };
-        match self.case.problem.kind() {
+        match self.case.kind {
             Kind::F32 => self.race::<f32>(context, scalapack, tick),
             Kind::F64 => self.race::<f64>(context, scalapack, tick),
             Kind::C32 => self.race::<Complex32>(context, scalapack, tick),
@@ -71,10 +80,21 @@ impl Trial<'_> {
         }
     }
 
-    /// Collective: operand `x`, on all ranks or on none.
-    fn matrix<T: Scalar>(&self, context: &mut Context, x: usize) -> cogemm::Result<Matrix<T>> {
-        let made = Matrix::from_fn(context, &self.case.problem.layouts()[x], |i, j| check::element(x, i, j));
-        context.agree(made.as_ref().map(drop).map_err(Clone::clone)).and(made)
+    /// Collective: makes matrix `x` anew, on all ranks or on none.
+    fn fill<T: Scalar>(&self, context: &mut Context, x: usize, matrix: &mut Matrix<T>) -> cogemm::Result<()> {
+        *matrix = nothing(context)?;
+        let made = check::matrix(context, self.case, x).map(|made| *matrix = made);
+        context.agree(made)
+    }
+
+    /// Collective.
+    fn operands<T: Scalar>(&self, context: &mut Context) -> cogemm::Result<Operands<T>> {
+        let (empty, routine) = (nothing(context)?, self.case.routine);
+        let (mut original, output) = (routine.is_in_place().then(|| empty.clone()), routine.output());
+        let mut matrices = [empty.clone(), empty.clone(), empty];
+        self.case.stored().try_for_each(|x| self.fill(context, x, &mut matrices[x]))?;
+        original.iter_mut().try_for_each(|original| self.fill(context, output, original))?;
+        Ok(Operands { matrices, output, original })
     }
 
     fn race<T: Scalar>(
@@ -83,47 +103,48 @@ impl Trial<'_> {
         scalapack: Result<&Scalapack, String>,
         tick: &dyn Fn(),
     ) -> Result<Outcome, Fault> {
-        let Case { problem, alpha, beta } = self.case;
-        let [alpha, beta] = [alpha, beta].map(|&factor| T::narrow(f64::from(factor).into()));
-        let (a, b, [op_a, op_b]) = (self.matrix::<T>(context, 0)?, self.matrix::<T>(context, 1)?, problem.ops());
-        let threads = context.options().threads.unwrap_or(1);
-        let rival = scalapack.and_then(|library| library.prepare(problem, self.comm, context.rank(), threads));
-        let ours: Contender<T> = &|context, c| context.gemm(alpha, a.op(op_a), b.op(op_b), beta, c);
-        let theirs: Contender<T> = &|_, c| {
-            // SAFETY: the matrices were made from the same problem.
-            rival.iter().for_each(|rival| unsafe { rival.gemm(alpha, &a, &b, beta, c) });
+        let (case, mut operands) = (self.case, self.operands::<T>(context)?);
+        let rival = scalapack.and_then(|library| {
+            library.set_threads(context.options().threads.unwrap_or(1));
+            library.prepare(case, self.comm, [context.rank(), context.ranks()])
+        });
+        let ours: Contender<T> = &|context, matrices| case.run(context, matrices);
+        let theirs: Contender<T> = &|_, matrices| {
+            // SAFETY: the matrices were made from the same case.
+            rival.iter().for_each(|rival| unsafe { rival.run(matrices) });
             Ok(())
         };
         let contenders = &[ours, theirs][..1 + usize::from(rival.is_ok())];
 
-        let (mut timings, mut c, mut held) = (Vec::new(), None, [0; 3]);
+        let (mut timings, mut held) = (Vec::new(), [0; 3]);
         for (index, &contender) in contenders.iter().enumerate() {
-            drop(c.take());
-            let c = c.insert(self.matrix(context, 2)?);
-            let mut figures = [0; 3];
-            let first = time(context, 1, &mut |context| {
+            if index > 0 && operands.original.is_none() {
+                self.fill(context, operands.output, &mut operands.matrices[operands.output])?;
+            }
+            let figures = Cell::new([0; 3]);
+            let first = operands.time(context, 1, &|context, matrices| {
                 let before = context.stats();
-                contender(context, c)?;
+                contender(context, matrices)?;
                 let after = context.stats();
                 let planning = (after.planning - before.planning).as_nanos() as u64;
-                figures = [after.bytes_received - before.bytes_received, after.peak_bytes_held as u64, planning];
+                figures.set([after.bytes_received - before.bytes_received, after.peak_bytes_held as u64, planning]);
                 Ok(())
             })?;
             if index == 0 {
-                held = team::reduce(context, figures, u64::max)?;
+                held = team::reduce(context, figures.get(), u64::max)?;
             }
-            timings.push(Timing { right: check::is_right(context, self.case, c)?, first, samples: Vec::new() });
+            let right = check::is_right(context, case, &operands.matrices[operands.output])?;
+            timings.push(Timing { right, first, samples: Vec::new() });
         }
-        let mut c = c.ok_or("no library ran")?;
         let mut calls = vec![1; contenders.len()];
         for (index, contender) in contenders.iter().enumerate().filter(|(i, _)| timings[*i].first < 0.05) {
             // The first call was slowed by setting up, so a second tells how many make a sample.
-            let once = time(context, 1, &mut |context| contender(context, &mut c))?;
+            let once = operands.time(context, 1, contender)?;
             calls[index] = (self.effort.sample_seconds / once).clamp(1.0, 1e4) as usize;
         }
         for _ in 0..self.effort.samples {
             for ((contender, timing), &calls) in contenders.iter().zip(&mut timings).zip(&calls) {
-                timing.samples.push(time(context, calls, &mut |context| contender(context, &mut c))?);
+                timing.samples.push(operands.time(context, calls, contender)?);
             }
             tick();
         }
@@ -134,16 +155,32 @@ impl Trial<'_> {
     }
 }
 
-/// Collective: the slowest rank's seconds a call, over `calls` calls.
-fn time(
-    context: &mut Context,
-    calls: usize,
-    call: &mut dyn FnMut(&mut Context) -> cogemm::Result<()>,
-) -> cogemm::Result<f64> {
-    context.agree(Ok(()))?;
-    let start = Instant::now();
-    let outcome = (0..calls).try_for_each(|_| call(context));
-    let nanos = start.elapsed().as_nanos() as u64;
-    context.agree(outcome)?;
-    Ok(team::reduce(context, [nanos], u64::max)?[0] as f64 * 1e-9 / calls as f64)
+fn nothing<T: Scalar>(context: &Context) -> cogemm::Result<Matrix<T>> {
+    Matrix::zeros(context, &Layout::on_rank((0, 0), 0))
+}
+
+impl<T: Scalar> Operands<T> {
+    fn restore(&mut self) {
+        if let Some(original) = &self.original {
+            self.matrices[self.output].local_mut().copy_from_slice(original.local());
+        }
+    }
+
+    /// Collective: the slowest rank's seconds a call, over `calls` calls. The clock stops while an input is restored.
+    fn time(&mut self, context: &mut Context, calls: usize, call: Contender<T>) -> cogemm::Result<f64> {
+        self.restore();
+        context.agree(Ok(()))?;
+        let (start, mut restoring) = (Instant::now(), Duration::ZERO);
+        let outcome = (0..calls).try_for_each(|index| {
+            if index > 0 && self.original.is_some() {
+                let start = Instant::now();
+                self.restore();
+                restoring += start.elapsed();
+            }
+            call(context, &mut self.matrices)
+        });
+        let nanos = (start.elapsed() - restoring).as_nanos() as u64;
+        context.agree(outcome)?;
+        Ok(team::reduce(context, [nanos], u64::max)?[0] as f64 * 1e-9 / calls as f64)
+    }
 }

@@ -1,10 +1,11 @@
-//! Checks a product at O(n²) cost: for a random x, C x must equal α A (B x) + β C₀ x, row by row, within rounding.
+//! Checks a call's result at O(n²) cost, by what both sides of its equation make of a random vector.
 //!
-//! The check reads the caller's elements itself and shares no code with the product. It reads A, B and the
-//! old C before the product starts, so they may be parts of one array. All its sums are scaled by powers of
-//! two ([`Scales`]), so they cannot overflow, and a small column is checked as closely as a large one.
+//! The checks read the caller's elements themselves, only those that the routine may read, and share no code with
+//! the engine. A routine that multiplies is held to [`product`]'s equation, and one that solves to [`residual`]'s.
 
 mod elements;
+mod product;
+mod residual;
 mod scales;
 #[cfg(test)]
 mod tests;
@@ -14,55 +15,34 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use num_complex::Complex64;
 
 use crate::call::Call;
-use crate::dims::Operand::{A, B, C};
+use crate::dims::Operand::C;
 use crate::error::{Error, Result};
+use crate::routine::Routine;
 use crate::scalar::Kind;
 use crate::transport::Transport;
 use crate::view::Location;
-use elements::{Copies, Terms, for_each};
-use scales::{Scales, exponent, scale};
+use elements::Terms;
+use product::Sums;
+use residual::Residual;
 
-/// A sum with random signs passes this many times its terms' 2-norm with a chance below 10⁻¹³ (Hoeffding).
-const SPREAD: f64 = 8.0;
-
-/// What became of a product that did not fail.
+/// What became of a call that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Passed,
-    /// Some rows or columns hold NaN or infinity that the inputs explain. The others passed.
+    /// Some rows or columns hold NaN or infinity that the inputs explain, or are too ill-conditioned to tell.
+    /// The others passed.
     PassedInPart,
     /// This row is off by more than rounding is likely to cause, though not by more than it can.
     Doubtful(usize),
     OnDevice,
-    /// The call itself failed, or a factor is not finite.
+    /// The call itself failed, or its inputs leave nothing that can be checked.
     Unchecked,
 }
 
 pub(super) enum Check {
     Settled(Verdict),
-    Open(Box<Sums>),
-}
-
-/// One rank's part of the sums for each row of C.
-pub(super) struct Sums {
-    scales: Scales,
-    x: Vec<f64>,
-    /// For each row, the entries named below.
-    rows: Vec<[f64; 6]>,
-    /// A bit for each local element of C, in the order of visiting: it was not finite before. Empty if none was.
-    holes: Vec<u64>,
-}
-
-/// After the two parts of the residual: a bound on the 2-norm of α |A| |B| in that row, the squared 2-norms
-/// of β C₀ and of C, and a count of elements that are not finite for a good reason.
-const PRODUCT_NORM: usize = 2;
-const OLD_SQUARES: usize = 3;
-const NEW_SQUARES: usize = 4;
-const EXCUSED: usize = 5;
-
-fn add(sum: &mut [f64], value: Complex64) {
-    sum[0] += value.re;
-    sum[1] += value.im;
+    Product(Box<Sums>),
+    Residual(Box<Residual>),
 }
 
 /// A number of either sign and of size 1 to 2, the same on all ranks and in every run.
@@ -77,156 +57,68 @@ pub(super) fn show(kind: Kind, value: Complex64) -> String {
     crate::scalar::with_kind!(kind, T => <T as crate::scalar::Scalar>::narrow(value).to_string())
 }
 
+fn result_name(call: &Call) -> String {
+    call.routine.argument(C).to_uppercase()
+}
+
+fn unexplained(call: &Call, [i, j]: [usize; 2], value: Complex64) -> Error {
+    let (name, value) = (result_name(call), show(call.kind, value));
+    Error::Verification(format!("{name}({i}, {j}), counted from 0, is {value}, which the inputs do not explain"))
+}
+
+fn wrong_rows(call: &Call, count: usize, (row, excess): (usize, f64)) -> Error {
+    let (rows, name) = (call.views[C].shape()[0], result_name(call));
+    let what = if solves(call) { "the residual".into() } else { name };
+    Error::Verification(format!(
+        "{count} of the {rows} rows of {what} are wrong; row {row}, counted from 0, is off by {excess:.1e} times \
+         what rounding allows"
+    ))
+}
+
+/// Whether the result is more than a product of the inputs. With α = 0, that of `trsm` is just zero.
+fn solves(call: &Call) -> bool {
+    use Routine::{Hegst, Potrf, Potri, Trsm, Trtri};
+    matches!(call.routine, Trsm(..) | Potrf(_) | Potri(_) | Trtri(..) | Hegst(..)) && call.alpha != Complex64::ZERO
+}
+
 impl Check {
-    /// Collective: reads the inputs.
+    /// Collective: reads the inputs. The routine is not a sum.
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
-        let (terms, [m, n]) = (Terms::of(call), call.views[C].shape());
-        if m == 0 || n == 0 || !terms.product && call.beta == Complex64::ONE {
+        if call.views[C].shape().contains(&0) || !Terms::of(call).product && call.beta == Complex64::ONE {
             return Ok(Check::Settled(Verdict::Passed));
         }
-        let used = &call.views.0[if terms.product { 0 } else { 2 }..];
         let mut obstacles = [
-            used.iter().any(|view| view.location != Location::Host),
-            used.iter().any(|view| view.check("", transport.rank()).is_err())
-                || !(call.alpha.is_finite() && call.beta.is_finite()),
+            call.operands().any(|(_, view)| view.location != Location::Host),
+            call.check(transport.rank()).is_err() || !(call.alpha.is_finite() && call.beta.is_finite()),
         ]
         .map(u64::from);
         transport.max(&mut obstacles)?;
-        if obstacles != [0; 2] {
-            return Ok(Check::Settled(if obstacles[0] != 0 { Verdict::OnDevice } else { Verdict::Unchecked }));
-        }
-
-        let scales = Scales::measure(transport, call)?;
-        let x = (0..n).map(|j| random(seed, j)).collect();
-        let mut sums = Sums { scales, x, rows: vec![[0.0; 6]; m], holes: Vec::new() };
-        if terms.product {
-            sums.subtract_product(transport, call)?;
-        }
-        if terms.old {
-            sums.subtract_old(call);
-        }
-        Ok(Check::Open(Box::new(sums)))
+        Ok(match obstacles {
+            [0, 0] if solves(call) => Check::Residual(Box::new(Residual::before(transport, call, seed)?)),
+            [0, 0] => Check::Product(Box::new(Sums::before(transport, call, seed)?)),
+            [0, _] => Check::Settled(Verdict::Unchecked),
+            _ => Check::Settled(Verdict::OnDevice),
+        })
     }
 
-    /// Collective: reads the result, unless the product has not `succeeded` on some rank.
-    pub fn after(self, transport: &mut dyn Transport, call: &Call, succeeded: bool) -> Result<Verdict> {
-        let mut sums = match self {
+    /// Whether [`Check::after`] needs the inputs as they were, which they are not if the result overlaps them.
+    pub fn reads_inputs_again(&self) -> bool {
+        matches!(self, Check::Residual(_))
+    }
+
+    /// Collective: reads the result, unless it is not `sound` to do so on some rank.
+    pub fn after(self, transport: &mut dyn Transport, call: &Call, sound: bool) -> Result<Verdict> {
+        let mut failed = [u64::from(!sound)];
+        if !matches!(self, Check::Settled(_)) {
+            transport.max(&mut failed)?;
+        }
+        let verdict = match self {
             Check::Settled(verdict) => return Ok(verdict),
-            Check::Open(sums) => sums,
+            _ if failed != [0] => return Ok(Verdict::Unchecked),
+            Check::Product(sums) => sums.after(transport, call),
+            Check::Residual(residual) => residual.after(transport, call),
         };
-        let mut failed = [u64::from(!succeeded)];
-        transport.max(&mut failed)?;
-        if failed != [0] {
-            return Ok(Verdict::Unchecked);
-        }
-        let finite = sums.add_result(call);
-        transport.sum(sums.rows.as_flattened_mut())?;
-        transport.agree(finite)?;
         // Ranks may round the sums differently, and must still fail together.
-        let verdict = sums.judge(call, transport.ranks());
         transport.agree(verdict)
-    }
-}
-
-impl Sums {
-    fn subtract_product(&mut self, transport: &mut dyn Transport, call: &Call) -> Result<()> {
-        let (scales, shift) = (&self.scales, exponent(call.alpha));
-        // For each row of B: its product with x, and its squared 2-norm.
-        let mut inner = vec![[0.0; 3]; scales.inner.len()];
-        for_each(call, B, Copies::First, |l, j, value| {
-            if scales.col_is_finite(j) {
-                let term = scale(value, scales.inner[l] + shift - scales.cols[j]) * self.x[j];
-                add(&mut inner[l], term);
-                inner[l][2] += term.norm_sqr();
-            }
-        });
-        transport.sum(inner.as_flattened_mut())?;
-        // Squares that underflowed are made up for.
-        inner.iter_mut().for_each(|sums| sums[2] = (sums[2] + self.x.len() as f64 * f64::MIN_POSITIVE).sqrt());
-        // The copies of a replicated C are added up, so that a fault in any of them shows.
-        let alpha = scale(call.alpha, -shift) * call.views[C].layout.replicas() as f64;
-        for_each(call, A, Copies::First, |i, l, value| {
-            if scales.row_is_finite(i) {
-                let (value, [re, im, norm]) = (scale(value, -scales.inner[l]) * alpha, inner[l]);
-                add(&mut self.rows[i], -value * Complex64::new(re, im));
-                self.rows[i][PRODUCT_NORM] += value.l1_norm() * norm;
-            }
-        });
-        Ok(())
-    }
-
-    fn subtract_old(&mut self, call: &Call) {
-        let (shift, mut place) = (exponent(call.beta), 0);
-        let beta = scale(call.beta, -shift);
-        for_each(call, C, Copies::All, |i, j, value| {
-            if !value.is_finite() {
-                self.holes.resize(place / 64 + 1, 0);
-                self.holes[place / 64] |= 1 << (place % 64);
-                self.rows[i][EXCUSED] += 1.0;
-            } else if self.scales.col_is_finite(j) {
-                let term = scale(value, shift - self.scales.cols[j]) * beta * self.x[j];
-                add(&mut self.rows[i], -term);
-                self.rows[i][OLD_SQUARES] += term.norm_sqr();
-            }
-            place += 1;
-        });
-    }
-
-    /// Fails if this rank has an element that is not finite, and that the inputs do not explain.
-    fn add_result(&mut self, call: &Call) -> Result<()> {
-        let (scales, mut place, mut outcome) = (&self.scales, 0, Ok(()));
-        for_each(call, C, Copies::All, |i, j, value| {
-            let was_hole = || self.holes.get(place / 64).is_some_and(|bits| bits >> (place % 64) & 1 == 1);
-            if !(scales.row_is_finite(i) && scales.col_is_finite(j)) {
-                // A or B may have put anything here.
-            } else if value.is_finite() {
-                let term = scale(value, -scales.cols[j]) * self.x[j];
-                add(&mut self.rows[i], term);
-                self.rows[i][NEW_SQUARES] += term.norm_sqr();
-            } else if was_hole() || scales.may_overflow(i, j) {
-                self.rows[i][EXCUSED] += 1.0;
-            } else if outcome.is_ok() {
-                let value = show(call.kind, value);
-                let fault = format!("C({i}, {j}), counted from 0, is {value}, which the inputs do not explain");
-                outcome = Err(Error::Verification(fault));
-            }
-            place += 1;
-        });
-        outcome
-    }
-
-    /// Holds each row's residual against what rounding can do, in the product and in the check.
-    fn judge(&self, call: &Call, ranks: usize) -> Result<Verdict> {
-        let (n, k) = (self.x.len() as f64, self.scales.inner.len() as f64);
-        let (copies, parts) = (call.views[C].layout.replicas() as f64, if call.kind.is_complex() { 3.0 } else { 1.0 });
-        let per_operation = parts * self.scales.limits.epsilon / 2.0 * n.sqrt().min(SPREAD);
-        let in_check = parts * (n + k + ranks as f64 + 8.0) * f64::EPSILON * n.sqrt();
-        let floor = copies * 2.0 * self.scales.underflow + (n + k) * 1e-290;
-        let norm = |squares: f64| (copies * (squares + n * f64::MIN_POSITIVE)).sqrt();
-        // At worst, all k errors of a sum have one sign and the size of its largest terms together. That is likely
-        // only if the terms have one sign too, and then the result shows their size. Otherwise errors grow as √k.
-        let excess = |row: &[f64; 6]| {
-            let (terms, old) = (row[PRODUCT_NORM], norm(row[OLD_SQUARES]));
-            let worst = (k + 8.0) * (terms + old);
-            let likely = (k.sqrt() + 8.0) * terms + (k + 8.0) * (old + norm(row[NEW_SQUARES]));
-            let ratio = |size: f64| row[0].hypot(row[1]) / (per_operation * size + in_check * (terms + old) + floor);
-            [worst, likely].map(ratio).map(|ratio| if ratio.is_nan() { f64::INFINITY } else { ratio })
-        };
-        let is_checked = |i: &usize| self.scales.row_is_finite(*i) && self.rows[*i][EXCUSED] == 0.0;
-        let checked: Vec<(usize, [f64; 2])> =
-            (0..self.rows.len()).filter(is_checked).map(|i| (i, excess(&self.rows[i]))).collect();
-        let beyond =
-            |bound: usize| checked.iter().map(move |(i, excess)| (*i, excess[bound])).filter(|row| row.1 > 1.0);
-        match [0, 1].map(|bound| beyond(bound).max_by(|a, b| a.1.total_cmp(&b.1))) {
-            [Some((row, excess)), _] => Err(Error::Verification(format!(
-                "{} of the {} rows of C are wrong; row {row}, counted from 0, is off by {excess:.1e} times \
-                 what rounding allows",
-                beyond(0).count(),
-                self.rows.len()
-            ))),
-            [_, Some((row, _))] => Ok(Verdict::Doubtful(row)),
-            _ if checked.len() == self.rows.len() && self.scales.all_finite() => Ok(Verdict::Passed),
-            _ => Ok(Verdict::PassedInPart),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use num_complex::Complex64;
 
-use super::elements::{Copies, Terms, for_each};
+use super::elements::{Copies, Terms, depth, for_each};
 use crate::call::Call;
 use crate::dims::Operand::{A, B, C};
 use crate::error::Result;
@@ -42,7 +42,12 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    fn of(kind: Kind) -> Limits {
+    /// The smallest and the largest normal number, to a factor of two.
+    pub fn range(&self) -> [f64; 2] {
+        [self.min, self.max - 1].map(|power| scale(Complex64::ONE, power).re)
+    }
+
+    pub fn of(kind: Kind) -> Limits {
         match kind {
             Kind::F32 | Kind::C32 => {
                 Limits { epsilon: f32::EPSILON.into(), digits: 24, min: f32::MIN_EXP, max: f32::MAX_EXP }
@@ -89,7 +94,7 @@ impl Scales {
     /// Collective. α and β are finite.
     pub fn measure(transport: &mut dyn Transport, call: &Call) -> Result<Scales> {
         let (used, [m, n], limits) = (Terms::of(call), call.views[C].shape(), Limits::of(call.kind));
-        let k = if used.product { call.views[A].shape()[1] } else { 0 };
+        let k = if used.product { depth(call) } else { 0 };
         let [mut a_rows, mut old_rows, mut inner, mut b_cols, mut terms, mut old_cols] =
             [m, m, k, n, n, n].map(|len| vec![NOTHING; len]);
         let [alpha, beta] = [call.alpha, call.beta].map(exponent);

@@ -10,6 +10,7 @@ use cogemm::Options;
 use serde_json::{Value, json};
 
 use crate::output::{self, count, row, seconds};
+use crate::routine::Routine;
 use crate::team::Team;
 use crate::trial::{Effort, Outcome, Trial};
 use crate::{Fault, product, scalapack};
@@ -18,6 +19,10 @@ use recording::{Entry, Recording};
 /// Without a launcher, each recorded rank becomes a thread.
 const MAX_THREADS: usize = 256;
 const SHOWN: usize = 10;
+
+const NO_CALLS: &str = "\
+There is nothing to replay: in the run that wrote this file, no call reached cogemm.
+cogemm doctor PROGRAM tells which of a program's routines it takes.";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,12 +66,7 @@ impl Total {
         // The first call of a shape also pays for its plan.
         let ours = outcome.map(|outcome| outcome.ours.median() * calls + outcome.planning);
         let theirs = outcome.and_then(|outcome| outcome.theirs.as_ref().ok()).map(|theirs| theirs.median() * calls);
-        Total {
-            calls: entry.calls,
-            flops: entry.case.problem.flops() * calls,
-            ours,
-            both: theirs.zip(ours).map(Into::into),
-        }
+        Total { calls: entry.calls, flops: entry.case.flops() * calls, ours, both: theirs.zip(ours).map(Into::into) }
     }
 
     fn plus(self, other: Total) -> Total {
@@ -76,6 +76,11 @@ impl Total {
             ours: self.ours.into_iter().chain(other.ours).reduce(|a, b| a + b),
             both: self.both.into_iter().chain(other.both).reduce(|a, b| [a[0] + b[0], a[1] + b[1]]),
         }
+    }
+
+    /// What orders the rows of a table.
+    fn weight(&self) -> f64 {
+        self.both.map(|both| both[0].max(both[1])).or(self.ours).unwrap_or(self.flops)
     }
 
     fn speedup(&self) -> Option<f64> {
@@ -98,6 +103,9 @@ struct Report<'a> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+    // A setting that is still exported must not overwrite the recording, even through a preloaded drop-in.
+    // SAFETY: no other thread has been started.
+    unsafe { std::env::remove_var("COGEMM_RECORD") };
     let team = Team::start(1)?;
     let recording = team.agree(recording::read(&args.file))?;
     let mut report = Report { recording: &recording, outcomes: BTreeMap::new(), kernel: None };
@@ -108,8 +116,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         return Ok(ExitCode::SUCCESS);
     }
     output::print(if args.json { format!("{:#}", report.json()) } else { report.text() })?;
-    match report.outcomes.iter().find(|(_, outcome)| !outcome.ours.right) {
-        Some((line, _)) => Err(format!("the product of line {line} is wrong").into()),
+    let is_wrong = |entry: &&Entry| report.outcomes.get(&entry.line).is_some_and(|outcome| !outcome.ours.right);
+    match recording.entries.iter().find(is_wrong) {
+        Some(entry) => Err(format!("the {} of line {} is wrong", entry.case.result(), entry.line).into()),
         None => Ok(ExitCode::SUCCESS),
     }
 }
@@ -126,12 +135,7 @@ fn measure(args: &Args, team: &Team, report: &mut Report) -> Result<(), Fault> {
     let effort = Effort { samples: args.repeat, sample_seconds: 5e-4 };
     let bar = output::progress(team.leads(), report.recording.entries.len());
     for (ranks, entries) in groups {
-        // A setting that is still exported must not overwrite the recording.
-        let options = Options::from_env().map(|mut options| {
-            options.record = None;
-            options
-        });
-        let results = team.run(ranks, options, |context, comm| {
+        let results = team.run(ranks, Options::from_env(), |context, comm| {
             let mut outcomes = Vec::new();
             for entry in &entries {
                 let outcome = Trial { case: &entry.case, effort, scalapack: &scalapack, comm }.run(context, &|| ());
@@ -148,13 +152,23 @@ fn measure(args: &Args, team: &Team, report: &mut Report) -> Result<(), Fault> {
     Ok(())
 }
 
+/// The totals of each routine, those that cost most first.
+fn by_routine(totals: &[(&Entry, Total)]) -> Vec<(Routine, Total)> {
+    let mut routines: BTreeMap<Routine, Total> = BTreeMap::new();
+    for (entry, total) in totals {
+        routines.entry(entry.case.routine).and_modify(|sum| *sum = sum.plus(*total)).or_insert(*total);
+    }
+    let mut routines: Vec<(Routine, Total)> = routines.into_iter().collect();
+    routines.sort_by(|a, b| b.1.weight().total_cmp(&a.1.weight()));
+    routines
+}
+
 impl Report<'_> {
     /// The entries that cost most come first.
     fn totals(&self) -> (Vec<(&Entry, Total)>, Total) {
         let total = |entry| (entry, Total::of(entry, self.outcomes.get(&entry.line)));
         let mut totals: Vec<(&Entry, Total)> = self.recording.entries.iter().map(total).collect();
-        let weight = |total: &Total| total.both.map(|both| both[0].max(both[1])).or(total.ours).unwrap_or(total.flops);
-        totals.sort_by(|a, b| weight(&b.1).total_cmp(&weight(&a.1)));
+        totals.sort_by(|a, b| b.1.weight().total_cmp(&a.1.weight()));
         let all = totals.iter().map(|entry| entry.1).fold(Total::default(), Total::plus);
         (totals, all)
     }
@@ -165,19 +179,25 @@ impl Report<'_> {
         lines.extend(self.recording.cut_off.map(|line| format!("cut off    line {line} is left out")));
         lines.extend(self.kernel.iter().map(|kernel| format!("kernel     {kernel}")));
         if totals.is_empty() {
+            lines.push(NO_CALLS.into());
             return lines.join("\n");
         }
-        let mut heading = row!["line: product on ranks", "calls", "Mflop", "cogemm", "ScaLAPACK", "speedup"];
+        let mut heading = row!["line: call on ranks", "calls", "Mflop", "cogemm", "ScaLAPACK", "speedup"];
         heading.truncate(all.row("").len());
         let (shown, rest) =
             totals.split_at(if self.outcomes.is_empty() { totals.len() } else { totals.len().min(SHOWN) });
         let name =
-            |entry: &Entry| format!("{}: {} on {}", entry.line, product::title(&entry.case.problem), entry.ranks);
+            |Entry { line, case, ranks, .. }: &Entry| format!("{line}: {} {} on {ranks}", case.routine, case.title());
         let mut rows = vec![heading];
         rows.extend(shown.iter().map(|(entry, total)| total.row(&name(entry))));
         rows.extend(
             rest.iter().map(|entry| entry.1).reduce(Total::plus).map(|total| total.row(&count(rest.len(), "other"))),
         );
+        let routines = by_routine(&totals);
+        if routines.len() > 1 {
+            rows.push(Vec::new());
+            rows.extend(routines.iter().map(|(routine, total)| total.row(&format!("all of {routine}"))));
+        }
         rows.push(all.row("all"));
         lines.push(format!("\n{}\n", output::table(&rows)));
         let mut skipped = self.outcomes.values().filter_map(|outcome| outcome.theirs.as_ref().err());
@@ -210,7 +230,17 @@ impl Report<'_> {
                 "scalapack_seconds": total.both.map(|both| both[0]),
                 "speedup": total.speedup(),
             });
-            output::join([json!({ "line": entry.line }), product::json(&entry.case.problem), figures])
+            output::join([json!({ "line": entry.line }), entry.case.json(), figures])
+        };
+        let routine = |(routine, total): (Routine, Total)| {
+            json!({
+                "routine": routine.to_string(),
+                "calls": total.calls,
+                "flops": total.flops,
+                "seconds": total.ours,
+                "scalapack_seconds": total.both.map(|both| both[0]),
+                "speedup": total.speedup(),
+            })
         };
         json!({
             "version": 1,
@@ -222,6 +252,7 @@ impl Report<'_> {
             "scalapack_seconds": all.both.map(|both| both[0]),
             "saved_seconds": all.both.map(|[theirs, ours]| theirs - ours),
             "speedup": all.speedup(),
+            "routines": by_routine(&totals).into_iter().map(routine).collect::<Vec<Value>>(),
             "products": totals.iter().map(product).collect::<Vec<Value>>(),
         })
     }

@@ -5,16 +5,17 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use cogemm::{Cyclic, Grid, Layout, Op, Problem};
+use clap::ValueEnum;
+use cogemm::{Cyclic, Grid, Layout, Op};
 
-use crate::check::Case;
+use crate::case::Case;
 use crate::output::bytes;
+use crate::routine::{self, MATRICES, Routine};
 use crate::{Fault, product};
 
 const MAGIC: &str = "cogemm-record";
 const MAX_FILE: u64 = 1 << 30;
 const MAX_LINE: u64 = 4 << 20;
-const FIELDS: [&str; 11] = ["type", "m", "n", "k", "alpha", "beta", "ranks", "a", "b", "c", "op"];
 
 /// Equal calls.
 pub struct Entry {
@@ -88,21 +89,30 @@ fn parse(mut input: impl BufRead) -> Result<Recording, Fault> {
     if has_header { Ok(recording) } else { Err("it is empty; make a recording with COGEMM_RECORD=FILE".into()) }
 }
 
-/// Whether a line stops before the end of its last field, the two letters of `op`.
+/// Whether a line stops before the end of its routine's name, or of its letters, which come last.
 fn is_unfinished(line: &str) -> bool {
-    line.rsplit_once("op=").is_none_or(|(_, letters)| letters.len() < 2)
+    let Some((name, fields)) = line.split_once(char::is_whitespace) else {
+        return Routine::value_variants().iter().any(|routine| routine.to_string().starts_with(line));
+    };
+    let len = |argument: &str| {
+        let mut values = fields.split_whitespace().filter_map(|field| field.strip_prefix(argument)?.strip_prefix('='));
+        values.next().map_or(0, str::len)
+    };
+    Routine::named(name).is_some_and(|routine| routine.arguments().iter().any(|name| len(name) < routine.letters(name)))
 }
 
 fn header(line: &str, raw: &[u8]) -> Result<(), String> {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [MAGIC, "1"] => Ok(()),
+        [MAGIC, "1" | "2"] => Ok(()),
         _ if line.contains('\r') => Err("its lines end in CR alone; save it with LF or CRLF".into()),
-        [MAGIC, version] => Err(format!("the format is version {}, but this cogemm reads version 1", excerpt(version))),
+        [MAGIC, version] => {
+            Err(format!("the format is version {}, but this cogemm reads versions 1 and 2", excerpt(version)))
+        }
         _ if raw.starts_with(&[0xff, 0xfe]) || raw.starts_with(&[0xfe, 0xff]) => {
             Err("it is UTF-16; save it as UTF-8".into())
         }
         _ => Err(format!(
-            "a recording begins with \"{MAGIC} 1\", not {}; make one with COGEMM_RECORD=FILE",
+            "a recording begins with \"{MAGIC} 2\", not {}; make one with COGEMM_RECORD=FILE",
             excerpt(line)
         )),
     }
@@ -116,40 +126,73 @@ fn excerpt(text: &str) -> String {
 
 fn call(line: &str) -> Result<(Case, usize), Fault> {
     let (mut words, mut values) = (line.split_whitespace(), HashMap::new());
-    if let Some(word) = words.next().filter(|&word| word != "gemm") {
-        return Err(format!("a call begins with gemm, not {}", excerpt(word)).into());
-    }
+    let name = words.next().unwrap_or_default();
+    let routine = Routine::named(name).ok_or_else(|| {
+        let names: Vec<String> = Routine::value_variants().iter().map(Routine::to_string).collect();
+        format!("a call begins with one of {}, not {}", names.join(", "), excerpt(name))
+    })?;
+    let names = [&["type", "ranks"], routine.arguments()].concat();
     for word in words {
-        let (name, value) = word.split_once('=').filter(|(name, _)| FIELDS.contains(name)).ok_or_else(|| {
-            format!("{} is not NAME=VALUE with one of the names {}", excerpt(word), FIELDS.join(", "))
-        })?;
+        let (name, value) = word
+            .split_once('=')
+            .filter(|(name, _)| names.contains(name))
+            .ok_or_else(|| format!("{} is not NAME=VALUE with one of the names {}", excerpt(word), names.join(", ")))?;
         if values.insert(name, value).is_some() {
             return Err(format!("{name} is given twice").into());
         }
     }
-    let fields = Fields(values);
-    let (m, n, k) = (fields.get("m", number)?, fields.get("n", number)?, fields.get("k", number)?);
-    let (ranks, [op_a, op_b]) = (fields.get("ranks", product::positive)?, fields.get("op", product::ops)?);
-    let operand = |name: &str, (rows, cols): (usize, usize), op: Op| {
-        fields.get(name, |text| match layout(text, if op.transposes() { (cols, rows) } else { (rows, cols) }) {
+    let fields = Fields { routine, values };
+    let sizes = [fields.or(0, "m", number)?, fields.or(0, "n", number)?, fields.or(0, "k", number)?];
+    let (ranks, default) =
+        (fields.get("ranks", product::positive)?, Case::new(routine, fields.get("type", product::kind)?));
+    let case = Case {
+        side: fields.or(default.side, "side", routine::side)?,
+        uplo: fields.or(default.uplo, "uplo", routine::uplo)?,
+        diag: fields.or(default.diag, "diag", routine::diag)?,
+        form: fields.or(default.form, "form", routine::form)?,
+        ops: fields.or(default.ops, "op", |text| ops(text, routine.letters("op")))?,
+        alpha: fields.or(default.alpha, "alpha", factor)?,
+        beta: fields.or(default.beta, "beta", factor)?,
+        twice: routine == Routine::Gemm && fields.values.get("b") == Some(&"a"),
+        ..default
+    };
+    let twice = case.twice;
+    let case = case.lay_out(sizes, |x, shape| {
+        Ok(fields.get(MATRICES[if twice && x == 1 { 0 } else { x }], |text| match layout(text, shape) {
             Ok(layout) if layout.ranks() > ranks => {
                 Err(format!("it needs {} ranks, but ranks is {ranks}", layout.ranks()))
             }
             layout => layout.map_err(|fault| fault.to_string()),
-        })
-    };
-    let (a, b, c) = (operand("a", (m, k), op_a)?, operand("b", (k, n), op_b)?, operand("c", (m, n), Op::Plain)?);
-    let problem = Problem::new(fields.get("type", product::kind)?, (&a, op_a), (&b, op_b), &c)?;
-    Ok((Case { problem, alpha: fields.get("alpha", factor)?, beta: fields.get("beta", factor)? }, ranks))
+        })?)
+    })?;
+    match [0, 1].map(|x| case.layouts[x].shape()) {
+        [a, b] if twice && a != b => {
+            Err(format!("b is a, but must be {} x {}, not {} x {}", b.0, b.1, a.0, a.1).into())
+        }
+        _ => Ok((case, ranks)),
+    }
 }
 
-struct Fields<'a>(HashMap<&'a str, &'a str>);
+struct Fields<'a> {
+    routine: Routine,
+    values: HashMap<&'a str, &'a str>,
+}
 
 impl Fields<'_> {
     fn get<T>(&self, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
-        let value = self.0.get(name).ok_or_else(|| format!("{name} is missing"))?;
+        let value = self.values.get(name).ok_or_else(|| format!("{name} is missing"))?;
         read(value).map_err(|why| format!("{name} is {}: {why}", excerpt(value)))
     }
+
+    /// The same, or `default` if the routine takes no such argument.
+    fn or<T>(&self, default: T, name: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
+        if self.routine.takes(name) { self.get(name, read) } else { Ok(default) }
+    }
+}
+
+fn ops(text: &str, letters: usize) -> Result<[Op; 2], String> {
+    let ops = product::ops(text).ok().filter(|_| text.len() == letters);
+    ops.ok_or_else(|| format!("give {} of the letters N, T and C", if letters == 1 { "one" } else { "two" }))
 }
 
 fn number(text: &str) -> Result<usize, String> {
@@ -204,6 +247,13 @@ mod tests {
     const CALL: &str = "gemm type=c32 m=12 n=10 k=11 alpha=other beta=0 ranks=4 a=cyclic/2x2/3,1,0,2/2,3,1/11,11,all \
                         b=blocks/0,4,11/0,10/3,0 c=cyclic/1x4/C/12,12,0/2,2,0 op=CN";
 
+    const OTHERS: [&str; 4] = [
+        "trsm type=c64 m=4 n=6 alpha=1 ranks=1 a=blocks/0,6/0,6/0 b=blocks/0,4/0,6/0 side=R uplo=U diag=N op=C",
+        "hegst type=f32 n=6 ranks=1 a=blocks/0,6/0,6/0 b=blocks/0,6/0,6/0 form=2 uplo=L",
+        "herk type=c32 n=6 k=4 alpha=1 beta=0 ranks=1 a=blocks/0,4/0,6/0 c=blocks/0,6/0,6/0 uplo=L op=C",
+        "gemm type=f64 m=6 n=6 k=4 alpha=1 beta=0 ranks=1 a=cyclic/1x1/R/4,4,0/6,6,0 b=a c=blocks/0,6/0,6/0 op=TN",
+    ];
+
     fn calls(text: &str) -> Result<(Vec<u64>, Option<usize>), String> {
         let recording = parse(text.as_bytes()).map_err(|fault| fault.to_string())?;
         Ok((recording.entries.iter().map(|entry| entry.calls).collect(), recording.cut_off))
@@ -217,8 +267,10 @@ mod tests {
 
     #[test]
     fn a_last_line_that_is_cut_anywhere_is_left_out() {
-        for len in 1..CALL.len() {
-            assert_eq!(calls(&format!("cogemm-record 1\n{CALL}\n{}", &CALL[..len])), Ok((vec![1], Some(3))), "{len}");
+        for call in OTHERS.into_iter().chain([CALL]) {
+            for cut in (1..call.len()).map(|len| &call[..len]) {
+                assert_eq!(calls(&format!("cogemm-record 2\n{call}\n{cut}")), Ok((vec![1], Some(3))), "{cut}");
+            }
         }
     }
 
@@ -238,7 +290,19 @@ mod tests {
             let error = calls(&format!("cogemm-record 1\n\n{CALL}\n{}", CALL.replace(good, bad))).unwrap_err();
             assert!(error.starts_with("line 4: ") && error.contains(words), "{error}");
         }
-        assert!(calls("cogemm-record 2\n").unwrap_err().contains("version \"2\""));
+        for (call, good, bad, words) in [
+            (0, "trsm", "trsv", "a call begins with one of gemm, symm,"),
+            (0, "side=R", "side=L", "its cuts end at 6 x 6, but the matrix is 4 x 4"),
+            (0, "op=C", "op=CN", "one of the letters"),
+            (0, "alpha", "beta", "\"beta=1\" is not NAME=VALUE"),
+            (1, "uplo=L", "uplo=X", "give L for lower or U for upper"),
+            (2, "op=C", "op=T", "herk takes N or C"),
+            (3, "op=TN", "op=TT", "b is a, but must be 6 x 4, not 4 x 6"),
+        ] {
+            let error = calls(&format!("cogemm-record 2\n{}", OTHERS[call].replace(good, bad))).unwrap_err();
+            assert!(error.starts_with("line 2: ") && error.contains(words), "{error}");
+        }
+        assert!(calls("cogemm-record 3\n").unwrap_err().contains("version \"3\""));
         assert!(calls(CALL).unwrap_err().starts_with("line 1: a recording begins with"));
     }
 

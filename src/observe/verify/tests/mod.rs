@@ -1,7 +1,9 @@
+mod routines;
+
 use num_complex::{Complex32, Complex64};
 
+use super::scales::scale;
 use super::*;
-use crate::routine::Routine;
 use crate::{Context, Cyclic, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Scalar};
 
 type Change = fn(Complex64) -> Complex64;
