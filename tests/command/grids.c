@@ -1,7 +1,9 @@
 /* A ScaLAPACK program for 2 or 3 ranks whose grids overlap and end in different orders, or never.
- * With an argument, it does not even end MPI. */
+ * With the argument "forget" it does not even end MPI, and with "help" it does not start it. With "without-rank-0",
+ * only ranks 1 and 2 multiply, if there are three. */
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 
 void Cblacs_get(int context, int what, int *value);
 void Cblacs_gridmap(int *context, int *map, int ld, int rows, int cols);
@@ -32,18 +34,21 @@ static void multiply(int context, int n, int times) {
 
 int main(int argc, char **argv) {
     int ranks;
+    const char *mode = argc > 1 ? argv[1] : "";
+    if (!strcmp(mode, "help")) return 0;
+    const int with_first = strcmp(mode, "without-rank-0") != 0;
     MPI_Init(&argc, &argv);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     const int all = grid(ranks, (int[]){0, 1, 2});
-    multiply(all, 40, 2);
+    multiply(all, 40, 2 * with_first);
     if (ranks == 3) {
         const int without_first = grid(2, (int[]){2, 1}), ends = grid(2, (int[]){0, 2});
         multiply(without_first, 30, 3);
-        multiply(ends, 20, 2);
+        multiply(ends, 20, 2 * with_first);
         if (without_first >= 0) Cblacs_gridexit(without_first);
     }
-    multiply(all, 40, 1);
-    if (argc > 1) return 0;
+    multiply(all, 40, with_first);
+    if (!strcmp(mode, "forget")) return 0;
     Cblacs_gridexit(all);
     MPI_Finalize();
     return 0;

@@ -50,6 +50,35 @@ fn a_path_that_only_some_ranks_have_reaches_all_and_a_forgotten_finalize_loses_n
 
 #[test]
 #[ignore = "needs the built libraries; run make test"]
+fn the_summary_counts_the_calls_that_are_handed_back_and_the_recording_leaves_them_out() {
+    libraries();
+    let shell = Shell::new();
+    shell.build_program();
+    let run = "COGEMM_SCALAPACK_BELOW=21 mpirun -n 3 cogemm run --summary --record calls.txt ./program";
+    let summary = shell.ok(run).err;
+    assert!(summary.contains("products   3 in"), "{summary}");
+    assert!(summary.contains("not taken  2 call(s) of pdgemm went to ScaLAPACK"), "{summary}");
+    assert_eq!(shell.json("cogemm replay --list calls.txt")["calls"], 6);
+}
+
+#[test]
+#[ignore = "needs the built libraries; run make test"]
+fn a_preloaded_drop_in_that_is_never_called_empties_only_the_recording_of_an_earlier_run() {
+    libraries();
+    let shell = Shell::new();
+    shell.build_program();
+    let calls = |script: &str| {
+        let settings = r#"export COGEMM_RECORD=calls.txt LD_PRELOAD="$TEST_LIB_DIR/libcogemm_pxgemm.so""#;
+        shell.ok(&format!("{settings}; {script}"));
+        shell.json("cogemm replay --list calls.txt")["calls"].clone()
+    };
+    assert_eq!(calls("mpirun -n 3 ./program without-rank-0"), 3);
+    assert_eq!(calls("mpirun -n 2 ./program help; mpirun -n 2 true; mpirun -n 2 cogemm replay calls.txt"), 3);
+    assert_eq!(calls("mpirun -n 2 ./program without-rank-0"), 0);
+}
+
+#[test]
+#[ignore = "needs the built libraries; run make test"]
 fn run_passes_arguments_status_and_other_preloads_through() {
     let libraries = libraries();
     let shell = Shell::new();

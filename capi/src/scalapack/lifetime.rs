@@ -1,8 +1,11 @@
-//! Giving back and ending the state that the calls without a context keep, and the notice that the
-//! drop-in was loaded in vain.
+//! Giving back and ending the state that the calls without a context keep, and what is left to do
+//! if the drop-in was loaded in vain.
 
 use std::ffi::c_int;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use cogemm::Options;
 
@@ -13,6 +16,41 @@ static CALLED: AtomicBool = AtomicBool::new(false);
 
 /// Where launchers put a process's rank, which can be read when MPI has ended.
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
+/// The timeline and the recording, if they are asked for, each with the time of its last change.
+type Files = [Option<(PathBuf, Option<SystemTime>)>; 2];
+static FILES_ON_LOAD: OnceLock<Files> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn note_files() {
+        let _ = guard::catch_panic(|| FILES_ON_LOAD.set(files()));
+    }
+    note_files
+};
+
+fn files() -> Files {
+    let options = Options::from_env().unwrap_or_default();
+    [options.trace, options.record].map(|path| {
+        let path = std::path::absolute(path?).ok()?;
+        // Only opening a file makes a network file system ask its server.
+        let file = path.is_file().then(|| std::fs::File::open(&path));
+        Some((path, file.and_then(|file| file.and_then(|file| file.metadata()?.modified()).ok())))
+    })
+}
+
+/// Empties the files that no rank has written in this run, which would pass for its own. A program that never
+/// started MPI, as for `--help`, was no run.
+fn empty_stale_files() {
+    let Some(before) = FILES_ON_LOAD.get().filter(|files| **files != [None, None]) else { return };
+    if speaks_for_the_job() && Blacs::is_linked() && mpi::environment::is_initialized() {
+        let mut options = Options::default();
+        [options.trace, options.record] = files().map(|file| Some(file.clone()?.0).filter(|_| before.contains(&file)));
+        // What cannot be written is reported by a run that has something to write.
+        let _ = options.begin_files();
+    }
+}
 
 #[inline]
 pub fn note_call() {
@@ -45,12 +83,13 @@ extern "C" fn cogemm_finalize_() {
     cogemm_finalize();
 }
 
-/// Called by each drop-in at process exit, so it only prints: no MPI and no CUDA.
+/// Called by each drop-in at process exit, so it sends no message and calls no CUDA.
 /// `hidden` says that another library's routines came first.
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_internal_drop_in_unloads(hidden: c_int) {
     // A panic here has nothing left to spoil, and the hook has printed it.
     let _ = guard::catch_panic(|| {
+        empty_stale_files();
         // With several drop-ins loaded, only the first to unload speaks.
         if !CALLED.swap(true, Relaxed)
             && speaks_for_the_job()
