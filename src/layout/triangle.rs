@@ -77,7 +77,8 @@ impl Stairs<'_> {
         let (order, upper) = (rows.len(), self.triangle.uplo == Uplo::Upper);
         let spare = cols.len().checked_sub(order)?;
         let height = |nth: usize| if upper { (nth + 1).saturating_sub(spare) } else { order.saturating_sub(nth) };
-        let is_straight = cols.clone().enumerate().all(|(nth, col)| overlap(&self.rows(col), rows).len() == height(nth));
+        let is_straight =
+            cols.clone().enumerate().all(|(nth, col)| overlap(&self.rows(col), rows).len() == height(nth));
         is_straight.then(|| if upper { cols.start + spare..cols.end } else { cols.start..cols.end - spare })
     }
 }

@@ -120,6 +120,11 @@ impl Journal {
         &self.trailer
     }
 
+    /// Whether this process has added nothing yet.
+    pub fn is_unused(&self) -> bool {
+        self.added == 0
+    }
+
     /// `text` stays in one piece.
     pub fn append(&mut self, text: &str) {
         if self.broken || self.added > self.format.limit {

@@ -91,7 +91,14 @@ impl Observer {
     /// Collective: a call is about to run, and these are the figures so far.
     pub fn before(&mut self, stats: Stats, transport: &mut dyn Transport, call: &Call) -> Result<Watch> {
         if let Some(file) = self.record {
-            Process::lock().file(file).append(&record::line(call, transport.ranks()));
+            let mut process = Process::lock();
+            let (file, line) = (process.file(file), record::line(call, transport.ranks()));
+            let first = file.is_unused();
+            file.append(&line);
+            // A job that is killed early must not look like one that made no call.
+            if first {
+                file.flush();
+            }
         }
         let check = self.checked.as_mut().filter(|_| call.routine != Routine::Add).map(|checked| {
             let number = checked.entry(call.routine.name()).or_default();

@@ -123,6 +123,16 @@ fn a_run_without_calls_leaves_no_earlier_recording_but_a_run_that_never_starts_d
 }
 
 #[test]
+fn a_job_that_is_killed_in_its_first_call_has_recorded_it() {
+    let shell = Shell::new();
+    shell.ok(r#"cc -shared -fPIC "$ROOT/tests/command/faulty_blas.c" -o libfaulty.so"#);
+    let bench =
+        "LD_PRELOAD=./libfaulty.so FAULT=0 COGEMM_KERNEL=blas COGEMM_RECORD=calls.txt cogemm bench -m 40 --op TT";
+    assert_eq!(shell.run(&format!("ulimit -c 0; {bench} || exit")).status, 128 + libc::SIGABRT);
+    assert_eq!(shell.json("cogemm replay --list calls.txt")["calls"], 1);
+}
+
+#[test]
 fn nothing_is_said_or_written_unless_asked_for() {
     let shell = Shell::new();
     assert_eq!(shell.ok(BENCH).err, "");
