@@ -1,7 +1,8 @@
-//! The operations on symmetric and triangular matrices, as a dry run that needs no context.
+//! The operations besides `gemm`, as a dry run that needs no context.
 
 use num_complex::Complex64;
 
+use super::operations::check_sum;
 use super::structured::check_shapes;
 use crate::call::Call;
 use crate::dims::{Operand, PerOperand};
@@ -15,7 +16,7 @@ use crate::scalar::{Kind, Op};
 use crate::view::View;
 
 impl Planner {
-    /// Counts the products, moves and local kernels that a routine of level 3 or of the Cholesky family would issue.
+    /// Counts the products, moves and local kernels that any routine but `gemm` would issue.
     ///
     /// `output` is the matrix that it writes. `inputs` are the others, in the order of the [`Context`](crate::Context)
     /// method's arguments. The time that this takes grows with the messages of all ranks.
@@ -36,8 +37,8 @@ impl Planner {
         output: &Layout,
     ) -> Result<Forecast> {
         let (machine, wanted) = (self.machine()?, routine.inputs().len());
-        if matches!(routine, Routine::Gemm | Routine::Add) {
-            return Err(Error::argument("routine", format!("{routine} is not made of several steps to count")));
+        if routine == Routine::Gemm {
+            return Err(Error::argument("routine", "gemm has one plan, which Planner::plan makes"));
         }
         if inputs.len() != wanted {
             return Err(Error::argument("inputs", format!("{routine} takes {wanted}, not {}", inputs.len())));
@@ -51,6 +52,9 @@ impl Planner {
             views[x].layout.check_fits(routine.argument(x), ranks)?;
         }
         let call = Call { routine, kind, alpha, beta, views, triangle: None };
+        if routine == Routine::Add {
+            return check_sum(&call).and_then(|()| Engine::rehearse(machine, |engine| engine.sum(&call, Ok(()))));
+        }
         check_shapes(&call)?;
         Engine::rehearse(machine, |engine| level3::run(engine, &call, Ok(())))
     }

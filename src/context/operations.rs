@@ -112,13 +112,7 @@ impl Context {
 
     fn sum(&mut self, call: &Call) -> Result<()> {
         self.admit(call)?;
-        let [from, to] = [Operand::A, Operand::C].map(|x| call.views[x].shape());
-        if from != to {
-            return Err(Error::argument(
-                "c",
-                format!("C is {} x {}, but op(A) is {} x {}", to[0], to[1], from[0], from[1]),
-            ));
-        }
+        check_sum(call)?;
         self.perform(call, Engine::sum)
     }
 
@@ -152,4 +146,17 @@ impl Context {
         let ending = (engine.stats(), engine.meter.take_events());
         observer.after(watch, ending, &mut *engine.transport, call, outcome)
     }
+}
+
+/// Checks that the shapes of a sum agree.
+#[inline]
+pub(super) fn check_sum(call: &Call) -> Result<()> {
+    let [from, to] = [Operand::A, Operand::C].map(|x| call.views[x].shape());
+    if from != to {
+        return Err(Error::argument(
+            "c",
+            format!("C is {} x {}, but op(A) is {} x {}", to[0], to[1], from[0], from[1]),
+        ));
+    }
+    Ok(())
 }

@@ -1,24 +1,31 @@
 //! A dry run of level 3. The real drivers run on a rank that holds nothing, and whatever they ask of the engine is
 //! planned and counted for all ranks instead of being done.
 
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
+
 use super::{Accelerator, Engine};
 use crate::backend::cpu::Cpu;
 use crate::call::Call;
 use crate::config::{Device, Kernel, Options};
 use crate::dims::Operand;
 use crate::error::{Error, Result};
+use crate::layout::{Layout, Triangle};
 use crate::memory::{Pool, RESERVE};
 use crate::nodes::Nodes;
-use crate::plan::{Budget, Machine, Moves, Prediction, Problem, Traffic, Transfer};
-use crate::scalar::Kind;
+use crate::plan::{Machine, Moves, Prediction, Problem, Traffic, Transfer};
+use crate::scalar::{Kind, Op};
 use crate::schedule::{Local, Schedule, Step, Storage};
 use crate::transport::{Group, Message, Transport};
 
 /// The most steps that are walked for one product, and that are counted for a whole call, over all ranks.
 const MOST_WALKED: usize = 1 << 22;
-const MOST_COUNTED: usize = 1 << 26;
+const MOST_COUNTED: usize = 1 << 27;
+/// The traffic of this many ranks is remembered, over all parts.
+const MOST_KNOWN: usize = 1 << 22;
 
-/// What a call of level 3 or of the Cholesky family would cost; see [`Planner::forecast`](crate::Planner::forecast).
+/// What a call other than `gemm` would cost; see [`Planner::forecast`](crate::Planner::forecast).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Forecast {
@@ -40,11 +47,28 @@ pub struct Forecast {
     pub prediction: Prediction,
 }
 
+/// What one product or move adds to a forecast.
+struct Part {
+    ranks: Vec<Traffic>,
+    nodes: Vec<Traffic>,
+    workspace: usize,
+    time: Prediction,
+}
+
+/// All that a part depends on.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Product(Problem),
+    Move(Layout, Op, Layout, Option<Triangle>),
+}
+
 pub(super) struct Rehearsal {
     forecast: Forecast,
     /// The bytes of a driver's temporary matrices.
     scratch: usize,
     counted: usize,
+    /// Recursion on a cyclic layout meets the same small blocks again and again.
+    known: LruCache<Key, Part>,
 }
 
 impl Rehearsal {
@@ -53,35 +77,38 @@ impl Rehearsal {
         self.forecast.workspace_bytes = self.forecast.workspace_bytes.max(scratch.saturating_add(workspace));
     }
 
-    fn add_time(&mut self, time: Prediction) {
-        let total = &mut self.forecast.prediction;
-        total.seconds += time.seconds;
-        total.arithmetic_seconds += time.arithmetic_seconds;
-        total.copying_seconds += time.copying_seconds;
-        total.network_seconds += time.network_seconds;
-        total.messages += time.messages;
-    }
-
-    fn add_traffic(&mut self, ranks: &[Traffic], nodes: &[Traffic]) {
-        let forecast = &mut self.forecast;
-        for (sum, more) in forecast.traffic.iter_mut().zip(ranks).chain(forecast.node_traffic.iter_mut().zip(nodes)) {
+    /// Adds a part to the forecast. It is counted only if it is not known.
+    fn add(&mut self, key: Key, count: impl FnOnce(&mut Rehearsal) -> Result<Part>) -> Result<()> {
+        let part = self.known.pop(&key).map_or_else(|| count(self), Ok)?;
+        self.reserve(self.scratch, part.workspace);
+        let Forecast { traffic, node_traffic, prediction: total, .. } = &mut self.forecast;
+        for (sum, more) in traffic.iter_mut().zip(&part.ranks).chain(node_traffic.iter_mut().zip(&part.nodes)) {
             sum.sent = sum.sent.saturating_add(more.sent);
             sum.received = sum.received.saturating_add(more.received);
         }
+        total.seconds += part.time.seconds;
+        total.arithmetic_seconds += part.time.arithmetic_seconds;
+        total.copying_seconds += part.time.copying_seconds;
+        total.network_seconds += part.time.network_seconds;
+        total.messages += part.time.messages;
+        let effort = 16 + part.ranks.len() / 32;
+        self.known.put(key, part);
+        self.spend(effort)
     }
 
     /// Keeps a dry run to a time that somebody will wait for.
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.counted = self.counted.saturating_add(steps);
         if self.counted > MOST_COUNTED {
-            let problem = format!("its ranks take over {MOST_COUNTED} steps in all, which is too many to count");
+            let problem = "it makes too many messages to count them; try a smaller size, or fewer ranks";
             return Err(Error::argument("routine", problem));
         }
         Ok(())
     }
 
-    /// Adds the messages of every rank's schedule, and returns the most that any rank or node has to do.
-    fn walk(&mut self, schedule: Schedule, nodes: &Nodes) -> Result<Moves> {
+    /// Counts the messages of every rank's schedule, and prices them as a move.
+    fn walk(&mut self, schedule: Schedule, machine: &Machine, kind: Kind) -> Result<Part> {
+        let nodes = &machine.nodes;
         let [mut by_rank, mut by_node] = [nodes.ranks(), nodes.count()].map(|len| vec![Traffic::default(); len]);
         let (mut most, mut storage, mut met_by) = (Moves::default(), Storage::default(), vec![None; nodes.ranks()]);
         for (rank, traffic) in by_rank.iter_mut().enumerate() {
@@ -103,9 +130,9 @@ impl Rehearsal {
             most.copied = most.copied.max(own.copied);
             (most.messages, most.peers) = (most.messages.max(own.messages), most.peers.max(own.peers));
         }
-        self.add_traffic(&by_rank, &by_node);
         let busiest = |all: &[Traffic]| all.iter().map(|it| it.sent.max(it.received)).max().unwrap_or(0);
-        Ok(Moves { rank_bytes: busiest(&by_rank), node_bytes: busiest(&by_node), ..most })
+        let time = Moves { rank_bytes: busiest(&by_rank), node_bytes: busiest(&by_node), ..most }.price(machine, kind);
+        Ok(Part { ranks: by_rank, nodes: by_node, workspace: schedule.workspace_bytes(), time })
     }
 }
 
@@ -133,43 +160,42 @@ impl Engine {
         if engine.machine.budget.device.is_some() {
             engine.accelerator.policy = super::accelerator::Policy::Always;
         }
-        engine.rehearsal = Some(Box::new(Rehearsal { forecast, scratch: 0, counted: 0 }));
+        let known = LruCache::new(NonZeroUsize::MIN.saturating_add(MOST_KNOWN / ranks.max(256)));
+        engine.rehearsal = Some(Box::new(Rehearsal { forecast, scratch: 0, counted: 0, known }));
         body(&mut engine)?;
         Ok(engine.rehearsal.expect("it was set above").forecast)
     }
 
     #[cold]
     pub(super) fn rehearse_product(&mut self, problem: &Problem, call: &Call) -> Result<()> {
-        if call.inputs().is_empty() {
-            return Ok(());
-        }
-        let plan = match self.machine.budget.device {
-            None => self.plan(problem)?,
-            device => self.cached(problem, Budget { host: self.limit, device })?,
-        };
-        let (Some(rehearsal), nodes) = (&mut self.rehearsal, &self.machine.nodes) else { return Ok(()) };
+        let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
+        // An offloaded product is planned for all the host memory that a driver leaves.
+        let mut machine = self.machine.clone();
+        machine.budget.host = machine.budget.device.map_or(machine.budget.host, |_| self.limit);
         rehearsal.forecast.products += 1;
-        rehearsal.reserve(rehearsal.scratch, plan.workspace_bytes());
-        rehearsal.add_time(plan.prediction());
-        if plan.steps().saturating_mul(nodes.ranks()) <= MOST_WALKED {
-            return rehearsal.walk(Schedule::Product(&plan), nodes).map(drop);
-        }
-        // This count does not skip the tiles outside a triangle.
-        rehearsal.forecast.is_exact = false;
-        rehearsal.add_traffic(&plan.traffic(), &plan.node_traffic());
-        rehearsal.spend(MOST_WALKED / 64)
+        rehearsal.add(Key::Product(problem.clone()), |rehearsal| {
+            let plan = machine.plan(problem)?;
+            let time = plan.prediction();
+            if plan.steps().saturating_mul(plan.ranks()) <= MOST_WALKED {
+                return Ok(Part { time, ..rehearsal.walk(Schedule::Product(&plan), &machine, call.kind)? });
+            }
+            // This count does not skip the tiles outside a triangle.
+            rehearsal.forecast.is_exact = false;
+            rehearsal.spend(MOST_WALKED / 64)?;
+            Ok(Part { ranks: plan.traffic(), nodes: plan.node_traffic(), workspace: plan.workspace_bytes(), time })
+        })
     }
 
     #[cold]
     pub(super) fn rehearse_sum(&mut self, call: &Call) -> Result<()> {
         let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
         let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], &self.machine);
-        let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
-        rehearsal.spend(transfer.tiling.as_ref().map_or(0, |tiling| tiling.rounds.saturating_mul(machine.ranks())))?;
-        let moves = rehearsal.walk(Schedule::Transfer(&transfer, machine), &machine.nodes)?;
         rehearsal.forecast.moves += 1;
-        rehearsal.add_time(moves.price(machine, call.kind));
-        Ok(())
+        rehearsal.add(Key::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
+            let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
+            rehearsal.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
+            rehearsal.walk(Schedule::Transfer(&transfer, machine), machine, call.kind)
+        })
     }
 
     /// In a dry run, counts a local kernel in which the busiest rank does `terms` multiply-adds, and returns true.
