@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use cogemm::{Context, Device, Grid, Layout, Matrix, Options, Stats, Uplo};
 use serde_json::json;
 
 use crate::{Shell, number};
@@ -147,6 +148,53 @@ fn nor_is_one_that_meets_every_rank_in_each_of_many_steps() {
 }
 
 #[test]
+fn each_routine_receives_and_reserves_what_its_dry_run_says() {
+    let shell = Shell::new();
+    for call in [
+        "symm -m 600 -n 90 --side L --uplo U",
+        "hemm -m 90 -n 300 --side R --type c32",
+        "syrk -m 200 -k 3000 --op T --layout-a rows",
+        "her2k -m 300 -k 100 --uplo U --type c64",
+        "trmm -m 100 -n 400 --side R --diag U",
+        "trsm -m 400 -n 300 --uplo U --op T --layout-b columns",
+        "potrf -m 450",
+        "potri -m 350 --uplo U",
+        "trtri -m 350",
+        "lauum -m 350",
+        "hegst -m 350 --form 2",
+        "redistribute -m 300 -n 200 --op T --layout-c rows",
+    ] {
+        for memory in ["1G", "300K"] {
+            let options = format!("--routine {call} -P 6 --block 32 --threads 1 --max-memory {memory}");
+            let plan = shell.json(&format!("cogemm plan {options} --ranks-per-node 6"));
+            let run = shell.json(&format!("COGEMM_DEVICE=cpu cogemm bench {options} --repeat 1"));
+            assert!(number(&plan["bytes_received"]) > 0.0 && number(&plan["predicted_seconds"]) > 0.0, "{options}");
+            for field in ["routine", "bytes_received", "workspace_bytes"] {
+                assert_eq!(plan[field], run[field], "{field} of {options}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_factorisation_sends_over_the_network_what_its_dry_run_says() {
+    let mut options = Options::default();
+    (options.threads, options.max_memory, options.device) = (Some(1), Some(1 << 30), Device::Cpu);
+    let stats = Context::on_threads_in_nodes(&[0, 0, 1, 1, 2, 2], options, |context| {
+        let layout = Layout::block_cyclic((700, 700), (32, 32), &Grid::new(2, 3)).unwrap();
+        let mut a = Matrix::from_fn(context, &layout, |i, j| f64::from(i == j)).unwrap();
+        context.potrf(Uplo::Lower, &mut a).map(|()| context.stats()).unwrap()
+    });
+    let (stats, line) = (stats.unwrap(), "cogemm plan --routine potrf -m 700 --block 32 -P 6 --ranks-per-node 2");
+    let most = |bytes: fn(&Stats) -> u64| stats.chunks(2).map(|node| bytes(&node[0]) + bytes(&node[1])).max().unwrap();
+    let plan = Shell::new().json(line);
+    assert_eq!(plan["node_bytes_received"], most(|rank| rank.bytes_received_from_other_nodes));
+    assert_eq!(plan["node_bytes_sent"], most(|rank| rank.bytes_sent_to_other_nodes));
+    assert!((number(&plan["flops"]) / 700f64.powi(3) - 1.0 / 3.0).abs() < 1e-12);
+    assert!(Shell::new().ok(line).out.contains("the busiest of 3 nodes receives"));
+}
+
+#[test]
 fn bad_input_is_named() {
     let shell = Shell::new();
     for (arguments, status, words) in [
@@ -162,6 +210,11 @@ fn bad_input_is_named() {
         ("-m 9000 --ranks 4 --max-memory 1B", 1, "needs at least"),
         ("-m 100000000000000 --ranks 4", 1, "cannot be counted"),
         ("-m 9 --ranks 4 --svg missing/plan.svg", 1, "cannot write missing/plan.svg"),
+        ("-m 9 --ranks 4 --uplo U", 1, "gemm does not take --uplo"),
+        ("-m 9 --ranks 4 --routine potrf --side R", 1, "potrf does not take --side"),
+        ("-m 9 --ranks 4 --routine trsm --svg plan.svg", 1, "--svg is for gemm alone"),
+        ("-m 9 --ranks 4 --routine trsm --layout native", 1, "only gemm has native layouts"),
+        ("-m 900 --ranks 4 --routine potrf --max-memory 1K", 1, "needs at least"),
         ("-m 9 --ranks 4 --actions missing/list", 1, "cannot write missing/list"),
         ("-m 3000000 --ranks 4 --max-memory 16M --actions list", 1, "lists at most"),
     ] {

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use cogemm::{Diag, Form, Options, Plan, Side, Uplo};
+use cogemm::{Options, Plan};
 use serde_json::{Value, json};
 
 use crate::case::Case;
+use crate::choice::Choice;
 use crate::output::{self, bytes, count, row, seconds};
 use crate::product::{self, Product, Spread};
-use crate::routine::{self, MATRICES, Routine};
 use crate::team::Team;
 use crate::trial::{Effort, Outcome, Timing, Trial};
 use crate::{Fault, scalapack};
@@ -44,62 +44,16 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// What to run. Its result is M x N
-    #[arg(long, value_name = "NAME", default_value = "gemm", ignore_case = true)]
-    routine: Routine,
-    /// The side on which a symmetric or triangular A stands: L or R [default: L]
-    #[arg(long, value_parser = routine::side)]
-    side: Option<Side>,
-    /// The triangle that is stored: L or U [default: L]
-    #[arg(long, value_parser = routine::uplo)]
-    uplo: Option<Uplo>,
-    /// U for a unit diagonal, or N [default: N]
-    #[arg(long, value_parser = routine::diag)]
-    diag: Option<Diag>,
-    /// The type of the eigenproblem that hegst reduces: 1, 2 or 3 [default: 1]
-    #[arg(long, value_parser = routine::form)]
-    form: Option<Form>,
+    #[command(flatten)]
+    choice: Choice,
     #[command(flatten)]
     product: Product,
 }
 
 impl Args {
     fn case(&self, spreads: [Spread; 3], ranks: usize) -> Result<Case, Fault> {
-        let (routine, product, sizes @ [m, n, _]) = (self.routine, &self.product, self.product.sizes());
-        let own = [
-            ("--alpha", "alpha", self.alpha != 1),
-            ("--beta", "beta", self.beta != 0),
-            ("--side", "side", self.side.is_some()),
-            ("--uplo", "uplo", self.uplo.is_some()),
-            ("--diag", "diag", self.diag.is_some()),
-            ("--form", "form", self.form.is_some()),
-        ];
-        let mut options = own.into_iter().chain(product.optional());
-        if let Some((option, ..)) = options.find(|&(_, argument, given)| given && !routine.takes(argument)) {
-            return Err(format!("{routine} does not take {option}; leave it out, or see --routine").into());
-        }
-        if m != n && !routine.takes("m") {
-            return Err(format!("the result of {routine} is square, not {m} x {n}; give its order as -m alone").into());
-        }
-        if routine.letters("op") == 1 && product.op[0] != product.op[1] {
-            return Err(format!("{routine} takes one letter for --op").into());
-        }
-        let default = Case::new(routine, product.kind());
-        let case = Case {
-            side: self.side.unwrap_or(default.side),
-            uplo: self.uplo.unwrap_or(default.uplo),
-            diag: self.diag.unwrap_or(default.diag),
-            form: self.form.unwrap_or(default.form),
-            ops: product.op,
-            alpha: self.alpha,
-            beta: self.beta,
-            ..default
-        };
-        let problem = (routine == Routine::Gemm).then(|| product.problem(spreads, ranks)).transpose()?;
-        case.lay_out(sizes, |x, shape| match &problem {
-            Some(problem) => Ok(problem.layouts()[x].clone()),
-            None => Ok(spreads[x].layout(shape, ranks)?),
-        })
+        self.choice.admit([("--alpha", "alpha", self.alpha != 1), ("--beta", "beta", self.beta != 0)])?;
+        Ok(Case { alpha: self.alpha, beta: self.beta, ..self.choice.case(&self.product, spreads, ranks)? })
     }
 }
 
@@ -165,20 +119,6 @@ impl Report<'_> {
         self.case.flops() / timing.median() * 1e-9
     }
 
-    /// Those of the matrices that the routine takes.
-    fn layouts(&self) -> Vec<String> {
-        self.case.routine.matrices().map(|x| self.spreads[x].to_string()).collect()
-    }
-
-    /// One name if they are alike.
-    fn describe_layouts(&self) -> String {
-        let (layouts, names) = (self.layouts(), self.case.routine.matrices().map(|x| MATRICES[x].to_uppercase()));
-        if layouts.iter().all(|layout| *layout == layouts[0]) {
-            return layouts[0].clone();
-        }
-        names.zip(layouts).map(|(name, layout)| format!("{name} {layout}")).collect::<Vec<_>>().join("; ")
-    }
-
     fn text(&self, library: &str) -> String {
         let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let line = |name: &str, timing: &Timing| {
@@ -196,7 +136,7 @@ impl Report<'_> {
                 count(self.ranks, "rank"),
                 if self.processes { "MPI" } else { "threads" }
             ),
-            format!("layout     {}", self.describe_layouts()),
+            format!("layout     {}", self.case.describe(self.spreads)),
             format!("kernel     {}, {} per rank", self.kernel, count(self.threads, "thread")),
         ];
         if self.plan.is_some() {
@@ -221,7 +161,7 @@ impl Report<'_> {
     fn json(&self, library: &str) -> Value {
         let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let figures = json!({
-            "layouts": self.layouts(),
+            "layouts": self.case.spread_names(self.spreads),
             "ranks": self.ranks,
             "transport": if self.processes { "mpi" } else { "threads" },
             "kernel": self.kernel,

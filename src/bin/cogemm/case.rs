@@ -4,6 +4,8 @@ use cogemm::{Context, Diag, Form, Kind, Layout, Matrix, Op, Problem, Scalar, Sid
 use serde_json::{Value, json};
 
 use crate::Fault;
+use crate::product::Spread;
+use crate::routine::MATRICES;
 use crate::routine::Routine::{self, *};
 
 /// What a routine does not take keeps the value that [`Case::new`] gives it.
@@ -130,6 +132,21 @@ impl Case {
             "routine": self.routine.to_string(), "m": m, "n": n, "k": k, "type": self.kind.to_string(),
             "op": op, "side": side, "uplo": uplo, "diag": diag, "form": form,
         })
+    }
+
+    /// The layouts of the matrices that it takes, as options spell them.
+    pub fn spread_names(&self, spreads: [Spread; 3]) -> Vec<String> {
+        self.routine.matrices().map(|x| spreads[x].to_string()).collect()
+    }
+
+    /// The same in one line, with one name if they are alike.
+    pub fn describe(&self, spreads: [Spread; 3]) -> String {
+        let (layouts, names) =
+            (self.spread_names(spreads), self.routine.matrices().map(|x| MATRICES[x].to_uppercase()));
+        if layouts.iter().all(|layout| *layout == layouts[0]) {
+            return layouts[0].clone();
+        }
+        names.zip(layouts).map(|(name, layout)| format!("{name} {layout}")).collect::<Vec<_>>().join("; ")
     }
 
     /// What a message calls its result.

@@ -5,6 +5,7 @@
 mod bench;
 mod case;
 mod check;
+mod choice;
 mod doctor;
 mod drop_in;
 mod elf;

@@ -218,8 +218,12 @@ pub fn describe([a, b, c]: [Spread; 3]) -> String {
 
 /// The bytes of A, B and C that one rank stores.
 pub fn matrix_bytes(problem: &Problem, rank: usize) -> f64 {
-    let shapes = problem.layouts().iter().flat_map(|layout| layout.local_blocks(rank)).map(|block| block.shape());
-    shapes.fold(0.0, |sum, (rows, cols)| sum + rows as f64 * cols as f64) * problem.kind().bytes() as f64
+    local_bytes(problem.kind(), problem.layouts(), rank)
+}
+
+pub fn local_bytes(kind: Kind, layouts: &[Layout], rank: usize) -> f64 {
+    let shapes = layouts.iter().flat_map(|layout| layout.local_blocks(rank)).map(|block| block.shape());
+    shapes.fold(0.0, |sum, (rows, cols)| sum + rows as f64 * cols as f64) * kind.bytes() as f64
 }
 
 pub fn positive(text: &str) -> Result<usize, String> {

@@ -4,6 +4,7 @@ mod actions;
 mod cluster;
 mod compare;
 mod fit;
+mod forecast;
 mod picture;
 mod time;
 
@@ -15,8 +16,10 @@ use clap::builder::RangedU64ValueParser;
 use cogemm::{Census, Plan, Prediction, Traffic};
 use serde_json::{Value, json};
 
+use crate::choice::Choice;
 use crate::output::{self, bytes, row, seconds};
 use crate::product::{self, Product, Spread};
+use crate::routine::Routine;
 use crate::{Fault, team};
 use cluster::Cluster;
 use compare::Cost;
@@ -37,10 +40,11 @@ Examples:
   cogemm plan -m 17408 -n 17408 -k 3473408 --op TN --ranks 2048 --block 32 --max-memory 256M
   cogemm plan -m 200000 --fit 4G
   cogemm plan -m 4000 --ranks 4 --plan sm2,pn2,pk2 --svg plan.svg
+  cogemm plan --routine trsm -m 20000 -n 5000 --side L --uplo U --ranks 64 --ranks-per-node 8
 
-The default layout is native, with no limit on memory.";
+The default layout is native for gemm and cyclic for other routines, with no limit on memory.";
 
-/// Show how a product would be split, and what it would cost, without running it
+/// Show how a product would be split, and what it or another routine would cost, without running it
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -61,6 +65,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    choice: Choice,
     #[command(flatten)]
     product: Product,
 }
@@ -115,6 +121,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     if team::launched_rank() > 0 {
         return Ok(ExitCode::SUCCESS);
     }
+    if args.choice.routine != Routine::Gemm {
+        return forecast::run(args).map(|()| ExitCode::SUCCESS);
+    }
+    args.choice.admit_letters()?;
     let knows_network = args.cluster.network()?.is_some();
     let fit = args.fit.map(|memory| Fit::find(args, memory)).transpose()?;
     let (ranks, budget) = match (args.ranks, &fit) {
@@ -160,24 +170,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
 impl Survey {
     fn network(&self) -> String {
         let (plan, [received, sent]) = (&self.plan, self.node_bytes.map(|count| bytes(count as f64)));
-        if plan.nodes() == 1 {
-            return "not used: there is one node".into();
-        }
-        let mut lines = vec![
-            format!(
-                "the busiest of {} nodes receives {received} and sends {sent}; the lower bound is {}",
-                plan.nodes(),
-                bytes(compare::node_bound(plan))
-            ),
-            format!("each node's link carries {}", time::link(plan)),
-        ];
-        if !self.knows_network {
-            lines[1] += ", which is a guess; give --network";
-        }
-        if plan.nodes() == plan.ranks() {
-            lines.push("each rank counts as a node; give --ranks-per-node if they share nodes".into());
-        }
-        lines.join("\n           ")
+        let (nodes, bound) = (plan.nodes(), bytes(compare::node_bound(plan)));
+        let busiest =
+            format!("the busiest of {nodes} nodes receives {received} and sends {sent}; the lower bound is {bound}");
+        time::network(busiest, [plan.ranks(), nodes], plan.network_rate(), self.knows_network)
     }
 
     fn cost(&self) -> Cost {
@@ -234,6 +230,8 @@ impl Survey {
         let ((summa_grid, summa), bound) = (compare::summa(plan), compare::bound(plan));
         let census = self.census.as_ref().map(|census| &census.0);
         let figures = json!({
+            "routine": Routine::Gemm.to_string(),
+            "flops": plan.problem().flops(),
             "grid": plan.grid(),
             "idle_ranks": plan.ranks() - plan.grid().iter().product::<usize>(),
             "brick": plan.brick(),

@@ -1,6 +1,6 @@
 //! The predicted time, and what limits it.
 
-use cogemm::{Plan, Prediction};
+use cogemm::Prediction;
 use serde_json::{Value, json};
 
 use crate::output::seconds;
@@ -28,9 +28,22 @@ pub fn text(time: &Prediction) -> String {
     format!("{} ({}){}", verdict(time), seconds(longest), rest.collect::<String>())
 }
 
-/// `200 Gbit/s`.
-pub fn link(plan: &Plan) -> String {
-    let bits = 8.0 * plan.network_rate();
+/// What the `busiest` node moves, and what has been assumed about nodes and links.
+pub fn network(busiest: String, [ranks, nodes]: [usize; 2], rate: f64, is_given: bool) -> String {
+    if nodes == 1 {
+        return "not used: there is one node".into();
+    }
+    let guess = if is_given { "" } else { ", which is a guess; give --network" };
+    let mut lines = vec![busiest, format!("each node's link carries {}{guess}", link(rate))];
+    if nodes == ranks {
+        lines.push("each rank counts as a node; give --ranks-per-node if they share nodes".into());
+    }
+    lines.join("\n           ")
+}
+
+/// `200 Gbit/s`, from bytes per second.
+pub fn link(rate: f64) -> String {
+    let bits = 8.0 * rate;
     let power = (bits.log10() / 3.0).clamp(1.0, 4.0) as usize;
     format!("{} {}bit/s", (bits / 1e3f64.powi(power as i32) * 100.0).round() / 100.0, ["k", "M", "G", "T"][power - 1])
 }

@@ -28,8 +28,8 @@ pub(super) fn draw(survey: &Survey) -> String {
     canvas.text([30.0, 34.0], "start", 19, INK, &title);
     let link = match (plan.nodes(), survey.knows_network) {
         (1, _) => String::new(),
-        (_, true) => format!(" Each node's link carries {}.", time::link(plan)),
-        (_, false) => format!(" Each node's link is guessed to carry {}.", time::link(plan)),
+        (_, true) => format!(" Each node's link carries {}.", time::link(plan.network_rate())),
+        (_, false) => format!(" Each node's link is guessed to carry {}.", time::link(plan.network_rate())),
     };
     let predicted = format!("Predicted time: {}.{link}", time::verdict(&survey.time));
     canvas.note([30.0, 56.0], &[&layouts(survey.spreads), &predicted]);
