@@ -58,6 +58,13 @@ impl Nodes {
         self.count > 1 && self.of(rank) != self.of(peer)
     }
 
+    /// The ranks on a rank's node, in order.
+    pub fn mates(&self, rank: usize) -> impl Iterator<Item = usize> {
+        let first = rank / self.largest * self.largest;
+        let span = if self.listed.is_some() { 0..self.ranks } else { first..self.ranks.min(first + self.largest) };
+        span.filter(move |&mate| self.listed.is_none() || self.of(mate) == self.of(rank))
+    }
+
     fn sizes(&self) -> Vec<usize> {
         let mut sizes = vec![0; self.count];
         (0..self.ranks).for_each(|rank| sizes[self.of(rank)] += 1);

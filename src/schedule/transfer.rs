@@ -84,14 +84,14 @@ impl Rounds<'_> {
         tile.iter().all(|side| !side.is_empty()).then(|| (self.transfer.op.orient(tile), origin))
     }
 
-    /// Visits the relay groups of a target cell's holders.
+    /// Visits the relay groups of a target cell's holders, each in the order of its ranks.
     fn for_each_group(&self, cell: Cell, mut visit: impl FnMut(&[usize])) {
         let holders = self.transfer.to.holders(cell);
         if !self.tiling.relayed {
             return holders.for_each(|holder| visit(&[holder]));
         }
         let mut holders: Vec<usize> = holders.collect();
-        holders.sort_by_key(|&rank| self.nodes.of(rank));
+        holders.sort_by_key(|&rank| (self.nodes.of(rank), rank));
         holders.chunk_by(|&a, &b| !self.nodes.are_apart(a, b)).for_each(visit);
     }
 
@@ -103,16 +103,15 @@ impl Rounds<'_> {
         else {
             return;
         };
-        let mut run = |group: &[usize]| {
-            if let Some(own) = group.iter().position(|&member| member == rank) {
-                body(
-                    &tile,
-                    Place::Caller { operand: Operand::C, array, origin },
-                    Relays { len: group.len(), own, rank: &|member| group[member] },
-                );
-            }
+        let to = self.transfer.to;
+        let group: SmallVec<[usize; 1]> = match self.tiling.relayed {
+            false => SmallVec::from_buf([rank]),
+            true if to.replicas() == self.nodes.ranks() => self.nodes.mates(rank).collect(),
+            true => self.nodes.mates(rank).filter(|&mate| to.cells(mate).contains(&cell)).collect(),
         };
-        if self.tiling.relayed { self.for_each_group(cell, run) } else { run(&[rank]) }
+        let own = group.partition_point(|&member| member < rank);
+        let relays = Relays { len: group.len(), own, rank: &|member| group[member] };
+        body(&tile, Place::Caller { operand: Operand::C, array, origin }, relays);
     }
 
     fn serve(&self, round: usize, out: &mut Writer) {
