@@ -40,28 +40,35 @@ MACHINES = [
 ]
 
 
+class Times(NamedTuple):
+    simulated: list[float]
+    """The seconds of each method."""
+    predicted: float
+    """cogemm's, by the planner's model."""
+
+
 class Curves(NamedTuple):
-    """One product on one machine. For each count of nodes, the seconds of each method."""
+    """One product on one machine. Its times are listed by the count of nodes."""
 
     machine: Machine
     product: Product
-    seconds: dict[int, list[float]]
+    times: dict[int, Times]
 
     def shares(self, nodes: int) -> list[float]:
         """The time of the arithmetic alone, spread evenly, over each method's."""
         cluster = self.machine.cluster
         least = 2 * self.product.terms() / (nodes * cluster.ranks_per_node * cluster.flops)
-        return [least / seconds for seconds in self.seconds[nodes]]
+        return [least / seconds for seconds in self.times[nodes].simulated]
 
 
-def simulate(command: str, machine: Machine, product: Product, nodes: int, folder: Path) -> list[float]:
+def simulate(command: str, machine: Machine, product: Product, nodes: int, folder: Path) -> Times:
     print(f"simulating {product} on {nodes} {machine.name} nodes", file=sys.stderr)
     cluster, file = machine.cluster, folder / "actions"
     ranks = nodes * cluster.ranks_per_node
     plan = [command, "plan", *product.options(), *cluster.options(nodes), *machine.options]
-    schedules.report([*plan, "--actions", str(file)])
+    predicted = schedules.report([*plan, "--actions", str(file)])["predicted_seconds"]
     methods = [schedules.read(file), *(schedules.summa(product, ranks, ahead) for ahead in (False, True))]
-    return [cluster.replay(nodes, product, actions, folder) for actions in methods]
+    return Times([cluster.replay(nodes, product, actions, folder) for actions in methods], predicted)
 
 
 def table(results: list[Curves]) -> str:
@@ -69,10 +76,11 @@ def table(results: list[Curves]) -> str:
         [f"{curves.machine.name}, {curves.product}" if index == 0 else "", str(nodes)]
         + [f"{1e3 * time:.0f}" for time in seconds]
         + [f"{time / seconds[0]:.2f}" for time in seconds[1:]]
+        + [f"{1e3 * predicted:.0f}"]
         for curves in results
-        for index, (nodes, seconds) in enumerate(curves.seconds.items())
+        for index, (nodes, (seconds, predicted)) in enumerate(curves.times.items())
     ]
-    return page.table(["simulated ms", "nodes", *METHODS, "SUMMA ÷ cogemm", "ahead ÷ cogemm"], rows)
+    return page.table(["simulated ms", "nodes", *METHODS, "SUMMA ÷ cogemm", "ahead ÷ cogemm", "predicted"], rows)
 
 
 def draw(results: list[Curves]) -> str:
@@ -84,7 +92,7 @@ def draw(results: list[Curves]) -> str:
         for tick in (0, 0.25, 0.5, 0.75, 1):
             picture.line([(left, top + height * (1 - tick)), (left + width, top + height * (1 - tick))])
             picture.text(left - 10, top + height * (1 - tick) + 4, f"{tick:g}", 'text-anchor="end"')
-        places = {nodes: left + width * i / max(1, len(curves.seconds) - 1) for i, nodes in enumerate(curves.seconds)}
+        places = {nodes: left + width * i / max(1, len(curves.times) - 1) for i, nodes in enumerate(curves.times)}
         for nodes, x in places.items():
             picture.text(x, top + height + 18, str(nodes), 'text-anchor="middle"')
         for method, name in reversed(list(enumerate(METHODS))):
