@@ -115,8 +115,20 @@ impl PerDim<usize> {
     }
 
     pub fn real(self) -> PerDim<f64> {
-        PerDim(self.0.map(|count| count as f64))
+        PerDim::new(|dim| real(self[dim]))
     }
+}
+
+/// A count, which is below 2⁶³. The signed conversion is one instruction.
+#[inline(always)]
+pub(crate) fn real(count: usize) -> f64 {
+    count as i64 as f64
+}
+
+/// The larger of two numbers. Unlike [`f64::max`] it spends nothing on NaN.
+#[inline(always)]
+pub(crate) fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
 impl PerDim<f64> {

@@ -53,8 +53,11 @@ impl View {
         View { layout: layout.clone(), op: Op::Plain, rank, arrays, location: Location::Host }
     }
 
+    #[inline(always)]
     pub fn single<T>(layout: &Layout, rank: usize, ptr: *const T, ld: usize) -> View {
-        View::new(layout, rank, layout.cells(rank).first().map(|_| (ptr, ld)).into_iter())
+        let array = [Array { ptr: ptr.cast_mut().cast(), ld }];
+        let arrays = SmallVec::from_buf_and_len(array, usize::from(layout.first_cell(rank).is_some()));
+        View { layout: layout.clone(), op: Op::Plain, rank, arrays, location: Location::Host }
     }
 
     fn of_slice<T>(layout: &Layout, rank: usize, ptr: *const T, len: usize, ld: usize) -> Result<View> {
@@ -131,12 +134,12 @@ impl View {
             return fault(format!("{} arrays are given for {} local blocks", self.arrays.len(), cells.len()));
         }
         for (&cell, array) in cells.iter().zip(&self.arrays) {
-            let rows = self.layout.axes[0].class_len(cell[0]);
+            let rows = || self.layout.axes[0].class_len(cell[0]);
             if array.ptr.is_null() {
                 return fault("the pointer is null although the rank owns elements".into());
             }
-            if array.ld < rows {
-                return fault(format!("the leading dimension {} is less than the {rows} local rows", array.ld));
+            if array.ld < self.layout.axes[0].len() && array.ld < rows() {
+                return fault(format!("the leading dimension {} is less than the {} local rows", array.ld, rows()));
             }
         }
         Ok(())
@@ -177,6 +180,7 @@ macro_rules! view_methods {
             /// Unless it is null, `ptr` is aligned, and for `'a` every element of the (sub)matrix that a call is given is
             #[doc = $access]
             /// Views of one call may overlap: its result is as if all inputs were read before anything was written.
+            #[inline(always)]
             pub unsafe fn from_raw_parts(layout: &Layout, rank: usize, ptr: $pointer, ld: usize) -> Self {
                 Self::wrap(View::single(layout, rank, ptr, ld))
             }

@@ -22,6 +22,7 @@ fn real<T: Scalar>(value: f64) -> T {
 /// For real types, Hermitian means symmetric.
 ///
 /// Shapes that do not agree, and a lack of memory, give all ranks the same error before anything changes.
+/// A bad raw view in a small `syrk`, `herk`, `trmm` or `trsm` is reported as [`Context::gemm`] reports it.
 impl Context {
     /// `c = alpha * a * b + beta * c`, or with `b * a`, for a symmetric `a`.
     #[allow(clippy::too_many_arguments, reason = "those of the BLAS")]

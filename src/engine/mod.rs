@@ -12,6 +12,7 @@ mod cache;
 mod offload;
 mod overlap;
 mod rehearsal;
+mod repeats;
 mod reserve;
 
 use std::cell::RefCell;
@@ -24,6 +25,7 @@ pub(crate) use accelerator::Accelerator;
 use cache::Cache;
 use num_complex::Complex64;
 pub use rehearsal::Forecast;
+use repeats::{Key, Repeats};
 pub(crate) use reserve::Lent;
 
 use crate::backend::cpu::Cpu;
@@ -33,9 +35,9 @@ use crate::config::Options;
 use crate::dims::Operand;
 use crate::error::{Bytes, Result, say};
 use crate::memory::{Pool, RESERVE};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{self, Pipeline};
 use crate::plan::{Budget, Machine, Plan, Problem, Transfer};
-use crate::schedule::{Schedule, Storage};
+use crate::schedule::{Local, Schedule, Storage};
 use crate::stats::{Meter, Phase, Stats};
 use crate::transport::Transport;
 
@@ -57,6 +59,8 @@ pub(crate) struct Engine {
     limit: usize,
     /// The workspace that every rank is known to have, so that a call within it needs no agreement.
     assured: usize,
+    /// The same for the buffer of the kernel that triangles need.
+    faer_assured: bool,
     /// Every call is agreed on, whatever its size.
     wary: bool,
     logs: bool,
@@ -64,6 +68,7 @@ pub(crate) struct Engine {
     has_offloaded: bool,
     message_limit: usize,
     cache: RefCell<Cache>,
+    repeats: Option<Box<Repeats>>,
     storage: Storage,
     /// In a dry run, calls are counted here and not done.
     rehearsal: Option<Box<rehearsal::Rehearsal>>,
@@ -90,9 +95,11 @@ impl Engine {
             scratch,
             lending: false,
             assured: RESERVE,
+            faer_assured: false,
             wary: options.check_arguments,
             message_limit: options.count_limit.unwrap_or(i32::MAX as usize),
             cache: RefCell::new(Cache::new()),
+            repeats: None,
             storage: Storage::default(),
             rehearsal: None,
         }
@@ -109,11 +116,18 @@ impl Engine {
         if let Some(outcome) = self.offload(problem, call, &ready, &mut lent) {
             return outcome;
         }
+        let key = self.key(call, &ready, true);
+        if let Some(outcome) = self.repeat(key.as_ref(), call, &mut lent) {
+            return outcome;
+        }
         match &self.machine.plan_by_formula(problem) {
-            Some(plan) => self.run(Schedule::Product(plan), plan.is_small, call, ready, lent),
+            Some(plan) => {
+                self.note(key.filter(|_| plan.is_small), call, Schedule::Product(plan));
+                self.run(Schedule::Product(plan), plan.is_small, call, ready, &mut lent)
+            }
             None => {
                 let plan = self.search(problem, self.machine.budget)?;
-                self.run(Schedule::Product(&plan), false, call, ready, lent)
+                self.run(Schedule::Product(&plan), false, call, ready, &mut lent)
             }
         }
     }
@@ -126,10 +140,39 @@ impl Engine {
         if call.inputs().is_empty() {
             return ready.and_then(|()| self.scale(call));
         }
-        let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], self.machine.clone());
+        let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
+        let small = c.shape()[0].saturating_mul(c.shape()[1]) < TIMED_ELEMENTS * self.machine.ranks();
+        let key = self.key(call, &ready, false).filter(|_| small);
+        if let Some(outcome) = self.repeat(key.as_ref(), call, &mut None) {
+            return outcome;
+        }
+        let machine = self.machine.clone();
         let transfer = Transfer::new(&machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
-        let small = c.shape()[0].saturating_mul(c.shape()[1]) < TIMED_ELEMENTS * machine.ranks();
-        self.run(Schedule::Transfer(&transfer, &machine), small, call, ready, None)
+        self.note(key, call, Schedule::Transfer(&transfer, &machine));
+        self.run(Schedule::Transfer(&transfer, &machine), small, call, ready, &mut None)
+    }
+
+    #[inline]
+    fn key(&self, call: &Call, ready: &Result<()>, is_product: bool) -> Option<Key> {
+        (ready.is_ok() && self.machine.recipe.is_none())
+            .then(|| Key::new(call, is_product, self.machine.budget.host))?
+    }
+
+    /// Runs a call from its script, if it has one.
+    #[inline]
+    fn repeat(&mut self, key: Option<&Key>, call: &Call, lent: &mut Lent) -> Option<Result<()>> {
+        let (key, repeats) = (key?, self.repeats.take()?);
+        let outcome = repeats.find(key, call).map(|script| self.run(script, true, call, Ok(()), lent));
+        self.repeats = Some(repeats);
+        outcome
+    }
+
+    #[inline]
+    fn note(&mut self, key: Option<Key>, call: &Call, schedule: Schedule) {
+        let Some(key) = key else { return };
+        let stride = &pipeline::strides(schedule, call, true);
+        let local = Local { rank: call.views[Operand::C].rank, message_limit: self.message_limit, stride };
+        self.repeats.get_or_insert_with(Repeats::new).note(key, call, schedule, (local, &mut self.storage));
     }
 
     /// The plan of a product on the CPU.
@@ -161,22 +204,24 @@ impl Engine {
         small: bool,
         call: &Call,
         mut ready: Result<()>,
-        mut lent: Lent,
+        lent: &mut Lent,
     ) -> Result<()> {
         self.meter.begin(small);
         self.log(schedule, |engine| format!("kernel {} on {} thread(s)", engine.cpu.describe(), engine.cpu.threads()));
         let (needed, on_gpu) = (schedule.workspace_bytes(), call.is_resident());
-        let mut workspace = self.reserve(needed, &mut lent);
+        let mut workspace = self.reserve(needed, lent);
+        let needs_faer = schedule.plan().is_some_and(|plan| plan.division.triangular);
         if on_gpu && ready.is_ok() {
             ready = self.accelerator.reserve_for_resident(call, schedule.plan());
-        } else if let Some(plan) = schedule.plan().filter(|_| ready.is_ok()) {
-            ready = self.cpu.prepare(plan.division.triangular, self.transport.rank(), self.limit);
+        } else if schedule.plan().is_some() && ready.is_ok() {
+            ready = self.cpu.prepare(needs_faer, self.transport.rank(), self.limit);
         }
         if let Err(fault) = &workspace {
             ready = ready.and(Err(fault.clone()));
         }
-        if needed > self.assured || self.wary {
+        if needed > self.assured || self.wary || needs_faer && !self.faer_assured {
             self.agree(ready.clone())?;
+            self.faer_assured |= needs_faer;
         } else if workspace.is_err() {
             // A small call has no agreement. A rank with a fault still runs it, so that the others do not hang.
             workspace = self.reserve(needed, &mut None);
@@ -284,6 +329,6 @@ impl Engine {
         self.accelerator.release();
         self.cpu.release();
         self.cache.get_mut().clear();
-        self.storage = Storage::default();
+        (self.repeats, self.storage) = (None, Storage::default());
     }
 }

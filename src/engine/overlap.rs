@@ -24,6 +24,10 @@ struct Region {
 }
 
 impl Region {
+    fn new(array: &Array, [rows, cols]: [usize; 2], element: usize) -> Region {
+        Region { start: array.ptr as usize, height: rows * element, pitch: array.ld * element, cols }
+    }
+
     fn end(&self) -> usize {
         self.start + (self.cols - 1) * self.pitch + self.height
     }
@@ -41,21 +45,18 @@ impl Region {
 }
 
 fn regions(view: &View, element: usize) -> impl Iterator<Item = Region> {
-    view.blocks().map(move |(cell, array)| {
-        let [rows, cols] = view.layout.cell_shape(cell);
-        Region { start: array.ptr as usize, height: rows * element, pitch: array.ld * element, cols }
-    })
+    view.blocks().map(move |(cell, array)| Region::new(&array, view.layout.cell_shape(cell), element))
 }
 
 fn overlap(input: &View, output: &View, element: usize) -> bool {
     if let ([from], [to]) = (&input.arrays[..], &output.arrays[..]) {
+        let shape = |view: &View| view.layout.home(view.rank).map_or([1, 1], |cell| view.layout.cell_shape(cell));
         // The whole matrix is a bound on the local block that takes no division to find.
         let end = |view: &View, array: &Array| {
             (array.ptr as usize).saturating_add(array.ld.saturating_mul(view.layout.shape().1).saturating_mul(element))
         };
-        if end(input, from) <= to.ptr as usize || end(output, to) <= from.ptr as usize {
-            return false;
-        }
+        let apart = end(input, from) <= to.ptr as usize || end(output, to) <= from.ptr as usize;
+        return !apart && Region::new(from, shape(input), element).meets(&Region::new(to, shape(output), element));
     }
     let mut written: SmallVec<[Region; 1]> = regions(output, element).collect();
     written.sort_unstable();

@@ -35,11 +35,13 @@ impl Engine {
     /// Collective: runs a routine that is made of several products and sums. All its memory is reserved first, so
     /// that it cannot fail for lack of any once it has begun to write. `body` gets `scratch` bytes of its own, and
     /// its calls are planned for at most `workspace` more.
+    ///
+    /// A routine that `can_go_on` after a fault needs no agreement if it is small. `body` then gets `ready`.
     pub fn with_scratch<T>(
         &mut self,
         [scratch, workspace]: [usize; 2],
-        ready: Result<()>,
-        body: impl FnOnce(&mut Engine, *mut u8) -> Result<T>,
+        (ready, can_go_on): (Result<()>, bool),
+        body: impl FnOnce(&mut Engine, *mut u8, Option<Result<()>>) -> Result<T>,
     ) -> Result<T> {
         let (whole, rank, needed) = (self.limit, self.transport.rank(), scratch + workspace);
         debug_assert!(needed <= whole);
@@ -47,22 +49,29 @@ impl Engine {
             self.pool.release();
             self.scratch.release();
         }
-        let memory = ready.and_then(|()| {
-            if let Some(rehearsal) = &mut self.rehearsal {
+        let (memory, ready) = match &mut self.rehearsal {
+            Some(rehearsal) => {
                 rehearsal.reserve(scratch, workspace);
-                return Ok(std::ptr::null_mut());
+                (Some(std::ptr::null_mut()), ready)
             }
-            self.cpu.prepare(true, rank, whole)?;
-            let memory = self.pool.take(workspace).and(self.scratch.take(scratch));
-            memory.ok_or(Error::OutOfMemory { rank, needed, allowed: whole })
-        });
-        let memory = self.transport.agree(memory)?;
+            None => {
+                let ready = ready.and_then(|()| self.cpu.prepare(true, rank, whole));
+                (self.pool.take(workspace).and(self.scratch.take(scratch)), ready)
+            }
+        };
+        let memory = memory.ok_or(Error::OutOfMemory { rank, needed, allowed: whole });
+        let (memory, unagreed) = match can_go_on && scratch.max(workspace) <= RESERVE && self.faer_assured && !self.wary
+        {
+            true => (memory?, Some(ready)),
+            false => (self.transport.agree(ready.and(memory))?, None),
+        };
+        self.faer_assured = self.rehearsal.is_none();
         // A plan that the user has forced is meant for a whole product, and need not fit these.
         let recipe = self.machine.recipe.take();
         (self.limit, self.machine.budget.host, self.assured) = (whole - scratch, workspace, workspace.max(RESERVE));
         self.lending = true;
         self.note_peak();
-        let outcome = body(self, memory);
+        let outcome = body(self, memory, unagreed);
         (self.limit, self.machine.budget.host, self.assured) = (whole, whole, RESERVE);
         (self.machine.recipe, self.lending) = (recipe, false);
         outcome

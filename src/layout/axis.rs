@@ -39,10 +39,12 @@ pub(crate) struct Spot {
 }
 
 impl Axis {
+    #[inline]
     pub fn whole(len: usize) -> Axis {
         Axis { len, classes: 1, pattern: Pattern::Whole }
     }
 
+    #[inline]
     pub fn cyclic(len: usize, first: usize, block: usize, procs: usize) -> Axis {
         if procs == 1 || len <= first {
             return Axis::whole(len);
@@ -71,6 +73,7 @@ impl Axis {
     }
 
     /// The first block and the later ones, of an axis that is not made of custom cuts.
+    #[inline]
     pub fn block_sizes(&self) -> Option<(usize, usize)> {
         match self.pattern {
             Pattern::Whole => Some((self.len.max(1), self.len.max(1))),
@@ -85,6 +88,7 @@ impl Axis {
     }
 
     /// The position of a class's first index. From `classes()` on, it is the length.
+    #[inline]
     pub fn class_start(&self, class: usize) -> usize {
         match &self.pattern {
             _ if class == 0 => 0,
@@ -100,15 +104,21 @@ impl Axis {
         }
     }
 
+    #[inline]
     pub fn class_len(&self, class: usize) -> usize {
-        self.count_below(class, self.len)
+        if self.classes == 1 { self.len } else { self.count_below(class, self.len) }
     }
 
     /// The size of the largest class.
+    #[inline]
     pub fn longest_class(&self) -> usize {
         // Cyclic classes shrink from class 1 on; only class 0, with the first block, is special.
-        let rivals = if matches!(self.pattern, Pattern::Cuts(_)) { self.classes } else { self.classes.min(2) };
-        (0..rivals).map(|class| self.class_len(class)).max().unwrap_or(0)
+        match self.pattern {
+            Pattern::Whole => self.len,
+            Pattern::Cyclic { first, block } if first == block => self.class_len(0),
+            Pattern::Cyclic { .. } => self.class_len(0).max(self.class_len(1)),
+            Pattern::Cuts(ref cuts) => cuts.windows(2).fold(0, |longest, pair| longest.max(pair[1] - pair[0])),
+        }
     }
 
     /// How many indices of a class lie below a global index.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{Axis, check_len, refusal};
 use crate::error::{Error, Result};
 
 /// Ranks arranged in rows and columns.
@@ -101,11 +102,13 @@ impl Grid {
     }
 
     /// The numbers of rows and columns.
+    #[inline]
     pub fn shape(&self) -> (usize, usize) {
         self.shape.into()
     }
 
     /// The row and column of a rank, if it is in the grid.
+    #[inline]
     pub fn position(&self, rank: usize) -> Option<(usize, usize)> {
         let [rows, cols] = self.shape;
         match &self.order {
@@ -116,6 +119,7 @@ impl Grid {
         }
     }
 
+    #[inline]
     pub(crate) fn rank(&self, [row, col]: [usize; 2]) -> usize {
         match &self.order {
             Order::RowMajor => row * self.shape[1] + col,
@@ -125,6 +129,7 @@ impl Grid {
     }
 
     /// One more than the highest rank.
+    #[inline]
     pub(crate) fn extent(&self) -> usize {
         match &self.order {
             Order::Listed(list) => list.extent(),
@@ -172,5 +177,23 @@ impl Cyclic {
     #[must_use]
     pub fn replicated(self) -> Cyclic {
         Cyclic { source: None, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn check(self, name: &str, procs: usize) -> Result<()> {
+        check_len(name, self.len)?;
+        Err(match self.source {
+            _ if self.block == 0 => refusal(name, format_args!("the block size is 0; it must be at least 1")),
+            _ if self.first == 0 => refusal(name, format_args!("the first block's size is 0; it must be at least 1")),
+            Some(source) if source >= procs => {
+                refusal(name, format_args!("the source is {source}; it must be below the grid's {procs}"))
+            }
+            _ => return Ok(()),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn axis(self, procs: usize) -> Axis {
+        Axis::cyclic(self.len, self.first, self.block, if self.source.is_some() { procs } else { 1 })
     }
 }

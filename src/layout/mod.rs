@@ -45,27 +45,16 @@ impl Layout {
     }
 
     /// Any layout that a ScaLAPACK descriptor can express.
+    #[inline(always)]
     pub fn cyclic(rows: Cyclic, cols: Cyclic, grid: &Grid) -> Result<Layout> {
         let [grid_rows, grid_cols] = grid.shape;
         if !(1..=MAX_RANKS).contains(&grid_rows.saturating_mul(grid_cols)) {
-            return Err(Error::argument("grid", format!("{grid_rows} x {grid_cols} must have 1 to {MAX_RANKS} ranks")));
+            return Err(refusal("grid", format_args!("{grid_rows} x {grid_cols} must have 1 to {MAX_RANKS} ranks")));
         }
-        let axis = |side: usize, Cyclic { len, first, block, source }: Cyclic| {
-            let procs = grid.shape[side];
-            check_len(SIDES[side], len)?;
-            let problem = match source {
-                _ if block == 0 => "the block size is 0; it must be at least 1".into(),
-                _ if first == 0 => "the first block's size is 0; it must be at least 1".into(),
-                Some(source) if source >= procs => {
-                    format!("the source is {source}; it must be below the grid's {procs}")
-                }
-                Some(_) => return Ok(Axis::cyclic(len, first, block, procs)),
-                None => return Ok(Axis::whole(len)),
-            };
-            Err(Error::argument(SIDES[side], problem))
-        };
+        rows.check(SIDES[0], grid_rows)?;
+        cols.check(SIDES[1], grid_cols)?;
         let owners = Owners::Grid { grid: grid.clone(), source: [rows.source, cols.source] };
-        Ok(Layout { axes: [axis(0, rows)?, axis(1, cols)?], owners })
+        Ok(Layout { axes: [rows.axis(grid_rows), cols.axis(grid_cols)], owners })
     }
 
     /// Custom blocks. Each list of cuts starts at 0, never decreases and ends at the length of its axis.
@@ -107,6 +96,7 @@ impl Layout {
     }
 
     /// The numbers of rows and columns.
+    #[inline]
     pub fn shape(&self) -> (usize, usize) {
         (self.axes[0].len(), self.axes[1].len())
     }
@@ -161,8 +151,19 @@ impl Layout {
         inside.then(|| self.holders([self.axes[0].locate(row).class, self.axes[1].locate(col).class]).next())?
     }
 
+    #[inline]
     pub(crate) fn cell_shape(&self, cell: Cell) -> [usize; 2] {
-        [0, 1].map(|side| self.axes[side].class_len(cell[side]))
+        [self.axes[0].class_len(cell[0]), self.axes[1].class_len(cell[1])]
+    }
+
+    /// A quick number that tells most windows of one matrix apart.
+    #[inline]
+    pub(crate) fn fingerprint(&self) -> usize {
+        let side = |side: usize| {
+            let source = if let Owners::Grid { source, .. } = &self.owners { source[side].unwrap_or(7) } else { 0 };
+            self.axes[side].len() ^ self.axes[side].block_sizes().map_or(0, |sizes| sizes.0) << 9 ^ source << 15
+        };
+        side(0) ^ side(1).rotate_left(19)
     }
 
     /// A triangle of this matrix in the array of a cell, seen from the local element `origin`.
@@ -171,21 +172,28 @@ impl Layout {
     }
 
     /// Checks that the layout can be used on a communicator of `ranks` ranks.
+    #[inline]
     pub(crate) fn check_fits(&self, name: &str, ranks: usize) -> Result<()> {
-        self.axes.iter().try_for_each(|axis| check_len(name, axis.len()))?;
+        check_len(name, self.axes[0].len().max(self.axes[1].len()))?;
         if self.ranks() > ranks {
-            return Err(Error::argument(
-                name,
-                format!("its layout uses rank {}, but there are {ranks} ranks", self.ranks() - 1),
-            ));
+            let last = self.ranks() - 1;
+            return Err(refusal(name, format_args!("its layout uses rank {last}, but there are {ranks} ranks")));
         }
         Ok(())
     }
 }
 
+/// Out of line, so that the checks of a small call stay short.
+#[cold]
+#[inline(never)]
+pub(crate) fn refusal(name: &str, problem: std::fmt::Arguments) -> Error {
+    Error::argument(name, problem.to_string())
+}
+
+#[inline]
 pub(crate) fn check_len(name: &str, len: usize) -> Result<()> {
     if len > MAX_LEN {
-        Err(Error::argument(name, format!("the length {len} is above the limit of {MAX_LEN}")))
+        Err(refusal(name, format_args!("the length {len} is above the limit of {MAX_LEN}")))
     } else {
         Ok(())
     }

@@ -20,7 +20,17 @@ pub(super) enum Owners {
 
 impl Layout {
     /// The rank that `reader` gets a cell from: of several copies, the one in its own grid row or column.
+    #[inline]
     pub(crate) fn supplier(&self, cell: Cell, reader: usize) -> usize {
+        match &self.owners {
+            Owners::Grid { grid, source: [Some(row), Some(col)] } => {
+                grid.rank([wrap(row + cell[0], grid.shape[0]), wrap(col + cell[1], grid.shape[1])])
+            }
+            _ => self.choose_supplier(cell, reader),
+        }
+    }
+
+    fn choose_supplier(&self, cell: Cell, reader: usize) -> usize {
         match &self.owners {
             Owners::Table(table) => table.rank(cell[0] * self.axes[1].classes() + cell[1]),
             Owners::Grid { grid, source } => grid.rank([0, 1].map(|side| match source[side] {
@@ -55,30 +65,36 @@ impl Layout {
     }
 
     /// The cells that a rank holds, row after row.
+    #[inline]
     pub(crate) fn cells(&self, rank: usize) -> SmallVec<[Cell; 1]> {
-        let cols = self.axes[1].classes();
-        match &self.owners {
-            _ if self.axes.iter().any(|axis| axis.len() == 0) => SmallVec::new(),
-            Owners::Table(table) => table.places(rank).iter().map(|place| [place / cols, place % cols]).collect(),
-            Owners::Grid { .. } => {
-                let home = self.home(rank).filter(|&[row, col]| row < self.axes[0].classes() && col < cols);
-                home.map_or_else(SmallVec::new, |cell| SmallVec::from_buf([cell]))
-            }
+        match (self.first_cell(rank), &self.owners) {
+            (None, _) => SmallVec::new(),
+            (Some(cell), Owners::Grid { .. }) => SmallVec::from_buf([cell]),
+            (_, Owners::Table(table)) => table.places(rank).iter().map(|&place| self.cell_at(place)).collect(),
         }
     }
 
+    /// The first of those.
+    #[inline]
+    pub(crate) fn first_cell(&self, rank: usize) -> Option<Cell> {
+        let exists = |side: usize, class: usize| class < self.axes[side].classes() && self.axes[side].len() > 0;
+        self.home(rank).filter(|&[row, col]| exists(0, row) && exists(1, col))
+    }
+
+    fn cell_at(&self, place: usize) -> Cell {
+        [place / self.axes[1].classes(), place % self.axes[1].classes()]
+    }
+
     /// A rank's first cell. On a grid that is larger than the matrix, its classes may not exist.
+    #[inline(always)]
     pub(crate) fn home(&self, rank: usize) -> Option<Cell> {
         match &self.owners {
-            Owners::Table(table) => {
-                let cols = self.axes[1].classes();
-                table.places(rank).first().map(|place| [place / cols, place % cols])
-            }
+            Owners::Table(table) => table.places(rank).first().map(|&place| self.cell_at(place)),
             Owners::Grid { grid, source } => {
-                let at: [usize; 2] = grid.position(rank)?.into();
-                Some([0, 1].map(|side| {
-                    source[side].map_or(0, |source| wrap(at[side] + grid.shape[side] - source, grid.shape[side]))
-                }))
+                let class = |side: usize, at: usize| {
+                    source[side].map_or(0, |source| wrap(at + grid.shape[side] - source, grid.shape[side]))
+                };
+                grid.position(rank).map(|(row, col)| [class(0, row), class(1, col)])
             }
         }
     }
@@ -103,11 +119,13 @@ impl Layout {
     }
 
     /// Whether cells and the ranks that hold them pair off one to one, by a closed formula.
+    #[inline]
     pub(crate) fn is_plain_grid(&self) -> bool {
         matches!(self.owners, Owners::Grid { .. }) && self.replicas() == 1
     }
 
     /// The fewest ranks that a communicator needs for this layout.
+    #[inline]
     pub fn ranks(&self) -> usize {
         match &self.owners {
             Owners::Grid { grid, .. } => grid.extent(),
@@ -117,6 +135,7 @@ impl Layout {
 }
 
 /// `value % modulus` for a value below twice the modulus, without a division.
+#[inline]
 pub(super) fn wrap(value: usize, modulus: usize) -> usize {
     if value >= modulus { value - modulus } else { value }
 }

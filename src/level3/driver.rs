@@ -30,6 +30,9 @@ pub(super) struct Driver<'a> {
     /// The scratch memory that is free. All ranks have the same amount.
     next: *mut u8,
     room: usize,
+    /// This rank's fate so far, if the ranks have not agreed that all are ready. After a fault it goes on
+    /// to the end, as a small product does, so that the others do not hang.
+    unagreed: Option<Result<()>>,
 }
 
 /// The most elements that a rank holds of a layout on a grid.
@@ -119,9 +122,26 @@ impl Driver<'_> {
         let useful = whole.saturating_mul(6).saturating_add(LEAST_BUDGET / 2);
         let room = scratch.min(useful).next_multiple_of(ALIGN).min(Driver::most_scratch(engine));
         let workspace = AMPLE_WORKSPACE.max(2 * (whole / engine.machine.ranks())).min(useful).min(budget - room);
-        engine.with_scratch([room, workspace], ready, |engine, next| {
-            body(&mut Driver { engine, kind: call.kind, mirror, next, room })
+        // The other routines read their matrices themselves, or need an agreement in any case.
+        let can_go_on = matches!(call.routine, Routine::Trmm(..) | Routine::Trsm(..));
+        engine.with_scratch([room, workspace], (ready, can_go_on), |engine, next, unagreed| {
+            let mut driver = Driver { engine, kind: call.kind, mirror, next, room, unagreed };
+            body(&mut driver).and(driver.unagreed.unwrap_or(Ok(())))
         })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.unagreed, Some(Err(_)))
+    }
+
+    /// Runs one of the engine's operations, which is told of this rank's fault.
+    fn step(&mut self, operation: impl FnOnce(&mut Engine, Result<()>) -> Result<()>) -> Result<()> {
+        let Some(fate) = &mut self.unagreed else { return operation(self.engine, Ok(())) };
+        let outcome = operation(self.engine, fate.clone());
+        if fate.is_ok() {
+            *fate = outcome;
+        }
+        Ok(())
     }
 
     pub fn ranks(&self) -> usize {
@@ -171,11 +191,9 @@ impl Driver<'_> {
                 triangle.map(Triangle::mirrored),
             );
         }
-        product(
-            self.engine,
-            &Call { routine: Routine::Gemm, kind: self.kind, alpha, beta, views: PerOperand([a, b, c]), triangle },
-            Ok(()),
-        )
+        let call =
+            Call { routine: Routine::Gemm, kind: self.kind, alpha, beta, views: PerOperand([a, b, c]), triangle };
+        self.step(|engine, ready| product(engine, &call, ready))
     }
 
     /// `c := alpha a + beta c`, within `triangle` if there is one.
@@ -196,10 +214,8 @@ impl Driver<'_> {
                 triangle.map(Triangle::mirrored),
             );
         }
-        self.engine.sum(
-            &Call { routine: Routine::Add, kind: self.kind, alpha, beta, views: PerOperand([a, a, c]), triangle },
-            Ok(()),
-        )
+        let call = Call { routine: Routine::Add, kind: self.kind, alpha, beta, views: PerOperand([a, a, c]), triangle };
+        self.step(|engine, ready| engine.sum(&call, ready))
     }
 
     pub fn copy(&mut self, from: &View, to: &View, triangle: Option<Triangle>) -> Result<()> {
@@ -243,9 +259,9 @@ impl Driver<'_> {
         view.blocks().map(move |(cell, array)| Block { kind, array, shape: view.layout.cell_shape(cell), op: view.op })
     }
 
-    /// This rank's copy of a matrix that every rank holds.
+    /// This rank's copy of a matrix that it holds whole.
     pub fn block(&self, view: &View) -> Block {
-        self.blocks(view).next().expect("every rank has a copy")
+        self.blocks(view).next().expect("this rank has a copy")
     }
 }
 

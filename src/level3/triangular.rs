@@ -17,6 +17,10 @@ const LARGEST_BLOCK: [usize; 2] = [1024, 256];
 const PANEL_BYTES: usize = 4 << 20;
 /// With less work than this, sharing it out takes longer than doing it.
 const TRIFLING_TERMS: usize = 1 << 17;
+/// Up to this order, sending a column to another rank takes longer than solving for it.
+const TRIFLING_ORDER: usize = 64;
+/// Substitution goes block by block only if the blocks are at least this long, or there are only two.
+const LONG_BLOCK: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Apply {
@@ -50,14 +54,12 @@ impl Driver<'_> {
         let [order, width] = b.shape();
         let largest =
             (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.engine.prefers_gpu())]);
-        if order <= largest.min((self.room() / 2).isqrt()) {
-            return self.with_copies([order; 2], t.view.op, |driver, copy| {
-                driver.copy(&t.view, copy, Some(t.triangle))?;
-                driver.apply_copy(apply, alpha, &Factor { view: copy.clone(), ..*t }, b)
-            });
+        let cut = boundary(b);
+        if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
+            return self.apply_block(apply, alpha, t, b);
         }
         // Half 1 is the one that does not depend on the other.
-        let [top, bottom] = halves(order);
+        let [top, bottom] = cut.map_or_else(|| halves(order), |cut| [0..cut, cut..order]);
         let [one, two] = &if t.triangle.uplo == Uplo::Lower { [top, bottom] } else { [bottom, top] };
         let [t11, t22] = [one, two].map(|half| Factor { view: self.sub(&t.view, half, half), ..*t });
         let (t21, [b1, b2]) = (self.sub(&t.view, two, one), [one, two].map(|half| self.sub(b, half, &(0..width))));
@@ -74,12 +76,39 @@ impl Driver<'_> {
         }
     }
 
-    /// The same from the left, for a `t` of which every rank has a copy. Each rank takes whole columns of `b`.
-    pub fn apply_copy(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+    /// The same from the left, for a small `t`. It is copied to the ranks that will need it, unless it is there.
+    fn apply_block(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+        let order = b.shape()[0];
+        let with_copy = |driver: &mut Self, copy: &View| {
+            driver.copy(&t.view, copy, Some(t.triangle))?;
+            driver.apply_copy(apply, alpha, &Factor { view: copy.clone(), ..*t }, b)
+        };
+        let Some((rows, cols, grid)) = b.layout.as_cyclic().filter(|_| self.stays(b)) else {
+            return self.with_copies([order; 2], t.view.op, with_copy);
+        };
+        let whole = |side: usize, axis: Cyclic| Cyclic {
+            source: axis.source.filter(|_| b.layout.axes[side].classes() == 1),
+            ..Cyclic::new(order, order)
+        };
+        match Layout::cyclic(whole(0, rows), whole(1, cols), grid)? {
+            layout if layout == t.view.layout => self.apply_copy(apply, alpha, t, b),
+            layout => self.with_temporary(&layout, t.view.op, with_copy),
+        }
+    }
+
+    /// Whether the columns of `b` are whole, and are best dealt with where they are.
+    fn stays(&self, b: &View) -> bool {
         let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
-        let is_spread = 2 * cols.longest_class() * self.ranks() <= 3 * width || order * order * width <= TRIFLING_TERMS;
+        let is_trifling = order <= TRIFLING_ORDER || order * order * width <= TRIFLING_TERMS;
+        let is_spread = || 2 * cols.longest_class() * self.ranks() <= 3 * width;
         // A copied block has no rows to bring together, and every copy must get the result.
-        if rows.classes() == 1 && (is_spread || b.layout.replicas() == self.ranks()) {
+        rows.classes() == 1 && (is_trifling || is_spread() || b.layout.replicas() == self.ranks())
+    }
+
+    /// The same for a `t` that is whole on every rank that needs it. Each rank takes whole columns of `b`.
+    pub fn apply_copy(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+        let [order, width] = b.shape();
+        if self.stays(b) {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.apply_locally(apply, t, b);
         }
@@ -131,22 +160,33 @@ impl Driver<'_> {
         if self.engine.rehearses_kernel(self.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64) {
             return Ok(());
         }
-        let (factor, order) = ((self.block(&t.view), t.triangle), b.shape()[0]);
-        let spare =
-            if apply == Apply::Multiply { (PANEL_BYTES / self.kind.bytes()).min(self.room()) / order } else { 1 };
-        self.with_copies(b.op.orient([order, spare.min(b.shape()[1])]), b.op, |driver, spare| {
-            let (spare, blocks) = (driver.block(spare), driver.blocks(b));
-            driver.engine.compute(|cpu| {
-                // SAFETY: the views are sound, and none overlaps another.
-                blocks.for_each(|block| unsafe {
-                    if apply == Apply::Solve {
-                        cpu.solve(factor, block)
-                    } else {
-                        cpu.multiply_in_place(factor, block, spare)
-                    }
-                })
-            });
+        if b.arrays.is_empty() || self.has_failed() {
+            return Ok(());
+        }
+        let (factor, [order, width], blocks) = ((self.block(&t.view), t.triangle), b.shape(), self.blocks(b));
+        if apply == Apply::Solve {
+            // SAFETY: the views are sound, and do not overlap.
+            self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.solve(factor, block) }));
+            return Ok(());
+        }
+        let spare = (PANEL_BYTES / self.kind.bytes()).min(self.room()) / order;
+        self.with_copies(b.op.orient([order, spare.min(width)]), b.op, |driver, spare| {
+            let spare = driver.block(spare);
+            // SAFETY: as above.
+            driver
+                .engine
+                .compute(|cpu| blocks.for_each(|block| unsafe { cpu.multiply_in_place(factor, block, spare) }));
             Ok(())
         })
     }
+}
+
+/// With few right-hand sides it is cheaper to move those than the triangle, by substituting block after block of
+/// their rows. If so, this is the boundary between two blocks that is nearest to the middle.
+fn boundary(b: &View) -> Option<usize> {
+    let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
+    let (first, block) = rows.block_sizes().filter(|_| rows.classes() > 1)?;
+    let is_light = width <= order && block.saturating_mul(block).saturating_mul(width) <= TRIFLING_TERMS;
+    let between = ((order / 2).saturating_sub(first) + block / 2).min(order - first - 1) / block;
+    (is_light && (block >= LONG_BLOCK || order <= first + block)).then_some(first + between * block)
 }

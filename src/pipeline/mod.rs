@@ -18,7 +18,7 @@ use crate::scalar::Op;
 use crate::schedule::{Blend, Local, Multiply, Place, Schedule, Step, Storage, Tables};
 use crate::stats::{Meter, Phase};
 use crate::transport::{Message, Transport};
-use crate::view::{Array, Location};
+use crate::view::{Array, Location, View};
 
 /// What a call runs on.
 pub(crate) struct Pipeline<'a> {
@@ -36,6 +36,18 @@ struct Run<'a> {
     outcome: Result<()>,
 }
 
+/// The [`Local::stride`] of a call whose views may or may not be `sound`.
+pub(crate) fn strides<'a>(
+    schedule: Schedule,
+    call: &'a Call,
+    sound: bool,
+) -> impl Fn(Operand, usize) -> Option<usize> + use<'a> {
+    // Of a triangle's source, the rest must not even be read.
+    let (views, whole) =
+        (call.views.0 as [&'a View; 3], sound && (call.triangle.is_none() || schedule.plan().is_some()));
+    move |x, array| (whole && views[x as usize].location == Location::Host).then(|| views[x as usize].arrays[array].ld)
+}
+
 impl<'a> Pipeline<'a> {
     /// `ready` is an error if this rank cannot use its arguments. Longer messages than `message_limit` are split.
     ///
@@ -49,12 +61,7 @@ impl<'a> Pipeline<'a> {
         ready: Result<()>,
         (storage, message_limit): (&mut Storage, usize),
     ) -> Result<()> {
-        // Of a triangle's source, the rest must not even be read.
-        let whole = ready.is_ok() && (call.triangle.is_none() || schedule.plan().is_some());
-        let stride = |x: Operand, array: usize| {
-            (whole && call.views[x].location == Location::Host).then(|| call.views[x].arrays[array].ld)
-        };
-        let rank = self.transport.rank();
+        let (rank, stride) = (self.transport.rank(), strides(schedule, call, ready.is_ok()));
         let mut run = Run { on: self, call, schedule, rank, outcome: ready };
         // SAFETY: the caller's promise.
         schedule.write(Local { rank, message_limit, stride: &stride }, storage, &mut |step, tables| unsafe {

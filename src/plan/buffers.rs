@@ -52,6 +52,7 @@ impl Division {
         Cut { blocks, longest: self.splits[dim].longest_block(blocks), pure: self.splits[dim].is_pure(blocks) }
     }
 
+    #[inline(always)]
     pub(super) fn cuts(&self, nest: &Nest) -> PerDim<Cut> {
         PerDim::new(|dim| self.cut(dim, nest.blocks[dim]))
     }
@@ -63,6 +64,7 @@ impl Division {
         buffers.0.iter().fold(corner, |sum, buffers| sum.saturating_add(buffers.total()))
     }
 
+    #[inline(always)]
     pub(super) fn buffers(&self, operand: Operand, cuts: &PerDim<Cut>, nest: &Nest) -> Buffers {
         let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), self.lag);
         let [rows, cols] = fit.dims.map(|dim| cuts[dim]);

@@ -102,22 +102,30 @@ pub(crate) struct Fit {
 
 impl Division {
     /// `sort` gives the order of a dimension by an operand's owners. At first all pieces go directly.
+    #[inline(always)]
     pub fn new(problem: &Problem, shape: Shape, lag: usize, sort: impl Fn(Operand, Dim) -> Order) -> Division {
         let triangular = problem.triangle.is_some();
-        let splits = PerDim::new(|dim| {
-            let (order, parts, aligned) = (sort(shape.order[dim], dim), shape.grid[dim], shape.aligned[dim]);
-            match triangular && dim != Dim::K {
-                true => Split::new(order.dealt(parts, aligned), parts, true),
-                false => Split::new(order, parts, aligned),
-            }
-        });
+        let splits = PerDim::new(
+            #[inline(always)]
+            |dim| {
+                let (order, parts, aligned) = (sort(shape.order[dim], dim), shape.grid[dim], shape.aligned[dim]);
+                match triangular && dim != Dim::K {
+                    true => Split::new(order.dealt(parts, aligned), parts, true),
+                    false => Split::new(order, parts, aligned),
+                }
+            },
+        );
         let stationary = shape.stationary(problem);
-        let fits = PerOperand::new(|operand| {
-            let (layout, dims) = (problem.layout(operand), problem.dims(operand));
-            let single = [0, 1].map(|side| layout.axes[side].classes() == 1);
-            let follows = [0, 1].map(|side| layout.axes[side] == splits[dims[side]].order.axis);
-            Fit { dims, single, follows, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
-        });
+        let fits = PerOperand::new(
+            #[inline(always)]
+            |operand| {
+                let (layout, dims) = (problem.layout(operand), problem.dims(operand));
+                let [rows, cols] = &layout.axes;
+                let single = [rows.classes() == 1, cols.classes() == 1];
+                let follows = [*rows == splits[dims[0]].order.axis, *cols == splits[dims[1]].order.axis];
+                Fit { dims, single, follows, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
+            },
+        );
         // Each dimension's blocks make the steps of the staircase, and the unluckiest brick has the upper edges.
         let step = |split: &Split| {
             let axis = &split.order.axis;

@@ -4,7 +4,7 @@ use super::cost::Cost;
 use super::division::Shape;
 use super::machine::Machine;
 use super::problem::Problem;
-use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::dims::{Dim, Operand, PerDim, PerOperand, larger, real};
 
 /// The operand to sort a dimension by when nothing else decides. Sorting scrambles the other operand, so the
 /// larger face keeps its order if it has one owner along the dimension. Otherwise it is the operand with
@@ -22,44 +22,70 @@ fn share(problem: &Problem) -> f64 {
     if problem.triangle.is_some() { 0.5 } else { 1.0 }
 }
 
-/// For each operand on a plain grid, C first: the seconds and the shape of leaving it where it is.
-pub(super) fn stationary(machine: &Machine, problem: &Problem) -> impl Iterator<Item = (f64, Shape)> {
-    let longest = PerOperand::new(|x| problem.layout(x).axes.each_ref().map(|axis| axis.longest_class() as f64));
-    let longest = move |x: Operand, dim: Dim| longest[x][problem.side(x, dim)];
-    let estimate = move |still: Operand| {
-        let (across, [rows, cols]) = (still.across(), problem.dims(still));
-        let (mut grid, mut brick) = (PerDim::ONES, problem.size().real());
-        for dim in [rows, cols] {
-            (grid[dim], brick[dim]) = (problem.axis(still, dim).classes(), longest(still, dim));
-        }
-        let mut cost = Cost { exposed: 1.0, ..Cost::of_brick(brick, share(problem)) };
-        for (shared, spread) in [(rows, cols), (cols, rows)] {
-            let other = spread.lacking();
-            let (along, over) = (problem.axis(other, shared), problem.axis(other, across));
-            let owned = longest(other, shared) * longest(other, across);
-            // If both operands deal the shared dimension to the same side of the grid, owners keep their own part.
-            let in_line = along == problem.axis(still, shared)
-                && (along.classes() == 1 || problem.side(other, shared) == problem.side(still, shared));
-            let words = brick.face(other).max(owned * grid[spread] as f64) - if in_line { owned } else { 0.0 };
-            if words > 0.0 {
-                cost.rank_words += words;
-                cost.messages += (over.classes() * if in_line { 1 } else { along.classes() }).max(grid[spread]) as f64;
+/// For each operand on a plain grid, C first: the seconds of leaving it where it is.
+#[inline]
+pub(super) fn stationary(machine: &Machine, problem: &Problem) -> impl Iterator<Item = (f64, Operand)> {
+    let (size, share) = (problem.size().real(), share(problem));
+    let dealt =
+        PerOperand([Dealt::new(problem, Operand::A), Dealt::new(problem, Operand::B), Dealt::new(problem, Operand::C)]);
+    // Inlined, each of the three has its dimensions as constants.
+    let estimate = std::convert::identity(
+        #[inline(always)]
+        |still: Operand| {
+            let (across, [first, second], mut brick) = (still.across(), still.dims(), size);
+            (brick[first], brick[second]) = (dealt[still].longest[first], dealt[still].longest[second]);
+            let mut cost = Cost { exposed: 1.0, ..Cost::of_brick(brick, share) };
+            for (shared, spread) in [(first, second), (second, first)] {
+                let (other, readers) = (spread.lacking(), dealt[still].classes[spread]);
+                let Dealt { classes, longest } = &dealt[other];
+                // If both operands deal the shared dimension to the same side of the grid, owners keep their own part.
+                let in_line = problem.axis(other, shared) == problem.axis(still, shared)
+                    && (classes[shared] == 1.0 || problem.side(other, shared) == problem.side(still, shared));
+                let owned = longest[shared] * longest[across];
+                let words = larger(brick.face(other), owned * readers) - if in_line { owned } else { 0.0 };
+                if words > 0.0 {
+                    cost.rank_words += words;
+                    cost.messages += larger(classes[across] * if in_line { 1.0 } else { classes[shared] }, readers);
+                }
             }
+            (cost.copied, cost.node_words) = (cost.rank_words, cost.rank_words * machine.nodes.largest() as f64);
+            machine.price(problem.kind, &cost).seconds
+        },
+    );
+    let all =
+        [(estimate(Operand::C), Operand::C), (estimate(Operand::A), Operand::A), (estimate(Operand::B), Operand::B)];
+    all.into_iter().filter(|it| problem.layout(it.1).is_plain_grid())
+}
+
+/// How an operand's layout deals each of its two dimensions.
+#[derive(Default)]
+struct Dealt {
+    classes: PerDim<f64>,
+    longest: PerDim<f64>,
+}
+
+impl Dealt {
+    #[inline(always)]
+    fn new(problem: &Problem, operand: Operand) -> Dealt {
+        let mut dealt = Dealt::default();
+        for dim in operand.dims() {
+            let axis = problem.axis(operand, dim);
+            (dealt.classes[dim], dealt.longest[dim]) = (real(axis.classes()), real(axis.longest_class()));
         }
-        (cost.copied, cost.node_words) = (cost.rank_words, cost.rank_words * machine.nodes.largest() as f64);
-        let mut order = PerDim([still; 3]);
-        order[across] = natural_order(problem, across, brick);
-        let shape = Shape {
-            grid,
-            team: 1,
-            inner: PerDim::ONES,
-            order,
-            aligned: PerDim([true; 3]),
-            nesting: [rows, cols, across],
-        };
-        (machine.price(problem.kind, &cost).seconds, shape)
-    };
-    [Operand::C, Operand::A, Operand::B].into_iter().filter(|&x| problem.layout(x).is_plain_grid()).map(estimate)
+        dealt
+    }
+}
+
+/// The shape in which an operand on a plain grid stays where it is.
+#[inline]
+pub(super) fn stationary_shape(problem: &Problem, still: Operand) -> Shape {
+    let (across, [rows, cols]) = (still.across(), problem.dims(still));
+    let (mut grid, mut brick, mut order) = (PerDim::ONES, problem.size(), PerDim([still; 3]));
+    for (dim, axis) in [rows, cols].into_iter().zip(&problem.layout(still).axes) {
+        (grid[dim], brick[dim]) = (axis.classes(), axis.longest_class());
+    }
+    order[across] = natural_order(problem, across, brick.real());
+    Shape { grid, team: 1, inner: PerDim::ONES, order, aligned: PerDim([true; 3]), nesting: [rows, cols, across] }
 }
 
 /// The most indices of each dimension that a rank, or a team, holds of each operand.

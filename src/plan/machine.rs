@@ -116,6 +116,7 @@ impl Machine {
         weight / (CORE_FLOPS * self.threads as f64)
     }
 
+    #[inline(always)]
     pub(super) fn price(&self, kind: Kind, cost: &Cost) -> Prediction {
         let (bytes, threads) = (kind.bytes() as f64, self.threads as f64);
         let (arithmetic_seconds, fixed) = if self.budget.device.is_some() {

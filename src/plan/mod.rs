@@ -63,7 +63,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     fn new(machine: &Machine, problem: &Problem, mut division: Division, placement: Placement, nest: Nest) -> Plan {
         let cuts = division.cuts(&nest);
         let buffers = PerOperand::new(|x| division.buffers(x, &cuts, &nest));

@@ -31,7 +31,7 @@ impl Placement {
     /// A rank's brick; `None` if it is idle. A list is searched from its start.
     pub fn brick(&self, problem: &Problem, rank: usize) -> Option<Brick> {
         match self {
-            &Placement::Stationary(x) => problem.layout(x).cells(rank).first().map(|cell| {
+            &Placement::Stationary(x) => problem.layout(x).first_cell(rank).map(|cell| {
                 let (mut brick, [rows, cols]) = (Brick::default(), problem.dims(x));
                 (brick[rows], brick[cols]) = (cell[0], cell[1]);
                 brick

@@ -121,12 +121,12 @@ impl Machine {
     /// The plan of a product that is too small to repay a search. It allocates nothing.
     #[inline]
     pub fn plan_by_formula(&self, problem: &Problem) -> Option<Plan> {
-        let (seconds, shape) = formula::stationary(self, problem).min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let (seconds, still) = formula::stationary(self, problem).reduce(|a, b| if b.0 < a.0 { b } else { a })?;
         let small = seconds < SMALL + SMALL_PER_RANK * self.ranks() as f64;
         if self.recipe.is_some() || !(small || self.ranks() == 1 && self.budget.device.is_none()) {
             return None;
         }
-        let placement = Placement::Stationary(shape.nesting[2].lacking());
+        let (shape, placement) = (formula::stationary_shape(problem, still), Placement::Stationary(still));
         let mut division =
             Division::new(problem, shape, offload::lag(self), |x, dim| Order::new(problem.axis(x, dim).clone()));
         division.settle(problem, || shape.grid.range().map(|brick| (brick, placement.rank(problem, brick))));

@@ -59,7 +59,8 @@ pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim
     if candidates.is_empty() || machine.nodes.count() * machine.nodes.largest() > machine.ranks() {
         dealers.push(Dealer::new(problem, &machine.nodes, 1));
         candidates.extend(grids::candidates(machine, problem, &dealers[dealers.len() - 1], forced));
-        still.extend(formula::stationary(machine, problem).filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
+        let shapes = formula::stationary(machine, problem).map(|it| (it.0, formula::stationary_shape(problem, it.1)));
+        still.extend(shapes.filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
         still.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
     // Each grid of teams gets a look before any gets a second, with another grid within the teams.

@@ -52,15 +52,18 @@ impl Order {
         Order { seats: parts, ..Order::sorted(axis.clone(), key) }
     }
 
+    #[inline(always)]
     pub fn seat(&self, class: usize) -> usize {
         self.seating.as_ref().map_or(class, |seating| seating.seats[class])
     }
 
     /// An empty seat has a class that the axis lacks.
+    #[inline(always)]
     pub fn class(&self, seat: usize) -> usize {
         self.seating.as_ref().and_then(|seating| seating.classes.get(seat).copied()).unwrap_or(seat)
     }
 
+    #[inline(always)]
     fn start(&self, seat: usize) -> usize {
         match &self.seating {
             Some(seating) => seating.starts[seat.min(seating.classes.len())],
@@ -68,12 +71,14 @@ impl Order {
         }
     }
 
+    #[inline(always)]
     pub fn positions(&self, class: usize) -> Range<usize> {
         let seat = self.seat(class);
         self.start(seat)..self.start(seat + 1)
     }
 
     /// Visits the classes that have some of `positions`: each with its local indices, and how many positions came before.
+    #[inline(always)]
     pub fn for_each_class(&self, positions: &Range<usize>, mut visit: impl FnMut(usize, Range<usize>, usize)) {
         let mut seat = self.seat_at(positions.start);
         let (mut start, mut done) = (self.start(seat), positions.start);
@@ -110,6 +115,7 @@ impl Order {
         (self.class(seat), position - self.start(seat))
     }
 
+    #[inline(always)]
     fn seat_at(&self, position: usize) -> usize {
         if position == 0 { 0 } else { last_at_or_below(self.seats, position, |seat| self.start(seat)) }
     }
@@ -139,6 +145,7 @@ pub(crate) struct Split {
 }
 
 impl Split {
+    #[inline(always)]
     pub fn new(order: Order, parts: usize, aligned: bool) -> Split {
         let longest_class = order.axis.longest_class();
         let mut split = Split { order, parts, blocks: 1, aligned, longest_part: 0, longest_class };
@@ -153,11 +160,18 @@ impl Split {
     }
 
     /// The position at which piece `index` of `count` starts.
+    #[inline(always)]
     fn cut(&self, index: usize, count: usize) -> usize {
-        let (order, seats) = (&self.order, self.order.seats);
         match index {
             0 => 0,
-            _ if index == count => order.axis.len(),
+            _ if index == count => self.order.axis.len(),
+            _ => self.inner_cut(index, count),
+        }
+    }
+
+    fn inner_cut(&self, index: usize, count: usize) -> usize {
+        let (order, seats) = (&self.order, self.order.seats);
+        match index {
             _ if !self.aligned => mul_div(order.axis.len(), index, count),
             _ if count == seats => order.start(index),
             _ => {
@@ -169,6 +183,7 @@ impl Split {
         }
     }
 
+    #[inline(always)]
     pub fn part(&self, part: usize) -> Range<usize> {
         self.parts_together(part..part + 1)
     }
@@ -177,6 +192,7 @@ impl Split {
         self.cut(parts.start, self.parts)..self.cut(parts.end, self.parts)
     }
 
+    #[inline(always)]
     pub fn block(&self, part: usize, block: usize) -> Range<usize> {
         let (index, count) = (part * self.blocks + block, self.parts * self.blocks);
         self.cut(index, count)..self.cut(index + 1, count)

@@ -5,6 +5,7 @@
 
 mod census;
 mod product;
+mod script;
 mod step;
 mod stream;
 mod tables;
@@ -14,6 +15,7 @@ mod transfer;
 mod writer;
 
 pub use census::{Action, Census};
+pub(crate) use script::{Book, Script};
 pub(crate) use step::{Blend, Multiply, Place, Step};
 pub(crate) use tables::Tables;
 use writer::Writer;
@@ -28,12 +30,15 @@ const LEAST_TABLE_BYTES: usize = 16 << 10;
 pub(crate) enum Schedule<'a> {
     Product(&'a Plan),
     Transfer(&'a Transfer<'a>, &'a Machine),
+    /// Either of those, as this rank has written it down before.
+    Script(&'a Script, &'a Book),
 }
 
 impl<'a> Schedule<'a> {
     /// Hands each of a rank's steps to `sink`, with the index sets that it refers to.
     pub fn write(self, local: Local, storage: &mut Storage, sink: &mut dyn FnMut(&Step, &Tables)) {
         let (kind, machine) = match self {
+            Schedule::Script(script, book) => return book.read(script, sink),
             Schedule::Product(plan) => (plan.problem.kind, &plan.machine),
             Schedule::Transfer(transfer, machine) => (transfer.kind, machine),
         };
@@ -42,13 +47,18 @@ impl<'a> Schedule<'a> {
         match self {
             Schedule::Product(plan) => product::Product::new(plan, local.rank).write(&mut out),
             Schedule::Transfer(transfer, machine) => transfer::write(transfer, &machine.nodes, &mut out),
+            Schedule::Script(..) => {}
         }
         out.finish();
     }
 
     /// The plan, if this is a product.
     pub fn plan(self) -> Option<&'a Plan> {
-        if let Schedule::Product(plan) = self { Some(plan) } else { None }
+        match self {
+            Schedule::Product(plan) => Some(plan),
+            Schedule::Transfer(..) => None,
+            Schedule::Script(script, _) => script.plan.as_ref(),
+        }
     }
 
     /// The same on every rank.
@@ -56,6 +66,7 @@ impl<'a> Schedule<'a> {
         match self {
             Schedule::Product(plan) => plan.workspace_bytes(),
             Schedule::Transfer(transfer, _) => transfer.workspace_bytes(),
+            Schedule::Script(script, _) => script.workspace,
         }
     }
 }

@@ -47,11 +47,14 @@ impl Plan {
     /// Bricks that share a face start at different blocks, as in Cannon's algorithm, so that all owners send at
     /// once: inputs start with local data, and C ends with it. If a part has several classes, they take turns,
     /// so that the link is evenly loaded. The bricks of a relay group stay in step.
+    #[inline(always)]
     fn positions(&self, brick: Brick, dim: Dim, counters: PerDim<usize>) -> Range<usize> {
+        let split = &self.division.splits[dim];
+        if split.blocks == 1 { split.part(brick[dim]) } else { self.shifted(brick, dim, counters) }
+    }
+
+    fn shifted(&self, brick: Brick, dim: Dim, counters: PerDim<usize>) -> Range<usize> {
         let (division, split) = (&self.division, &self.division.splits[dim]);
-        if split.blocks == 1 {
-            return split.part(brick[dim]);
-        }
         // A triangle's tiles differ in work, so ranks at different places in it would wait for each other.
         if division.triangular && dim != K {
             return split.block(brick[dim], counters[dim]);
@@ -214,15 +217,15 @@ impl<'a> Product<'a> {
             let (mut brick, mut offer, mut parts) = (Brick::default(), None, SmallVec::<[usize; 16]>::new());
             stream.parts_meeting(array, 1, |part| parts.push(part));
             stream.parts_meeting(array, 0, |row| {
-                for (&col, group) in
-                    parts.iter().flat_map(|col| (own + 1..groups).chain(0..=own).map(move |group| (col, group)))
-                {
-                    (brick[rows], brick[cols], brick[operand.across()]) =
-                        (row, col, group * plan.division.relays[operand]);
-                    if let Some(tile) = plan.tile(operand, brick, at.1) {
-                        plan.with_relays(operand, brick, |relays| {
-                            stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
-                        });
+                for &col in &parts {
+                    for group in (own + 1..=own + groups).map(|turn| if turn < groups { turn } else { turn - groups }) {
+                        (brick[rows], brick[cols], brick[operand.across()]) =
+                            (row, col, group * plan.division.relays[operand]);
+                        if let Some(tile) = plan.tile(operand, brick, at.1) {
+                            plan.with_relays(operand, brick, |relays| {
+                                stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
+                            });
+                        }
                     }
                 }
             });

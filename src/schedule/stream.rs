@@ -94,13 +94,15 @@ pub(super) struct Stream<'a> {
     /// Where its buffers start in the workspace.
     base: usize,
     relayed: bool,
+    /// Its one tile is this rank's one cell, and is used where it is.
+    is_whole_cell: bool,
     /// This rank's cells, in the order of its local blocks.
     pub cells: SmallVec<[Cell; 1]>,
 }
 
 impl<'a> Stream<'a> {
     /// `splits` are for the stored rows and columns.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         (operand, direction): (Operand, Direction),
         (layout, rank): (&'a Layout, usize),
@@ -111,7 +113,9 @@ impl<'a> Stream<'a> {
             let (axis, order) = (&layout.axes[side], &splits[side].order);
             Side { name: (operand, side as u8), axis, order, follows: *axis == order.axis }
         };
+        let is_class = |split: &Split| split.blocks == 1 && split.aligned && split.parts == split.order.axis.classes();
         Stream {
+            is_whole_cell: buffers.bytes == 0 && is_class(splits[0]) && is_class(splits[1]) && layout.is_plain_grid(),
             operand,
             direction,
             layout,
@@ -158,15 +162,21 @@ impl<'a> Stream<'a> {
 
     #[inline]
     fn for_each_piece(&self, tile: &Tile, out: &mut Writer, mut visit: impl FnMut(&mut Writer, Piece)) {
-        let [rows, cols] = [0, 1].map(|side| out.tables().shares(&self.sides[side], &tile[side]));
-        for (row, col) in rows.flat_map(|row| cols.clone().map(move |col| (row, col))) {
-            let piece = Piece::new(tile, out.tables().share(row), out.tables().share(col));
-            visit(out, piece);
+        let (rows, cols) =
+            (out.tables().shares(&self.sides[0], &tile[0]), out.tables().shares(&self.sides[1], &tile[1]));
+        for row in rows {
+            for col in cols.clone() {
+                let piece = Piece::new(tile, out.tables().share(row), out.tables().share(col));
+                visit(out, piece);
+            }
         }
     }
 
     /// A tile in the caller's memory, if it is a plain submatrix of one of this rank's cells and may be used there.
     pub fn borrowed(&self, tile: &Tile, out: &mut Writer) -> Option<Place> {
+        if self.is_whole_cell {
+            return Some(self.array(0, [0, 0]));
+        }
         let mut locate = |side: usize| {
             let numbers = out.tables().shares(&self.sides[side], &tile[side]);
             let share = (numbers.len() == 1).then(|| out.tables().share(numbers.start))?;

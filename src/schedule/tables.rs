@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::step::Indices;
-use crate::dims::Operand;
+use crate::dims::{Operand, PerOperand};
 use crate::index::{Span, overlap};
 use crate::layout::Axis;
 use crate::plan::Order;
@@ -34,20 +34,40 @@ pub(super) struct Share {
 /// A side, a block, and the one class that is wanted of it, if not all.
 type Key = ((Operand, u8), Range<usize>, Option<usize>);
 
+type Latest = (Range<usize>, Range<usize>);
+
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
     spans: Vec<Span>,
     shares: Vec<Share>,
     /// The shares that took a walk to find.
     known: HashMap<Key, Range<usize>, lru::DefaultHasher>,
+    /// For each side, the block that was last asked for, and its shares.
+    latest: PerOperand<[Option<Latest>; 2]>,
     found: Vec<(usize, Span)>,
 }
 
 impl Tables {
+    pub(super) fn with_room_for(spans: usize) -> Tables {
+        Tables { spans: Vec::with_capacity(spans), ..Tables::default() }
+    }
+
+    pub(super) fn span_count(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// A copy of an index set of `other`.
+    pub(super) fn adopt(&mut self, other: &Tables, indices: Indices) -> Indices {
+        let first = self.spans.len() as u32;
+        self.spans.extend_from_slice(other.spans(indices));
+        Indices { first, end: self.spans.len() as u32, ..indices }
+    }
+
     pub(super) fn clear(&mut self) {
         self.spans.clear();
         self.shares.clear();
         self.known.clear();
+        self.latest = PerOperand::default();
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -63,7 +83,16 @@ impl Tables {
     }
 
     /// The numbers of all shares of a block.
+    #[inline]
     pub(super) fn shares(&mut self, side: &Side, block: &Range<usize>) -> Range<usize> {
+        let (operand, which) = (side.name.0, usize::from(side.name.1));
+        if self.latest[operand][which].as_ref().is_none_or(|latest| latest.0 != *block) {
+            self.latest[operand][which] = Some((block.clone(), self.find_shares(side, block)));
+        }
+        self.latest[operand][which].as_ref().map_or(0..0, |latest| latest.1.clone())
+    }
+
+    fn find_shares(&mut self, side: &Side, block: &Range<usize>) -> Range<usize> {
         if !side.follows {
             return self.walk(side, block, None);
         }
@@ -77,10 +106,12 @@ impl Tables {
 
     /// What a block has of one class. `alone` says that the rank will ask for no other class of this block.
     pub(super) fn share_of(&mut self, side: &Side, block: &Range<usize>, class: usize, alone: bool) -> Option<Share> {
-        if !side.follows {
-            let numbers = self.walk(side, block, alone.then_some(class));
+        let latest = self.latest[side.name.0][usize::from(side.name.1)].clone().filter(|latest| latest.0 == *block);
+        if latest.is_some() || !side.follows {
+            let numbers = latest.map_or_else(|| self.walk(side, block, alone.then_some(class)), |latest| latest.1);
             let shares = &self.shares[numbers];
-            return shares.binary_search_by_key(&class, |share| share.class).ok().map(|at| shares[at]);
+            let seat = |class: usize| if side.follows { side.order.seat(class) } else { class };
+            return shares.binary_search_by_key(&seat(class), |share| seat(share.class)).ok().map(|at| shares[at]);
         }
         let positions = side.order.positions(class);
         let common = Some(overlap(&positions, block)).filter(|common| !common.is_empty())?;

@@ -201,18 +201,21 @@ impl Window {
         Ok(unsafe { MatMut::from_raw_parts(&layout, seat.rank, first, self.descriptor.lld as usize) })
     }
 
+    /// The window's rows (0) or columns (1), and how many local ones come before them.
+    #[inline(always)]
+    fn side(&self, which: usize, seat: &Seat, processes: i64) -> (Cyclic, usize) {
+        let (whole, skipped) = (self.descriptor.axes[which], self.skipped(which));
+        let before =
+            if skipped == 0 { 0 } else { Axis { len: skipped, ..whole }.local_len(seat.place[which], processes) };
+        (whole.part(skipped, self.size[which], processes).cyclic(), before as usize)
+    }
+
     /// The window's layout, and the address of this rank's first element in it. This is what the
     /// engine's `sub` would find from the whole matrix, at a fraction of the cost.
-    #[inline]
+    #[inline(always)]
     fn locate<T>(&self, seat: &Seat) -> cogemm::Result<(Layout, *mut T)> {
         let (grid_rows, grid_cols) = seat.grid.shape();
-        let part = |which: usize, processes: i64| {
-            let (whole, skipped) = (self.descriptor.axes[which], self.skipped(which));
-            let before =
-                if skipped == 0 { 0 } else { Axis { len: skipped, ..whole }.local_len(seat.place[which], processes) };
-            (whole.part(skipped, self.size[which], processes).cyclic(), before as usize)
-        };
-        let ((rows, row), (cols, col)) = (part(0, grid_rows as i64), part(1, grid_cols as i64));
+        let ((rows, row), (cols, col)) = (self.side(0, seat, grid_rows as i64), self.side(1, seat, grid_cols as i64));
         // Null stays null, so that the engine can report it.
         let offset =
             if self.data.is_null() { 0 } else { col.wrapping_mul(self.descriptor.lld as usize).wrapping_add(row) };

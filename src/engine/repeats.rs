@@ -1,0 +1,113 @@
+//! Remembers the steps of small calls that come again, as those of a solver's loop do.
+//!
+//! A script holds the very steps that would otherwise be written, so ranks need not agree on what they remember.
+//! A call is written down when it comes for the second time: one with a new shape pays only for a look.
+
+use crate::call::Call;
+use crate::dims::{Operand, PerOperand};
+use crate::layout::{Layout, Triangle};
+use crate::scalar::{Kind, Op};
+use crate::schedule::{Book, Local, Schedule, Script, Storage};
+use crate::view::{Location, View};
+
+const SLOTS: usize = 512;
+const MOST_SCRIPTS: usize = 96;
+
+/// What the steps of a call depend on, besides its layouts and the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Key {
+    fingerprint: u64,
+    is_product: bool,
+    kind: Kind,
+    triangle: Option<Triangle>,
+    ops: [Op; 2],
+    strides: [usize; 2],
+    budget: usize,
+}
+
+impl Key {
+    /// `None` unless this rank has at most one array of each operand, in host memory.
+    #[inline]
+    pub fn new(call: &Call, is_product: bool, budget: usize) -> Option<Key> {
+        let [a, b, c] = call.views.0;
+        let is_simple = |view: &View| view.arrays.len() <= 1 && view.location == Location::Host;
+        let stride = |view: &View| view.arrays.first().map_or(0, |array| array.ld);
+        let mix = |sum: u64, value: usize| (sum.rotate_left(5) ^ value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let add = |sum: u64, view: &View| mix(sum, view.layout.fingerprint());
+        (is_simple(a) && is_simple(b) && is_simple(c)).then(|| Key {
+            fingerprint: mix(
+                add(add(a.op as u64 + 3 * b.op as u64, a), c),
+                stride(a) + 2 * usize::from(call.triangle.is_some()),
+            ),
+            is_product,
+            kind: call.kind,
+            triangle: call.triangle,
+            ops: [a.op, b.op],
+            strides: [stride(a), stride(b)],
+            budget,
+        })
+    }
+
+    fn slot(&self) -> usize {
+        (self.fingerprint >> 32) as usize % SLOTS
+    }
+}
+
+struct Entry {
+    key: Key,
+    layouts: PerOperand<Layout>,
+    /// `None` if the call has too many steps.
+    script: Option<Script>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// The fingerprint of the last call that was not found here.
+    missed: u32,
+    entry: u32,
+}
+
+/// All its memory, about a third of a MiB, is taken when it is made.
+pub(super) struct Repeats {
+    slots: [Slot; SLOTS],
+    entries: Vec<Entry>,
+    book: Book,
+}
+
+impl Repeats {
+    pub fn new() -> Box<Repeats> {
+        Box::new(Repeats {
+            slots: [Slot::default(); SLOTS],
+            entries: Vec::with_capacity(MOST_SCRIPTS),
+            book: Book::new(),
+        })
+    }
+
+    #[inline]
+    fn entry(&self, key: &Key, call: &Call) -> Option<&Entry> {
+        self.entries.get(self.slots[key.slot()].entry as usize).filter(|entry| {
+            entry.key == *key && Operand::ALL.into_iter().all(|x| entry.layouts[x] == call.views[x].layout)
+        })
+    }
+
+    #[inline]
+    pub fn find(&self, key: &Key, call: &Call) -> Option<Schedule<'_>> {
+        Some(Schedule::Script(self.entry(key, call)?.script.as_ref()?, &self.book))
+    }
+
+    /// Takes note of a call that was not found.
+    #[inline]
+    pub fn note(&mut self, key: Key, call: &Call, schedule: Schedule, (local, storage): (Local, &mut Storage)) {
+        let missed = std::mem::replace(&mut self.slots[key.slot()].missed, key.fingerprint as u32);
+        if missed != key.fingerprint as u32 || self.entry(&key, call).is_some() {
+            return;
+        }
+        if self.entries.len() == MOST_SCRIPTS || self.book.is_full() {
+            self.entries.clear();
+            self.book.clear();
+        }
+        self.slots[key.slot()] = Slot { missed: 0, entry: self.entries.len() as u32 };
+        let layouts = PerOperand::new(|x| call.views[x].layout.clone());
+        self.entries.push(Entry { key, layouts, script: self.book.record(schedule, local, storage) });
+    }
+}
