@@ -134,6 +134,16 @@ impl<'a> Move<'a> {
 
     /// Applies `put` to each element. `VERBATIM` says that it only copies.
     unsafe fn walk<T: Scalar, const VERBATIM: bool>(&self, columns: Range<usize>, put: impl Fn(T, *mut T) + Copy) {
+        if let ([rows @ Span { count: 1, .. }], None, false) = (self.spans[0], self.mask, self.transpose) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                #[cfg(target_arch = "x86_64")]
+                if std::arch::is_x86_feature_detected!("avx2") {
+                    return self.strips_with_avx2::<T, VERBATIM>(rows, columns, put);
+                }
+                return self.strips::<T, VERBATIM>(rows, columns, put);
+            }
+        }
         let (mut band, mut filled, mut ordinal) = ([MaybeUninit::uninit(); BAND], 0, 0);
         let flush = |band: &[MaybeUninit<(usize, usize)>]| {
             // SAFETY: these entries have been written, and name addressed columns.
@@ -165,6 +175,53 @@ impl<'a> Move<'a> {
     unsafe fn band_with_avx2<T: Scalar, const VERBATIM: bool>(&self, band: &[(usize, usize)], put: impl Fn(T, *mut T)) {
         // SAFETY: the caller's promise.
         unsafe { self.band::<T, VERBATIM>(band, put) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn strips_with_avx2<T: Scalar, const VERBATIM: bool>(
+        &self,
+        rows: &Span,
+        columns: Range<usize>,
+        put: impl Fn(T, *mut T),
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.strips::<T, VERBATIM>(rows, columns, put) }
+    }
+
+    /// Moves columns whose rows are one run. Columns with no gap between them in either array go as one.
+    #[inline(always)]
+    unsafe fn strips<T: Scalar, const VERBATIM: bool>(
+        &self,
+        rows: &Span,
+        columns: Range<usize>,
+        put: impl Fn(T, *mut T),
+    ) {
+        let ((from, to), mut ordinal) = ((self.from.0, self.to.0), 0);
+        let source = from.ptr.cast::<T>().wrapping_add(self.from.1.stride(rows, 0).start);
+        let target = to.ptr.cast::<T>().wrapping_add(self.to.1.stride(rows, 0).start);
+        self.for_each_run(
+            1,
+            #[inline(always)]
+            |col, to_col, len| {
+                let wanted = columns.start.saturating_sub(ordinal)..columns.end.saturating_sub(ordinal).min(len);
+                let joined = if from.ld == rows.len && to.ld == rows.len { wanted.len().max(1) } else { 1 };
+                let mut j = wanted.start;
+                while j < wanted.end {
+                    // SAFETY: these are addressed elements, which do not overlap.
+                    unsafe {
+                        run::<T, VERBATIM>(
+                            source.add((col + j) * from.ld),
+                            target.add((to_col + j) * to.ld),
+                            joined * rows.len,
+                            &put,
+                        )
+                    };
+                    j += joined;
+                }
+                ordinal += len;
+            },
+        );
     }
 
     /// Moves some columns, each given by its index in `from` and in `to`.
@@ -206,13 +263,7 @@ impl<'a> Move<'a> {
                 #[inline(always)]
                 |row: usize, to_row: usize, len: usize| unsafe {
                     let (source, target) = (source.add(col * from.ld + row), target.add(to_col * to.ld + to_row));
-                    if VERBATIM && len > 4 {
-                        source.copy_to_nonoverlapping(target, len);
-                    } else {
-                        for i in 0..len {
-                            put(*source.add(i), target.add(i));
-                        }
-                    }
+                    run::<T, VERBATIM>(source, target, len, &put);
                 },
             );
             let (wanted, of_source) = match self.mask {
@@ -234,11 +285,27 @@ impl<'a> Move<'a> {
     }
 }
 
+/// Applies `put` to `len` valid elements, which do not overlap their targets.
+#[inline(always)]
+unsafe fn run<T: Scalar, const VERBATIM: bool>(source: *const T, target: *mut T, len: usize, put: &impl Fn(T, *mut T)) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if VERBATIM && len > 4 {
+            source.copy_to_nonoverlapping(target, len);
+        } else {
+            for i in 0..len {
+                put(*source.add(i), target.add(i));
+            }
+        }
+    }
+}
+
 /// Multiplies an array by `factor`. Zero overwrites, so NaN does not survive it.
 ///
 /// # Safety
 /// `array` is writable host memory of `shape`, and initialised unless `factor` is zero.
 pub(crate) unsafe fn scale(kind: Kind, array: Array, [rows, cols]: [usize; 2], factor: Complex64) {
+    let [rows, cols] = if array.ld == rows { [rows * cols, cols.min(1)] } else { [rows, cols] };
     for col in 0..cols {
         let column = array.at([0, col], kind.bytes()).ptr;
         // SAFETY: one column's elements are contiguous and the caller's to write; zero bytes are zero.

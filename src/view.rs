@@ -129,17 +129,24 @@ impl View {
         if self.rank != rank {
             return fault(format!("the view was made for rank {}", self.rank));
         }
+        if let ([array], Some(cell)) =
+            (&self.arrays[..], self.layout.first_cell(rank).filter(|_| self.layout.is_plain_grid()))
+            && !array.ptr.is_null()
+            && (array.ld >= self.layout.axes[0].len() || array.ld >= self.layout.axes[0].class_len(cell[0]))
+        {
+            return Ok(());
+        }
         let cells = self.layout.cells(rank);
         if cells.len() != self.arrays.len() {
             return fault(format!("{} arrays are given for {} local blocks", self.arrays.len(), cells.len()));
         }
         for (&cell, array) in cells.iter().zip(&self.arrays) {
-            let rows = || self.layout.axes[0].class_len(cell[0]);
+            let rows = self.layout.axes[0].class_len(cell[0]);
             if array.ptr.is_null() {
                 return fault("the pointer is null although the rank owns elements".into());
             }
-            if array.ld < self.layout.axes[0].len() && array.ld < rows() {
-                return fault(format!("the leading dimension {} is less than the {} local rows", array.ld, rows()));
+            if array.ld < rows {
+                return fault(format!("the leading dimension {} is less than the {rows} local rows", array.ld));
             }
         }
         Ok(())

@@ -34,9 +34,12 @@ use crate::call::Call;
 use crate::config::Options;
 use crate::dims::Operand;
 use crate::error::{Bytes, Result, say};
+use crate::index::Span;
 use crate::memory::{Pool, RESERVE};
+use crate::pack::{Move, Numbering};
 use crate::pipeline::{self, Pipeline};
 use crate::plan::{Budget, Machine, Plan, Problem, Transfer};
+use crate::scalar::Op;
 use crate::schedule::{Local, Schedule, Storage};
 use crate::stats::{Meter, Phase, Stats};
 use crate::transport::Transport;
@@ -142,6 +145,13 @@ impl Engine {
         }
         let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
         let small = c.shape()[0].saturating_mul(c.shape()[1]) < TIMED_ELEMENTS * self.machine.ranks();
+        if small
+            && ready.is_ok()
+            && !self.wary
+            && let Some(outcome) = self.add_in_place(call)
+        {
+            return outcome;
+        }
         let key = self.key(call, &ready, false).filter(|_| small);
         if let Some(outcome) = self.repeat(key.as_ref(), call, &mut None) {
             return outcome;
@@ -150,6 +160,25 @@ impl Engine {
         let transfer = Transfer::new(&machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
         self.note(key, call, Schedule::Transfer(&transfer, &machine));
         self.run(Schedule::Transfer(&transfer, &machine), small, call, ready, &mut None)
+    }
+
+    /// A sum of two arrays that this rank holds alike in host memory needs no schedule. Otherwise `None`.
+    #[inline]
+    fn add_in_place(&mut self, call: &Call) -> Option<Result<()>> {
+        let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
+        let (&[from], &[to]) = (&a.arrays[..], &c.arrays[..]) else { return None };
+        if a.op != Op::Plain || call.triangle.is_some() || call.is_resident() || a.layout != c.layout {
+            return None;
+        }
+        let [rows, cols] = c.layout.cell_shape(c.layout.first_cell(c.rank)?);
+        let (rows, cols) = ([Span::run(0, 0, rows)], [Span::run(0, 0, cols)]);
+        let copy = Move::copy(call.kind, [&rows, &cols], (from, Numbering::Local), (to, Numbering::Local));
+        self.meter.begin(true);
+        self.meter.enter(Some(Phase::Packing));
+        // SAFETY: the views are sound, and an input that overlapped the output has been copied.
+        unsafe { Move { alpha: call.alpha, beta: call.beta, ..copy }.run(0..usize::MAX) };
+        self.meter.enter(None);
+        Some(Ok(()))
     }
 
     #[inline]

@@ -67,8 +67,8 @@ impl Division {
     #[inline(always)]
     pub(super) fn buffers(&self, operand: Operand, cuts: &PerDim<Cut>, nest: &Nest) -> Buffers {
         let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), self.lag);
-        let [rows, cols] = fit.dims.map(|dim| cuts[dim]);
-        let one_class = [0, 1].map(|side| fit.single[side] || fit.follows[side] && [rows, cols][side].pure);
+        let (rows, cols) = (cuts[fit.dims[0]], cuts[fit.dims[1]]);
+        let one_class = [fit.single[0] || fit.follows[0] && rows.pure, fit.single[1] || fit.follows[1] && cols.pure];
         let whole = one_class == [true; 2];
         // Copies of a replicated C must add their terms in one order. A back end that trails must not write where
         // other ranks' terms are being added, and it computes whole tiles, of which only a triangle may be wanted.

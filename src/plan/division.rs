@@ -141,7 +141,7 @@ impl Division {
         let stationary = self.shape.stationary(problem);
         for operand in Operand::ALL.into_iter().filter(|&operand| stationary != Some(operand)) {
             let (layout, fit) = (problem.layout(operand), self.fits[operand]);
-            let splits = fit.dims.map(|dim| &self.splits[dim]);
+            let splits = [&self.splits[fit.dims[0]], &self.splits[fit.dims[1]]];
             let pure = (0..2).all(|side| fit.single[side] || fit.follows[side] && splits[side].is_pure(1));
             let at_home = |(brick, rank): (Brick, usize)| {
                 let class =

@@ -21,9 +21,13 @@ pub(crate) enum Placement {
 }
 
 impl Placement {
+    #[inline]
     pub fn rank(&self, problem: &Problem, brick: Brick) -> usize {
         match self {
-            &Placement::Stationary(x) => problem.layout(x).supplier(problem.dims(x).map(|dim| brick[dim]), 0),
+            &Placement::Stationary(x) => {
+                let [rows, cols] = problem.dims(x);
+                problem.layout(x).supplier([brick[rows], brick[cols]], 0)
+            }
             Placement::Listed { ranks, grid } => ranks[grid.offset(brick)] as usize,
         }
     }

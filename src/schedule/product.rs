@@ -74,7 +74,8 @@ impl Plan {
         let [rows, cols] = self.division.fits[operand].dims;
         let tile = [self.positions(brick, rows, counters), self.positions(brick, cols, counters)];
         let outside = |stairs: Stairs| stairs.reach(&(0..tile[0].len()), &(0..tile[1].len()))[0].is_empty();
-        let skipped = tile.iter().any(Range::is_empty)
+        let skipped = tile[0].is_empty()
+            || tile[1].is_empty()
             || operand == C && self.stairs(tile[0].start, tile[1].start).is_some_and(outside);
         (!skipped).then_some(tile)
     }
@@ -117,17 +118,21 @@ impl<'a> Product<'a> {
     #[inline]
     pub fn new(plan: &'a Plan, rank: usize) -> Self {
         let (division, mut end) = (&plan.division, 0);
-        let streams = PerOperand::new(|x| {
-            let (direction, base) = (if x == C { Direction::AddBack } else { Direction::Gather }, end);
-            end += plan.buffers[x].total();
-            let splits = division.fits[x].dims.map(|dim| &division.splits[dim]);
-            Stream::new(
-                (x, direction),
-                (plan.problem.layout(x), rank),
-                splits,
-                (&plan.buffers[x], base, division.is_relayed(x)),
-            )
-        });
+        let streams = PerOperand::new(
+            #[inline(always)]
+            |x| {
+                let (direction, base) = (if x == C { Direction::AddBack } else { Direction::Gather }, end);
+                end += plan.buffers[x].total();
+                let [rows, cols] = division.fits[x].dims;
+                let splits = [&division.splits[rows], &division.splits[cols]];
+                Stream::new(
+                    (x, direction),
+                    (plan.problem.layout(x), rank),
+                    splits,
+                    (&plan.buffers[x], base, division.is_relayed(x)),
+                )
+            },
+        );
         // Beta must come first if an element of C gets several terms. And a small product that
         // has to wait for its inputs gets this pass done meanwhile, for nothing.
         let waits =
