@@ -126,6 +126,22 @@ impl Cost {
         self
     }
 
+    /// What a division costs in every nest.
+    pub fn floor(division: &Division, load: &Load) -> Cost {
+        let (brick, passes) = (division.brick().real(), PerOperand([1.0, 1.0, division.share]));
+        let mut cost = Cost::of_brick(brick, division.share).moving(load, &passes);
+        for x in Operand::ALL {
+            let (fit, remote) =
+                (&division.fits[x], if x == Operand::C { load.rank[x].sent } else { load.rank[x].received });
+            let pure = |side: usize| fit.single[side] || fit.follows[side] && division.splits[fit.dims[side]].aligned;
+            let (lands, borrows) =
+                (pure(0) && (fit.single[1] || fit.follows[1]), pure(0) && pure(1) && fit.follows == [true; 2]);
+            cost.copied +=
+                passes[x] * (f64::from(!lands) * remote + f64::from(!borrows) * (brick.face(x) - remote).max(0.0));
+        }
+        cost
+    }
+
     /// A division that is walked in `nest`.
     pub fn new(
         division: &Division,

@@ -16,7 +16,7 @@ use crate::scalar::{Kind, Op};
 
 /// A product that should take less than this many seconds is planned by formula, in one step.
 /// The limit rises with the ranks, as the least that a search costs does.
-const SMALL: f64 = 400e-6;
+const SMALL: f64 = 1e-3;
 const SMALL_PER_RANK: f64 = 0.2e-6;
 
 /// The machine that plans are made for.

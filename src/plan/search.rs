@@ -10,7 +10,7 @@ use super::nest::{self, Choice};
 use super::placement::Dealer;
 use super::problem::Problem;
 use super::{Plan, offload};
-use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::dims::{Dim, Operand, PerDim};
 use crate::error::{Error, Result};
 
 /// The share of a product's time that the search may take, and its limit in seconds.
@@ -103,8 +103,7 @@ impl Search<'_> {
         let mut division =
             Division::new(self.problem, shape, offload::lag(self.machine), |x, dim| dealer.order(x, dim));
         let (load, effort) = division.estimate(self.problem, self.machine, dealer);
-        let passes = PerOperand([1.0, 1.0, division.share]);
-        let cost = Cost::of_brick(division.brick().real(), division.share).moving(&load, &passes);
+        let cost = Cost::floor(&division, &load);
         let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
         (Weighed { floor: self.machine.price(division.kind, &cost).seconds, division, load, varied: false }, seconds)
     }

@@ -37,12 +37,14 @@ pub(crate) enum Schedule<'a> {
 impl<'a> Schedule<'a> {
     /// Hands each of a rank's steps to `sink`, with the index sets that it refers to.
     pub fn write(self, local: Local, storage: &mut Storage, sink: &mut dyn FnMut(&Step, &Tables)) {
-        let (kind, machine) = match self {
+        let (kind, machine, steps) = match self {
             Schedule::Script(script, book) => return book.read(script, sink),
-            Schedule::Product(plan) => (plan.problem.kind, &plan.machine),
-            Schedule::Transfer(transfer, machine) => (transfer.kind, machine),
+            Schedule::Product(plan) => (plan.problem.kind, &plan.machine, plan.steps()),
+            Schedule::Transfer(transfer, machine) => {
+                (transfer.kind, machine, transfer.tiling.as_ref().map_or(1, |tiling| tiling.rounds))
+            }
         };
-        let (chunked, tables) = (self.plan().is_some_and(|plan| plan.steps() == 1), machine.budget.for_tables());
+        let (chunked, tables) = (steps == 1, machine.budget.for_tables());
         let mut out = Writer::new(local, storage, sink, (kind.bytes(), chunked, tables.max(LEAST_TABLE_BYTES)));
         match self {
             Schedule::Product(plan) => product::Product::new(plan, local.rank).write(&mut out),

@@ -9,7 +9,7 @@ use super::{Plan, Schedule};
 
 /// The room for all scripts together, and for one, in steps and also in spans.
 const ROOM: usize = 1024;
-const LONGEST: usize = 64;
+const LONGEST: usize = 128;
 
 /// Holds many scripts in memory that it takes once.
 #[derive(Debug)]

@@ -16,7 +16,9 @@ use crate::transport::{GROUPS, Group, Message};
 
 /// MPI libraries send this many bytes without a handshake. A few such messages arrive sooner than one longer one.
 const EAGER: usize = 4000;
-/// A product of one step has nothing to hide its transfers behind. They go in up to this many
+/// How many are a few: in a pipeline, and where a rank has nothing to do but wait for them.
+const EAGER_MESSAGES: [usize; 2] = [3, 20];
+/// A schedule of one step has nothing to hide its transfers behind. Longer ones go in up to this many
 /// messages of at least this size, so that one travels while the next is packed.
 const CHUNKS: usize = 6;
 const SMALLEST_CHUNK: usize = 32 << 10;
@@ -118,7 +120,7 @@ impl<'a> Writer<'a> {
     pub fn cut(&mut self, link: Link, elements: Range<usize>, mut visit: impl FnMut(&mut Self, Message, usize)) {
         let (mut at, end) = (elements.start * self.element, elements.end * self.element);
         let size = match end.saturating_sub(at) {
-            bytes if bytes <= 3 * EAGER => EAGER,
+            bytes if bytes <= EAGER * if self.chunked { EAGER_MESSAGES[1] } else { EAGER_MESSAGES[0] } => EAGER,
             bytes if self.chunked => bytes.div_ceil((bytes / SMALLEST_CHUNK).clamp(1, CHUNKS)).next_multiple_of(64),
             bytes => bytes,
         };
