@@ -21,7 +21,7 @@ module cogemm
   public :: cogemm_release, cogemm_finalize
   public :: cogemm_layout_block_cyclic, cogemm_layout_cyclic, cogemm_layout_blocks, cogemm_layout_native
   public :: cogemm_layout_descriptor, cogemm_layout_row_slabs, cogemm_layout_column_slabs, cogemm_layout_replicated
-  public :: cogemm_layout_destroy, cogemm_local_count, cogemm_local_indices
+  public :: cogemm_context_native_layouts, cogemm_layout_destroy, cogemm_local_count, cogemm_local_indices
   public :: cogemm_view, cogemm_sub, cogemm_on_device
   public :: cogemm_gemm, cogemm_workspace_bytes, cogemm_redistribute
   public :: cogemm_add, cogemm_gather, cogemm_scatter, cogemm_trace, cogemm_norm, cogemm_dot, cogemm_fill
@@ -333,6 +333,15 @@ contains
     integer, intent(in) :: m, n, k, ranks
     integer, intent(out), optional :: stat
     call finish(c_layout_native(int(m, i64), int(n, i64), int(k, i64), ranks, a%handle, b%handle, c%handle), stat)
+  end subroutine
+
+  subroutine cogemm_context_native_layouts(context, a, b, c, m, n, k, stat)
+    type(cogemm_context), intent(in) :: context
+    type(cogemm_layout), intent(out) :: a, b, c
+    integer, intent(in) :: m, n, k
+    integer, intent(out), optional :: stat
+    call finish(c_context_native_layouts(context%handle, int(m, i64), int(n, i64), int(k, i64), &
+                                         a%handle, b%handle, c%handle), stat)
   end subroutine
 
   subroutine cogemm_layout_destroy(layout, stat)

@@ -128,6 +128,14 @@ interface
     type(c_ptr), intent(out) :: a, b, c
   end function
 
+  integer(c_int) function c_context_native_layouts(context, m, n, k, a, b, c) &
+      bind(C, name='cogemm_context_native_layouts')
+    import
+    type(c_ptr), value :: context
+    integer(c_int64_t), value :: m, n, k
+    type(c_ptr), intent(out) :: a, b, c
+  end function
+
   integer(c_int) function c_layout_destroy(layout) bind(C, name='cogemm_layout_destroy')
     import
     type(c_ptr), value :: layout

@@ -1,6 +1,7 @@
 //! A distributed matrix that owns its storage, and the calls that make or take apart a whole one.
 
 mod local;
+mod reductions;
 
 use crate::context::Context;
 use crate::error::{Error, Result};

@@ -9,7 +9,7 @@ use crate::transport::{Group, Message};
 
 /// One rank's figures since its context was made.
 ///
-/// Calls of less than about 0.4 ms add to the times only if a summary or another diagnostic is on.
+/// Calls of less than about 1 ms add to the times only if a summary or another diagnostic is on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

@@ -161,6 +161,10 @@ int cogemm_layout_blocks(int64_t row_blocks, const int64_t *row_cuts, int64_t co
 int cogemm_layout_native(int64_t m, int64_t n, int64_t k, int ranks, cogemm_layout **a, cogemm_layout **b,
                          cogemm_layout **c);
 
+/* The same for a context's ranks, which moves least between its nodes first. Local, and the same on all ranks. */
+int cogemm_context_native_layouts(cogemm_context *context, int64_t m, int64_t n, int64_t k, cogemm_layout **a,
+                                  cogemm_layout **b, cogemm_layout **c);
+
 int cogemm_layout_destroy(cogemm_layout *layout);
 
 /* How many arrays a rank stores. With custom blocks these are its non-empty ones, row after row; else at most one. */

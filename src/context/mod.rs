@@ -3,7 +3,6 @@
 mod agreement;
 mod forecast;
 mod operations;
-mod reductions;
 mod structured;
 
 use agreement::agree_on_settings;

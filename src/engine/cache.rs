@@ -11,7 +11,7 @@ const MOST_ENTRIES: usize = 256;
 const MOST_BYTES: usize = 2 << 20;
 
 pub(super) struct Cache {
-    entries: LruCache<(Problem, Budget), Rc<Plan>>,
+    entries: LruCache<(Problem, Budget, bool), Rc<Plan>>,
     bytes: usize,
     /// How many plans it did not have.
     pub misses: u64,
@@ -22,11 +22,11 @@ impl Cache {
         Cache { entries: LruCache::unbounded(), bytes: 0, misses: 0 }
     }
 
-    /// The newest entry always stays, however large.
+    /// The newest entry always stays, however large. A recipe `is_forced` on some calls of a context and not on others.
     pub fn get_or_make(
         &mut self,
         problem: &Problem,
-        budget: Budget,
+        (budget, is_forced): (Budget, bool),
         make: impl FnOnce() -> Result<Plan>,
     ) -> Result<Rc<Plan>> {
         let made = || {
@@ -34,7 +34,7 @@ impl Cache {
                 .map(Rc::new)
                 .inspect(|plan| (self.bytes, self.misses) = (self.bytes + plan.heap_bytes(), self.misses + 1))
         };
-        let plan = self.entries.try_get_or_insert((problem.clone(), budget), made)?.clone();
+        let plan = self.entries.try_get_or_insert((problem.clone(), budget, is_forced), made)?.clone();
         while (self.bytes > MOST_BYTES && self.entries.len() > 1 || self.entries.len() > MOST_ENTRIES)
             && let Some((_, oldest)) = self.entries.pop_lru()
         {

@@ -212,9 +212,9 @@ impl Engine {
     }
 
     fn cached(&self, problem: &Problem, budget: Budget) -> Result<Rc<Plan>> {
-        self.cache
-            .borrow_mut()
-            .get_or_make(problem, budget, || Machine { budget, ..self.machine.clone() }.plan(problem))
+        self.cache.borrow_mut().get_or_make(problem, (budget, self.machine.recipe.is_some()), || {
+            Machine { budget, ..self.machine.clone() }.plan(problem)
+        })
     }
 
     fn search(&mut self, problem: &Problem, budget: Budget) -> Result<Rc<Plan>> {

@@ -128,6 +128,8 @@ pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willi
     if !possible || engine.machine.recipe.is_some() || gram_scratch(call, ranks)? >= Driver::most_scratch(engine) {
         return Ok(false);
     }
+    // Without room for the kernel that triangles need, the whole product can still be computed.
+    let willing = willing && engine.cpu.prepare(true, 0, 0).is_ok();
     let mut refused = [u64::from(!willing || call.is_resident() || !a.is_same_matrix(b))];
     engine.transport.max(&mut refused)?;
     Ok(refused == [0])

@@ -24,6 +24,15 @@ pub(super) struct Candidate {
     pub seconds: [f64; 2],
 }
 
+/// A size of team, and a grid of teams. Shapes of one family differ little in what crosses the network.
+pub(super) type Family = (usize, PerDim<usize>);
+
+impl Candidate {
+    pub fn family(&self) -> Family {
+        (self.team, PerDim::new(|dim| self.grid[dim] / self.inner[dim]))
+    }
+}
+
 /// The best `count` by each price, in turns.
 pub(super) fn shortlist(mut all: Vec<Candidate>, count: usize) -> Vec<Candidate> {
     let [hopeful, plain] = [0, 1].map(|price| {

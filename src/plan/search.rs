@@ -4,7 +4,7 @@
 use super::cost::{Cost, Load};
 use super::division::{Division, Shape};
 use super::formula::{self, natural_order};
-use super::grids::{self, Candidate};
+use super::grids::{self, Candidate, Family};
 use super::machine::Machine;
 use super::nest::{self, Choice};
 use super::placement::Dealer;
@@ -14,12 +14,12 @@ use crate::dims::{Dim, Operand, PerDim};
 use crate::error::{Error, Result};
 
 /// The share of a product's time that the search may take, and its limit in seconds.
-const SEARCH_SHARE: f64 = 0.01;
+const SEARCH_SHARE: f64 = 0.02;
 pub(super) const SEARCH_LIMIT: f64 = 4e-3;
 /// However short the product, this many shapes are estimated.
 const FEWEST_SHAPES: usize = 4;
 /// How many grids are kept by each of their two prices, and how many of them go first.
-const GRIDS: usize = 16;
+const GRIDS: usize = 24;
 const FIRST_GRIDS: usize = 4;
 /// Plans within this factor of the fastest are told apart by their bytes.
 pub(super) const NEAR_TIE: f64 = 1.02;
@@ -32,7 +32,7 @@ struct Weighed {
     floor: f64,
     division: Division,
     load: Load,
-    varied: bool,
+    family: Family,
 }
 
 struct Search<'a> {
@@ -41,11 +41,13 @@ struct Search<'a> {
     forced: Option<PerDim<usize>>,
     dealers: Vec<Dealer<'a>>,
     weighed: Vec<Weighed>,
+    /// The family and the floor of each shape that has been varied.
+    varied: Vec<(Family, f64)>,
     /// The least floor so far.
     best: f64,
     /// In seconds. The search's own time is modelled, not measured, because all ranks must stop at the same place.
     spent: f64,
-    allowance: f64,
+    limit: f64,
 }
 
 /// `limit` caps the seconds spent. With a `forced` grid, only the other choices are searched.
@@ -63,23 +65,35 @@ pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim
         still.extend(shapes.filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
         still.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
-    // Each grid of teams gets a look before any gets a second, with another grid within the teams.
-    let outer = |it: &Candidate| (it.team, PerDim::new(|dim| it.grid[dim] / it.inner[dim]));
-    let candidates = in_turns(grids::shortlist(candidates, GRIDS), outer, |_, turn| turn as f64);
-    let allowance = (candidates[0].seconds[0] * SEARCH_SHARE).min(limit);
-    let mut search =
-        Search { machine, problem, forced, dealers, weighed: Vec::new(), best: f64::INFINITY, spent: 0.0, allowance };
+    // The best grid within its teams stands for each family at first.
+    let (shortlist, mut candidates, mut siblings) =
+        (grids::shortlist(candidates, GRIDS), Vec::<Candidate>::new(), Vec::new());
+    for new in shortlist {
+        if candidates.iter().any(|old| old.family() == new.family()) { &mut siblings } else { &mut candidates }
+            .push(new);
+    }
+    let mut search = Search {
+        machine,
+        problem,
+        forced,
+        dealers,
+        weighed: Vec::new(),
+        varied: Vec::new(),
+        best: f64::INFINITY,
+        spent: 0.0,
+        limit,
+    };
 
     let (first, later) = candidates.split_at(candidates.len().min(FIRST_GRIDS));
     for (wave, still) in [(first, &still[..still.len().min(1)]), (later, &still[still.len().min(1)..])] {
-        still.iter().for_each(|it| search.offer(it.1, 0.45));
+        still.iter().for_each(|it| search.offer(it.1, 0.35));
         for (number, candidate) in (0..6).flat_map(|number| wave.iter().map(move |candidate| (number, candidate))) {
             if candidate.seconds[0] < search.best * NEAR_TIE {
-                search.offer(variant(problem, candidate, number), 0.45);
+                search.offer(variant(problem, candidate, number), 0.35);
             }
         }
     }
-    while search.spent < 0.7 * allowance && search.vary_best() {}
+    while search.spent < 0.7 * search.allowance() && search.vary_best(&siblings) {}
     search.finish()
 }
 
@@ -88,9 +102,13 @@ impl Search<'_> {
         self.dealers.iter().find(|dealer| dealer.team == shape.team).expect("shapes come from the dealers")
     }
 
+    fn allowance(&self) -> f64 {
+        (self.best * SEARCH_SHARE).min(self.limit)
+    }
+
     /// Estimates a shape, if it is new and less than `share` of the allowance is spent.
     fn offer(&mut self, shape: Shape, share: f64) {
-        let affordable = self.spent < share * self.allowance || self.weighed.len() < FEWEST_SHAPES;
+        let affordable = self.spent < share * self.allowance() || self.weighed.len() < FEWEST_SHAPES;
         if affordable && self.weighed.iter().all(|it| it.division.shape != shape) {
             let (weighed, seconds) = self.weigh(shape);
             (self.best, self.spent) = (self.best.min(weighed.floor), self.spent + seconds);
@@ -105,17 +123,36 @@ impl Search<'_> {
         let (load, effort) = division.estimate(self.problem, self.machine, dealer);
         let cost = Cost::floor(&division, &load);
         let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
-        (Weighed { floor: self.machine.price(division.kind, &cost).seconds, division, load, varied: false }, seconds)
+        (
+            Weighed {
+                floor: self.machine.price(division.kind, &cost).seconds,
+                division,
+                load,
+                family: (shape.team, shape.outer()),
+            },
+            seconds,
+        )
     }
 
-    /// Offers every shape that differs in one choice from the best that has not been varied yet. False if there is none.
-    fn vary_best(&mut self) -> bool {
-        let fresh = self.weighed.iter_mut().filter(|it| !it.varied && it.floor < 1.5 * self.best);
+    /// Offers every shape that differs in one choice from the best that is worth varying. False if there is none.
+    /// A shape is not, if it is hardly better than a varied one of its family.
+    fn vary_best(&mut self, siblings: &[Candidate]) -> bool {
+        let is_fresh = |it: &&Weighed| self.varied.iter().all(|old| old.0 != it.family || it.floor * 1.01 < old.1);
+        let fresh = self.weighed.iter().filter(|it| it.floor < 1.5 * self.best).filter(is_fresh);
         let Some(best) = fresh.min_by(|a, b| a.floor.total_cmp(&b.floor)) else { return false };
-        best.varied = true;
-        let (shape, problem) = (best.division.shape, self.problem);
+        let (shape, family, floor, problem) = (best.division.shape, best.family, best.floor, self.problem);
+        self.varied.push((family, floor));
+        if floor < 1.1 * self.best {
+            for &Candidate { grid, inner, .. } in siblings.iter().filter(|it| it.family() == family) {
+                let aligned = PerDim::new(|dim| match shape.outer()[dim] {
+                    1 => is_worth_aligning(problem, shape.order[dim], dim, [1, grid[dim]], true),
+                    _ => shape.aligned[dim],
+                });
+                self.offer(Shape { grid, inner, aligned, ..shape }, 0.7);
+            }
+        }
         for dim in Dim::ALL {
-            if shape.outer()[dim] > 2 && shape.inner[dim] > 1 && self.forced.is_none() {
+            if shape.outer()[dim] > 1 && shape.inner[dim] > 1 && self.forced.is_none() {
                 self.offer(grids::uncut(self.machine, problem, &shape, dim), 0.7);
             }
             let (mut resorted, mut recut, [first, second]) = (shape, shape, dim.operands());
@@ -153,7 +190,7 @@ impl Search<'_> {
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
             let tie = if machine.nodes.count() > 1 { THRIFTY.0 } else { NEAR_TIE };
-            if floor > fastest * tie || self.spent > self.allowance && !found.is_empty() {
+            if floor > fastest * tie || self.spent > self.allowance() && !found.is_empty() {
                 continue;
             }
             // A sample can show that an operand travels, but not that it does not.
@@ -208,13 +245,15 @@ fn variant(problem: &Problem, &Candidate { team, grid, inner, .. }: &Candidate, 
     let (anchor, even) = (anchors[number / 2], number % 2 == 1);
     let (across, [rows, cols], mut order) = (anchor.across(), problem.dims(anchor), PerDim([anchor; 3]));
     order[across] = natural_order(problem, across, formula::even_brick(size, grid).real());
-    let aligned = PerDim::new(|dim| {
-        let axis = problem.axis(order[dim], dim);
-        let fits = |parts: usize| axis.classes().is_multiple_of(parts) || parts.is_multiple_of(axis.classes());
-        // Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
-        let excess = axis.longest_class() as f64 * axis.classes() as f64 / axis.len().max(1) as f64;
-        let tolerated = [1.25, 1.002, 2.0][if grid[dim] == 1 { 2 } else { usize::from(even) }];
-        (fits(grid[dim]) || outer[dim] > 1 && fits(outer[dim])) && excess < tolerated
-    });
+    let aligned = PerDim::new(|dim| is_worth_aligning(problem, order[dim], dim, [outer[dim], grid[dim]], even));
     Shape { grid, team, inner, order, aligned, nesting: [rows, cols, across] }
+}
+
+/// Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
+fn is_worth_aligning(problem: &Problem, order: Operand, dim: Dim, [teams, parts]: [usize; 2], even: bool) -> bool {
+    let axis = problem.axis(order, dim);
+    let fits = |parts: usize| axis.classes().is_multiple_of(parts) || parts.is_multiple_of(axis.classes());
+    let excess = axis.longest_class() as f64 * axis.classes() as f64 / axis.len().max(1) as f64;
+    let tolerated = [1.25, 1.002, 2.0][if parts == 1 { 2 } else { usize::from(even) }];
+    (fits(parts) || teams > 1 && fits(teams)) && excess < tolerated
 }

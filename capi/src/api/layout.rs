@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int};
 use cogemm::{Cyclic, Error, Grid, Layout, LocalBlock, Result};
 
 use super::args::{self, count, counts};
+use super::context::with_context;
 use super::handles::{Handle, Table};
 use super::status::status_of;
 
@@ -172,6 +173,21 @@ unsafe extern "C" fn cogemm_layout_native(
     let make = || Layout::native(count("m", m)?, count("n", n)?, count("k", k)?, count("ranks", ranks)?);
     // SAFETY: each of the three is null or writable.
     unsafe { create("cogemm_layout_native", [("a", a), ("b", b), ("c", c)], make) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_context_native_layouts(
+    context: Handle,
+    m: i64,
+    n: i64,
+    k: i64,
+    a: *mut Handle,
+    b: *mut Handle,
+    c: *mut Handle,
+) -> c_int {
+    let make = || with_context(context, |it| it.native_layouts(count("m", m)?, count("n", n)?, count("k", k)?));
+    // SAFETY: each of the three is null or writable.
+    unsafe { create("cogemm_context_native_layouts", [("a", a), ("b", b), ("c", c)], make) }
 }
 
 #[unsafe(no_mangle)]

@@ -50,6 +50,7 @@ static void bad_layouts_are_refused(void) {
     REFUSED(cogemm_layout_blocks(INT64_MAX, cuts, 2, cuts, NULL, &layout), "row_cuts");
     REFUSED(cogemm_layout_blocks(2, cuts, 2, (int64_t[]){0, 9, 8}, (int[]){0, 0, 0, 0}, &layout), "col_cuts");
     REFUSED(cogemm_layout_blocks(2, cuts, 2, cuts, (int[]){0, -3, 0, 0}, &layout), "owners: -3");
+    REFUSED(cogemm_context_native_layouts(NULL, 8, 8, 8, &layout, &other, &other), "context");
     REFUSED(cogemm_layout_native(8, 8, 8, 0, &layout, &other, &other), "ranks");
     REFUSED(cogemm_layout_native(8, 8, 8, 2, &layout, NULL, &other), "b: the pointer is null");
     REFUSED(cogemm_local_count(NULL, 0, &number), "layout handle is null");

@@ -142,6 +142,10 @@ contains
 
     call cogemm_layout_native(native(1), native(2), native(3), n, n, n, 2)
     call cogemm_local_indices(native(3), rank, i, j)
+    count = size(i)*size(j)
+    call cogemm_context_native_layouts(context, native(1), native(2), native(3), n, n, n)
+    call cogemm_local_indices(native(3), rank, i, j)
+    call check(size(i)*size(j) == count, 'on one node, a context has the usual native layouts')
     allocate (c(size(i), size(j)))
     call cogemm_redistribute(context, COGEMM_F64, 'T', cogemm_view(blocks, arrays(:count)), cogemm_view(native(3), c))
     call check(all(abs(c - transpose(real(whole(j, i)))) <= 0), 'redistribution')

@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::Context;
+use super::Matrix;
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, LocalBlock};
-use crate::matrix::Matrix;
 use crate::scalar::{Op, Scalar};
 use crate::view::{Array, Location, MatRef, View};
 
@@ -89,7 +89,7 @@ impl Context {
     /// Checks the global arguments.
     fn admit_sum<'a, T: Scalar>(&mut self, terms: Terms, a: MatRef<'a, T>, b: MatRef<'a, T>) -> Result<Sum<'a, T>> {
         self.engine.transport.check_alive()?;
-        if self.options.check_arguments {
+        if self.options().check_arguments {
             let call = (terms, T::KIND, a.layout(), b.layout(), b.view.op);
             if self
                 .engine
@@ -141,7 +141,7 @@ impl Context {
     /// This rank's part of the sum, from copies in host memory that have the layout of `a`.
     fn local_by_pieces<T: Scalar>(&mut self, sum: &Sum<T>, scale: f64, copy_a: bool) -> Result<Complex64> {
         let (layout, (m, n)) = (sum.a.layout(), sum.a.shape());
-        let allowed = self.options.max_memory.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 4));
+        let allowed = self.options().max_memory.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 4));
         if m.max(n) > 1 && largest_share(layout) > allowed / size_of::<T>() / (1 + usize::from(copy_a)) {
             let halves = match sum.terms {
                 Terms::Diagonal => [(0..m / 2, 0..m / 2), (m / 2..m, m / 2..m)],
