@@ -25,12 +25,12 @@ pub enum Element {
     C64,
 }
 
-/// The part of a square block that counts. The rest is neither read nor written.
+/// The part of a square input that counts. The rest is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     /// All of it, and it need not be square.
     Whole,
-    /// A triangle. Without its `diagonal`, an input has ones there.
+    /// A triangle. Without its `diagonal`, it has ones there.
     #[allow(missing_docs)]
     Triangle { upper: bool, diagonal: bool },
 }
@@ -69,14 +69,11 @@ impl Block {
         if self.conjugated { Conj::Yes } else { Conj::No }
     }
 
-    fn structure(&self, is_input: bool) -> BlockStructure {
+    fn structure(&self) -> BlockStructure {
         use BlockStructure::*;
         let Part::Triangle { upper, diagonal } = self.part else { return Rectangular };
-        let kinds = match (diagonal, is_input) {
-            (true, _) => [TriangularLower, TriangularUpper],
-            (false, true) => [UnitTriangularLower, UnitTriangularUpper],
-            (false, false) => [StrictTriangularLower, StrictTriangularUpper],
-        };
+        let kinds =
+            if diagonal { [TriangularLower, TriangularUpper] } else { [UnitTriangularLower, UnitTriangularUpper] };
         kinds[usize::from(upper)]
     }
 }
@@ -106,6 +103,9 @@ fn on(workers: Option<&ThreadPool>, kernel: impl FnOnce(Par) + Send) {
 }
 
 /// `c := alpha a b`, or with `adds`, `c := alpha a b + c`.
+///
+/// All of `c` is computed. faer 0.24 offers a triangle of it too, but with AVX2 and `Complex64` it then also writes
+/// to the other triangle.
 #[inline(never)]
 pub unsafe fn multiply(
     element: Element,
@@ -115,7 +115,7 @@ pub unsafe fn multiply(
     workers: Option<&ThreadPool>,
 ) {
     let (blend, conj) = (if adds { Accum::Add } else { Accum::Replace }, [a.conj(), b.conj()]);
-    let parts = [a.structure(true), b.structure(true), c.structure(false)];
+    let parts = [a.structure(), b.structure(), BlockStructure::Rectangular];
     with_element!(element, |T, narrow| {
         // SAFETY: the crate's rule.
         let (a, b, c, alpha) = unsafe { (a.input::<T>(), b.input::<T>(), c.output::<T>(), narrow(alpha)) };
@@ -147,6 +147,8 @@ pub unsafe fn solve(element: Element, t: Block, b: Block, workers: Option<&Threa
 }
 
 /// `a := l` in the lower triangle, where `a = l lᴴ`. Otherwise the order of the first minor that is not positive definite.
+///
+/// It may spoil the upper triangle, for the reason given at [`multiply`].
 #[inline(never)]
 pub unsafe fn cholesky(element: Element, a: Block) -> Option<usize> {
     with_element!(element, |T, _| {

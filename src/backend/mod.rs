@@ -8,7 +8,7 @@ use num_complex::Complex64;
 
 use crate::error::Result;
 use crate::index::overlap;
-use crate::layout::{Stairs, Uplo};
+use crate::layout::Stairs;
 use crate::pack::Move;
 use crate::scalar::{Kind, Op};
 use crate::view::{Array, Location};
@@ -67,15 +67,7 @@ pub(crate) struct Job {
     /// Transfers are under way.
     pub overlapped: bool,
     /// It is a small block along the diagonal of C. Only the CPU gets these.
-    pub diagonal: Option<Diagonal>,
-}
-
-/// What is wanted of a small block of C along its diagonal.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Diagonal {
-    Rectangle,
-    /// The block is square, and beta is 0 or 1.
-    Triangle(Uplo),
+    pub diagonal: bool,
 }
 
 /// The unsafe methods take raw arrays, which must be valid for the shapes given until the work has

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::Axis;
-use crate::index::overlap;
 
 /// The triangle in which a symmetric, Hermitian or triangular matrix is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -70,15 +69,5 @@ impl Stairs<'_> {
         };
         let (first, last) = (within(cols.start), within(cols.end - 1));
         if self.triangle.uplo == Uplo::Upper { [last, first] } else { [first, last] }
-    }
-
-    /// If what lies within `rows` and `cols` is a plain triangle on all those rows: its columns.
-    pub fn straight(&self, rows: &Range<usize>, cols: &Range<usize>) -> Option<Range<usize>> {
-        let (order, upper) = (rows.len(), self.triangle.uplo == Uplo::Upper);
-        let spare = cols.len().checked_sub(order)?;
-        let height = |nth: usize| if upper { (nth + 1).saturating_sub(spare) } else { order.saturating_sub(nth) };
-        let is_straight =
-            cols.clone().enumerate().all(|(nth, col)| overlap(&self.rows(col), rows).len() == height(nth));
-        is_straight.then(|| if upper { cols.start + spare..cols.end } else { cols.start..cols.end - spare })
     }
 }

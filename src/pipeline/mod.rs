@@ -192,7 +192,7 @@ impl<'a> Run<'a> {
         let (ops, arrays) = (Operand::INPUTS.map(|x| call.views[x].op), tiles.map(|tile| tile.0));
         let gemm = Gemm { kind: call.kind, ops, sizes: size.0, alpha: call.alpha, beta: self.beta(blend), arrays };
         let memory = tiles.map(|tile| tile.1);
-        let job = Job { gemm, memory, step, blocks: start.0, first, last, overlapped, diagonal: None };
+        let job = Job { gemm, memory, step, blocks: start.0, first, last, overlapped, diagonal: false };
         // SAFETY: see `step`.
         unsafe {
             match self.schedule.plan().filter(|plan| plan.division.triangular && plan.division.lag == 0) {

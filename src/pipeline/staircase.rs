@@ -1,14 +1,14 @@
 //! Multiplies the part of a tile that lies in the triangle of C.
 //!
-//! The columns are halved again and again. Rows that all columns of a half have in the triangle are one product, and
-//! so is a small plain triangle. The corners that remain are computed apart, and blended in through a mask.
+//! The columns are halved again and again. Rows that all columns of a half have in the triangle are one product.
+//! The corners that remain are computed apart, and blended in through a mask.
 
 use std::ops::Range;
 
 use num_complex::Complex64;
 
 use super::Run;
-use crate::backend::{Diagonal, Gemm, Job, Memory};
+use crate::backend::{Gemm, Job, Memory};
 use crate::error::Result;
 use crate::index::Span;
 use crate::layout::{Stairs, Uplo};
@@ -35,21 +35,6 @@ impl Run<'_> {
         unsafe { self.descend(job, &stairs, corner, 0..job.gemm.sizes[0], 0..job.gemm.sizes[1]) }
     }
 
-    unsafe fn multiply_straight(&mut self, job: &Job, stairs: &Stairs, [rows, cols]: [Range<usize>; 2]) -> Result<()> {
-        let origin = [stairs.origin[0] + rows.start, stairs.origin[1] + cols.start];
-        let (mut gemm, shape) = (job.gemm.part(0, rows.clone()).part(1, cols), [rows.len(); 2]);
-        // SAFETY: parts of a valid product are valid.
-        unsafe {
-            if ![Complex64::ZERO, Complex64::ONE].contains(&gemm.beta) {
-                let (target, stairs) = ((gemm.arrays[2], job.memory[2]), Some(Stairs { origin, ..*stairs }));
-                self.on.backend.scale_within(gemm.kind, target, shape, stairs, gemm.beta)?;
-                gemm.beta = Complex64::ONE;
-            }
-            let diagonal = Some(Diagonal::Triangle(stairs.triangle.uplo));
-            self.on.backend.multiply(&Job { gemm, diagonal, ..*job }, &mut || self.on.transport.poll())
-        }
-    }
-
     unsafe fn descend(
         &mut self,
         job: &Job,
@@ -62,7 +47,7 @@ impl Run<'_> {
         let (area, depth) = (|rows: &Range<usize>| rows.len() * cols.len(), job.gemm.sizes[2]);
         let is_corner = |area: usize| area <= corner.1 && (cols.len() <= GRAIN || area * depth <= CORNER_TERMS);
         let part = |rows: &Range<usize>| job.gemm.part(0, rows.clone()).part(1, cols.clone());
-        let job = &Job { diagonal: (area(&rows) <= SMALL_BLOCK).then_some(Diagonal::Rectangle), ..*job };
+        let job = &Job { diagonal: area(&rows) <= SMALL_BLOCK, ..*job };
         // SAFETY: parts of a valid product are valid, and the corner has room for what is put there.
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.
@@ -73,9 +58,6 @@ impl Run<'_> {
             }
             if rows.is_empty() {
                 return Ok(());
-            }
-            if let Some(cols) = (area(&rows) <= SMALL_BLOCK).then(|| stairs.straight(&rows, &cols)).flatten() {
-                return self.multiply_straight(job, stairs, [rows, cols]);
             }
             if !is_corner(area(&rows)) {
                 let grain = (cols.len() / 8).next_power_of_two().max(GRAIN);

@@ -216,6 +216,28 @@ fn every_routine_is_right_on_any_layouts_and_nodes() {
     on_threads(2, options(&[("threads", "2")]), |context| calls(context, 99, 8, 330));
 }
 
+/// Local kernels have a path for each vector width and remainder.
+#[test]
+fn an_update_and_a_factorisation_of_every_small_order_keep_to_their_triangle() {
+    fn orders<T: Scalar>(context: &mut Context) {
+        for (n, uplo) in (1..35).chain(65..78).flat_map(|n| [(n, Uplo::Upper), (n, Uplo::Lower)]) {
+            let factor = Dense::triangular::<T>(0, n, uplo, Diag::NonUnit);
+            let lower = if uplo == Uplo::Lower { factor.clone() } else { factor.op(Op::ConjTranspose) };
+            let square = lower.times(&lower.op(Op::ConjTranspose));
+            let layout = Layout::on_rank((n, n), 0);
+            let a = Matrix::from_fn(context, &layout, |i, j| T::narrow(lower.at(i, j))).unwrap();
+            let mut c = Matrix::from_fn(context, &layout, |_, _| T::narrow(NAN)).unwrap();
+            context.herk(uplo, 1.0, &a, 0.0, &mut c).unwrap();
+            assert_near("herk", &c, &square.only(uplo, Diag::NonUnit));
+            context.potrf(uplo, &mut c).unwrap();
+            assert_near("potrf", &c, &factor.only(uplo, Diag::NonUnit));
+        }
+    }
+    on_threads(1, Options::default(), |context| {
+        [orders::<f32>, orders::<f64>, orders::<Complex32>, orders::<Complex64>].map(|run| run(context))
+    });
+}
+
 #[test]
 fn a_failed_factorisation_or_inversion_gives_all_ranks_the_same_order() {
     for (budget, uplo) in [("64K", Uplo::Upper), ("1G", Uplo::Lower)] {

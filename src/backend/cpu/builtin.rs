@@ -52,15 +52,12 @@ pub(super) fn warm_up() -> bool {
     WARM.get() || room::take(buffer_bytes(), map_buffer)
 }
 
-/// Computes `part` of C. Unless that is the whole, beta is 0 or 1.
-///
 /// # Safety
 /// The arrays are host memory and valid for the product. The thread or the workers that run it have warmed up,
 /// unless it needs no buffer.
-pub(super) unsafe fn gemm(gemm: &Gemm, part: Part, workers: Option<&ThreadPool>) {
+pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<&ThreadPool>) {
     let ([m, n, k], [a, b, c], adds) = (gemm.sizes, gemm.arrays, gemm.beta != Complex64::ZERO);
-    let target = Block { part, ..block(c, Op::Plain, [m, n]) };
-    let blocks = [block(a, gemm.ops[0], [m, k]), block(b, gemm.ops[1], [k, n]), target];
+    let blocks = [block(a, gemm.ops[0], [m, k]), block(b, gemm.ops[1], [k, n]), block(c, Op::Plain, [m, n])];
     // SAFETY: the caller's promise. C is read only if beta is not zero.
     unsafe {
         if adds && gemm.beta != Complex64::ONE {

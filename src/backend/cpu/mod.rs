@@ -9,7 +9,6 @@ mod threading;
 mod triangular;
 mod workers;
 
-use cogemm_kernels::Part;
 use num_complex::Complex64;
 use rayon::ThreadPool;
 use rayon::prelude::*;
@@ -192,10 +191,10 @@ impl Cpu {
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
             if pool.is_some() || builtin::warm_up() {
-                return builtin::gemm(gemm, Part::Whole, pool);
+                return builtin::gemm(gemm, pool);
             }
             room::warn();
-            in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, Part::Whole, None));
+            in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, None));
         }
     }
 }
@@ -222,9 +221,10 @@ fn flops(gemm: &Gemm) -> f64 {
 impl Backend for Cpu {
     unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()> {
         let gemm = &job.gemm;
-        if let Some(diagonal) = job.diagonal {
-            // SAFETY: the caller's promise, and a plan with a triangle has prepared faer.
-            unsafe { self.multiply_diagonal(gemm, diagonal) };
+        // A BLAS would pack both operands for each of these narrow products.
+        if job.diagonal {
+            // SAFETY: the caller's promise.
+            unsafe { self.on_builtin(gemm) };
             return Ok(());
         }
         // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.

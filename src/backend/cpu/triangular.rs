@@ -4,8 +4,7 @@ use cogemm_kernels as kernels;
 use num_complex::Complex64;
 
 use super::Cpu;
-use super::builtin::{self, block, element};
-use crate::backend::{Diagonal, Gemm};
+use super::builtin::{block, element};
 use crate::index::Span;
 use crate::layout::{Triangle, Uplo};
 use crate::pack::{Move, Numbering};
@@ -44,16 +43,6 @@ impl Block {
 /// In all these kernels the blocks are valid host memory and do not overlap, and [`Cpu::prepare`] has made faer
 /// ready. Only `triangle` of `t` is read, and a strict one has a unit diagonal.
 impl Cpu {
-    /// A BLAS would pack both operands for each of these narrow products, and has no general one for a triangle.
-    pub(super) unsafe fn multiply_diagonal(&mut self, gemm: &Gemm, diagonal: Diagonal) {
-        let part = match diagonal {
-            Diagonal::Rectangle => kernels::Part::Whole,
-            Diagonal::Triangle(uplo) => kernels::Part::Triangle { upper: uplo == Uplo::Upper, diagonal: true },
-        };
-        // SAFETY: the caller's promise.
-        unsafe { builtin::gemm(gemm, part, self.warm_workers(super::flops(gemm))) }
-    }
-
     /// `b := t⁻¹ b`
     pub unsafe fn solve(&mut self, (t, triangle): (Block, Triangle), b: Block) {
         // SAFETY: the caller's promise.
