@@ -61,6 +61,8 @@ unsafe impl Sync for Move<'_> {}
 
 /// Columns that move together. In a transposition, that touches both arrays in runs of whole cache lines.
 const BAND: usize = 64;
+/// A transposition moves squares of this size where it can, which become a few vector instructions.
+const SQUARE: usize = 4;
 
 impl<'a> Move<'a> {
     /// A move that only copies.
@@ -230,32 +232,8 @@ impl<'a> Move<'a> {
         let (from, to) = (self.from.0, self.to.0);
         let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
         if self.transpose {
-            let stairs = self.mask.map(|(Mask::Source(stairs) | Mask::Target(stairs))| stairs);
-            let ends = stairs.and_then(|_| {
-                band.iter().map(|it| it.1..it.1 + 1).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
-            });
-            return self.for_each_run(
-                0,
-                #[inline(always)]
-                |row, to_col, len| {
-                    for i in 0..len {
-                        // SAFETY: both are addressed elements.
-                        let turn = |&(col, to_row): &(usize, usize)| unsafe {
-                            put(*source.add(col * from.ld + row + i), target.add((to_col + i) * to.ld + to_row))
-                        };
-                        match stairs
-                            .zip(ends.as_ref())
-                            .map(|(stairs, ends)| (overlap(&stairs.rows(to_col + i), ends), ends))
-                        {
-                            Some((wanted, _)) if wanted.is_empty() => {}
-                            Some((wanted, ends)) if wanted != *ends => {
-                                band.iter().filter(|it| wanted.contains(&it.1)).for_each(turn)
-                            }
-                            _ => band.iter().for_each(turn),
-                        }
-                    }
-                },
-            );
+            // SAFETY: the caller's promise.
+            return unsafe { self.turn_band(band, put) };
         }
         for &(col, to_col) in band {
             // SAFETY: the runs consist of addressed elements, which do not overlap.
@@ -282,6 +260,53 @@ impl<'a> Move<'a> {
                 }
             });
         }
+    }
+
+    /// Moves some columns of `from` to rows of `to`.
+    #[inline(always)]
+    unsafe fn turn_band<T: Scalar>(&self, band: &[(usize, usize)], put: impl Fn(T, *mut T)) {
+        let (from, to) = (self.from.0, self.to.0);
+        let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
+        let stairs = self.mask.map(|(Mask::Source(stairs) | Mask::Target(stairs))| stairs);
+        self.for_each_run(
+            0,
+            #[inline(always)]
+            |row, to_col, len| {
+                for i in (0..len).step_by(SQUARE) {
+                    let count = SQUARE.min(len - i);
+                    let wanted: [_; SQUARE] = std::array::from_fn(|nth| match stairs {
+                        _ if nth >= count => 0..0,
+                        Some(stairs) => stairs.rows(to_col + i + nth),
+                        None => 0..usize::MAX,
+                    });
+                    let (common, mut rest) = (overlap(&wanted[0], &wanted[SQUARE - 1]), band);
+                    while let Some(&(col, to_row)) = rest.first() {
+                        let source = source.wrapping_add(col * from.ld + row + i);
+                        let target = target.wrapping_add((to_col + i) * to.ld + to_row);
+                        let is_square = rest
+                            .get(..SQUARE)
+                            .is_some_and(|it| it.iter().zip(0..).all(|(at, nth)| *at == (col + nth, to_row + nth)))
+                            && common.start <= to_row
+                            && to_row + SQUARE <= common.end;
+                        // SAFETY: all are addressed elements.
+                        unsafe {
+                            if is_square {
+                                let columns: [[T; SQUARE]; SQUARE] =
+                                    std::array::from_fn(|nth| source.add(nth * from.ld).cast::<[T; SQUARE]>().read());
+                                for nth in 0..SQUARE {
+                                    (0..SQUARE).for_each(|at| put(columns[at][nth], target.add(nth * to.ld + at)));
+                                }
+                            } else {
+                                for nth in (0..SQUARE).filter(|&nth| wanted[nth].contains(&to_row)) {
+                                    put(*source.add(nth), target.add(nth * to.ld));
+                                }
+                            }
+                        }
+                        rest = &rest[if is_square { SQUARE } else { 1 }..];
+                    }
+                }
+            },
+        );
     }
 }
 

@@ -36,7 +36,7 @@ impl Key {
         let add = |sum: u64, view: &View| mix(sum, view.layout.fingerprint());
         (is_simple(a) && is_simple(b) && is_simple(c)).then(|| Key {
             fingerprint: mix(
-                add(add(a.op as u64 + 3 * b.op as u64, a), c),
+                add(add(mix(a.op as u64 + 3 * b.op as u64, budget), a), c),
                 stride(a) + 2 * usize::from(call.triangle.is_some()),
             ),
             is_product,

@@ -2,11 +2,11 @@
 
 use super::driver::{Driver, for_each_diagonal, local_size, make_diagonal_real, twin};
 use super::symmetric::LOWER;
-use super::triangular::Apply::{Multiply, Solve};
+use super::triangular::Apply::{self, Multiply, Solve};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::error::{Error, Result};
-use crate::layout::{Triangle, Uplo};
+use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
 use crate::routine::Side::{Left, Right};
 use crate::routine::{Diag, Form};
 use crate::scalar::Op;
@@ -14,9 +14,11 @@ use crate::view::View;
 
 /// Every rank does all the work on a block of up to this order. That costs less than the messages of one more halving.
 const SMALL_BLOCK: usize = 160;
+/// A triangle within such a block is taken this many columns at a time.
+const PANEL: usize = 24;
 
 impl Driver<'_> {
-    /// Whether a matrix is dealt with locally. There must be room for two copies and a few more columns.
+    /// Whether a matrix is dealt with locally. There must be room for three copies and a few more columns.
     fn is_small(&self, a: &View) -> bool {
         a.shape()[0] <= SMALL_BLOCK.min((self.room() / 4).isqrt())
     }
@@ -76,7 +78,7 @@ impl Driver<'_> {
         if self.is_small(a) {
             return self.with_copy_and_zeros(a, triangle, |driver, copy, inverse| {
                 for_each_diagonal(driver.kind, inverse, |_, _| Some(ONE));
-                driver.apply_copy(Solve, ONE, &factor(copy), inverse)?;
+                driver.apply_below_diagonal(Solve, &factor(copy), inverse)?;
                 driver.copy(inverse, a, Some(triangle))
             });
         }
@@ -86,6 +88,15 @@ impl Driver<'_> {
         self.triangular(Solve, Left, ONE, &factor(&a22), &a21)?;
         self.trtri(&a11, triangle)?;
         self.trtri(&a22, triangle)
+    }
+
+    /// The lower triangle of `t⁻¹ b` for a lower `t`, or of `t b` for an upper one. `b` is lower, and both are copies.
+    fn apply_below_diagonal(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
+        let order = b.shape()[0];
+        (0..order).step_by(PANEL).try_for_each(|start| {
+            let (rows, cols) = (&(start..order), &(start..order.min(start + PANEL)));
+            self.apply_locally(apply, &Factor { view: self.sub(&t.view, rows, rows), ..*t }, &self.sub(b, rows, cols))
+        })
     }
 
     /// Runs `body` with a triangle of `a` on every rank, and with a second matrix there that is zero.
@@ -113,7 +124,7 @@ impl Driver<'_> {
         if self.is_small(a) {
             return self.with_copy_and_zeros(a, Triangle::of(Uplo::Lower), |driver, copy, product| {
                 driver.copy(copy, product, LOWER)?;
-                driver.apply_copy(Multiply, ONE, &driver.flip_factor(&Factor::lower(copy)), product)?;
+                driver.apply_below_diagonal(Multiply, &driver.flip_factor(&Factor::lower(copy)), product)?;
                 driver.copy(product, a, LOWER)
             });
         }
@@ -133,15 +144,11 @@ impl Driver<'_> {
 
     fn hegst_blocks(&mut self, form: Form, a: &View, l: &View) -> Result<()> {
         if self.is_small(a) {
-            return self.with_copy_and_zeros(l, Triangle::of(Uplo::Lower), |driver, copy, whole| {
+            return self.with_copies(a.shape(), Op::Plain, |driver, copy| {
+                driver.copy(l, copy, LOWER)?;
                 let l = Factor::lower(copy);
                 let (apply, t) = if form == Form::Inverse { (Solve, l) } else { (Multiply, driver.flip_factor(&l)) };
-                driver.mirror_into(a, whole)?;
-                driver.apply_copy(apply, ONE, &t, whole)?;
-                driver.apply_copy(apply, ONE, &t, &driver.flip(whole))?;
-                // The two triangles have different rounding errors, and only their mean has a small backward error.
-                driver.sum(ONE / 2.0, whole, ZERO, a, LOWER)?;
-                driver.sum(ONE / 2.0, &driver.flip(whole), ONE, a, LOWER)
+                driver.apply_to_both_sides(apply, &t, a)
             });
         }
         let ([a11, a21, a22], [l11, l21, l22]) = (self.lower_blocks(a), self.lower_blocks(l));
@@ -159,6 +166,24 @@ impl Driver<'_> {
             self.triangular(Multiply, Left, ONE, &self.flip_factor(&t22), &a21)?;
         }
         self.hegst_blocks(form, &a22, &l22)
+    }
+
+    /// `a := t a tᴴ` or `a := t⁻¹ a t⁻ᴴ`, for a small `t` of which every rank has a copy. The ranks share the columns.
+    fn apply_to_both_sides(&mut self, apply: Apply, t: &Factor, a: &View) -> Result<()> {
+        let ([order, _], ranks) = (a.shape(), self.ranks());
+        let [rows, cols] = [order, order.div_ceil(ranks).max(PANEL)].map(|block| Cyclic::new(order, block));
+        let columns = Layout::cyclic(rows, cols, &Grid::new(1, ranks))?;
+        self.with_temporary(&columns, Op::Plain, |driver, half| {
+            driver.mirror_into(a, half)?;
+            driver.apply_locally(apply, t, half)?;
+            driver.with_temporary(&columns, Op::Plain, |driver, whole| {
+                driver.copy(&driver.flip(half), whole, None)?;
+                driver.apply_locally(apply, t, whole)?;
+                // The two triangles have different rounding errors, and only their mean has a small backward error.
+                driver.sum(ONE / 2.0, whole, ZERO, a, LOWER)?;
+                driver.sum(ONE / 2.0, &driver.flip(whole), ONE, a, LOWER)
+            })
+        })
     }
 
     /// Adds `alpha a b` to `c` before `between` and after it. The Hermitian product is computed once if there is room to keep it.

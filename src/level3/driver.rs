@@ -21,6 +21,8 @@ const LEAST_BUDGET: usize = 64 << 10;
 /// Temporary matrices, and the workspace of a driver's products, take at least this much if they can use it.
 const AMPLE_SCRATCH: usize = 32 << 20;
 const AMPLE_WORKSPACE: usize = 96 << 20;
+/// Columns that lie a multiple of this many bytes apart compete for a few sets of the cache.
+const ALIASING_STRIDE: usize = 1024;
 
 pub(super) struct Driver<'a> {
     pub engine: &'a mut Engine,
@@ -224,17 +226,17 @@ impl Driver<'_> {
 
     /// Runs `body` with a temporary matrix on a grid, for which there is room. It holds nothing yet.
     pub fn with_temporary<T>(&mut self, layout: &Layout, op: Op, body: impl FnOnce(&mut Self, &View) -> T) -> T {
-        let (bytes, rank, before) = (
-            (local_size(layout) * self.kind.bytes()).next_multiple_of(ALIGN),
-            self.engine.transport.rank(),
-            (self.next, self.room),
-        );
+        let ([rows, cols], element) = (layout.axes.each_ref().map(|axis| axis.longest_class()), self.kind.bytes());
+        let is_padded = (rows * element).is_multiple_of(ALIASING_STRIDE) && 3 * rows * cols <= self.room();
+        let padding = if is_padded { ALIGN / element } else { 0 };
+        let bytes = ((rows + padding) * cols * element).next_multiple_of(ALIGN);
+        let (rank, before) = (self.engine.transport.rank(), (self.next, self.room));
         assert!(bytes <= self.room, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
         if cfg!(debug_assertions) && rank < self.ranks() {
             // SAFETY: the bytes are free scratch memory. They now read as NaN, so that tests notice if they are used.
             unsafe { self.next.write_bytes(0xff, bytes) };
         }
-        let ld = layout.cells(rank).first().map_or(1, |&cell| layout.cell_shape(cell)[0]);
+        let ld = layout.cells(rank).first().map_or(1, |&cell| layout.cell_shape(cell)[0] + padding);
         let view = View { op, ..View::single(layout, rank, self.next, ld) };
         (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes);
         let outcome = body(self, &view);

@@ -5,6 +5,7 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves};
 use super::{ONE, ZERO};
+use crate::backend::cpu::TRIANGLE_LEAF;
 use crate::error::Result;
 use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
 use crate::routine::Side;
@@ -14,7 +15,9 @@ use crate::view::View;
 const SMALLEST_BLOCK: usize = 128;
 const LARGEST_BLOCK: [usize; 2] = [1024, 256];
 /// A rank takes right-hand sides in panels of this size, which stay in cache while they come, are solved and leave.
-const PANEL_BYTES: usize = 4 << 20;
+const PANEL_BYTES: usize = 8 << 20;
+/// Multiplying in place copies this many columns aside at a time.
+const SPARE_COLUMNS: usize = 128;
 /// With less work than this, sharing it out takes longer than doing it.
 const TRIFLING_TERMS: usize = 1 << 17;
 /// Up to this order, sending a column to another rank takes longer than solving for it.
@@ -106,7 +109,7 @@ impl Driver<'_> {
     }
 
     /// The same for a `t` that is whole on every rank that needs it. Each rank takes whole columns of `b`.
-    pub fn apply_copy(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
+    fn apply_copy(&mut self, apply: Apply, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
         let [order, width] = b.shape();
         if self.stays(b) {
             self.sum(ZERO, b, alpha, b, None)?;
@@ -155,7 +158,7 @@ impl Driver<'_> {
     }
 
     /// Applies a `t` of which this rank has a copy to the whole columns that it holds of `b`.
-    fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
+    pub fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
         let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
         if self.engine.rehearses_kernel(self.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64) {
             return Ok(());
@@ -166,16 +169,15 @@ impl Driver<'_> {
         let (factor, [order, width], blocks) = ((self.block(&t.view), t.triangle), b.shape(), self.blocks(b));
         if apply == Apply::Solve {
             // SAFETY: the views are sound, and do not overlap.
-            self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.solve(factor, block) }));
+            self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(factor, block, None) }));
             return Ok(());
         }
-        let spare = (PANEL_BYTES / self.kind.bytes()).min(self.room()) / order;
-        self.with_copies(b.op.orient([order, spare.min(width)]), b.op, |driver, spare| {
+        let height = order.min(TRIANGLE_LEAF);
+        let spare = (self.room() / height).min(SPARE_COLUMNS).min(width);
+        self.with_copies(b.op.orient([height, spare]), b.op, |driver, spare| {
             let spare = driver.block(spare);
             // SAFETY: as above.
-            driver
-                .engine
-                .compute(|cpu| blocks.for_each(|block| unsafe { cpu.multiply_in_place(factor, block, spare) }));
+            driver.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(factor, block, Some(spare)) }));
             Ok(())
         })
     }

@@ -18,8 +18,10 @@ use crate::view::Array;
 
 /// Halves are cut at multiples of this, or of a larger power of two: GEMM likes those, and so do block sizes.
 const GRAIN: usize = 16;
-/// A block of up to this many elements that the diagonal cuts is left to the kernel for small ones.
-const SMALL_BLOCK: usize = 512 * 512;
+/// A corner of up to this many columns is not halved.
+const NARROWEST: usize = 24;
+/// A block of up to this many bytes that the diagonal cuts is left to the kernel for small ones.
+const SMALL_BLOCK: usize = 64 << 10;
 /// Cutting a corner further costs more than computing this many terms in vain.
 const CORNER_TERMS: usize = 1 << 16;
 
@@ -45,9 +47,9 @@ impl Run<'_> {
     ) -> Result<()> {
         let [mut rows, common] = stairs.reach(&rows, &cols);
         let (area, depth) = (|rows: &Range<usize>| rows.len() * cols.len(), job.gemm.sizes[2]);
-        let is_corner = |area: usize| area <= corner.1 && (cols.len() <= GRAIN || area * depth <= CORNER_TERMS);
+        let is_corner = |area: usize| area <= corner.1 && (cols.len() <= NARROWEST || area * depth <= CORNER_TERMS);
         let part = |rows: &Range<usize>| job.gemm.part(0, rows.clone()).part(1, cols.clone());
-        let job = &Job { diagonal: area(&rows) <= SMALL_BLOCK, ..*job };
+        let job = &Job { diagonal: area(&rows) * job.gemm.kind.bytes() <= SMALL_BLOCK, ..*job };
         // SAFETY: parts of a valid product are valid, and the corner has room for what is put there.
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.

@@ -1,15 +1,23 @@
 //! The local kernels for diagonal blocks: faer's triangular solve, triangular products and Cholesky factorisation.
 
+use std::ops::Range;
+
 use cogemm_kernels as kernels;
 use num_complex::Complex64;
 
 use super::Cpu;
 use super::builtin::{block, element};
+use crate::backend::Gemm;
 use crate::index::Span;
 use crate::layout::{Triangle, Uplo};
 use crate::pack::{Move, Numbering};
 use crate::scalar::{Kind, Op};
 use crate::view::Array;
+
+/// A triangle of up to this order goes to faer whole.
+pub(crate) const TRIANGLE_LEAF: usize = 64;
+/// A larger one is cut at a multiple of this, which the tiles of most GEMM kernels divide.
+const GRAIN: usize = 24;
 
 /// A local array of `shape` as it is stored, with the operation through which it is seen.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +41,12 @@ impl Block {
         kernels::Block { conjugated, part, ..self.unconjugated() }
     }
 
+    /// Some rows and columns, in the indices after its operation.
+    fn part(&self, rows: &Range<usize>, cols: &Range<usize>) -> Block {
+        let array = self.array.at(self.op.orient([rows.start, cols.start]), self.kind.bytes());
+        Block { array, shape: self.op.orient([rows.len(), cols.len()]), ..*self }
+    }
+
     /// The operations of applying a triangle to it.
     fn flops(&self) -> f64 {
         let [rows, cols] = self.op.orient(self.shape).map(|len| len as f64);
@@ -40,19 +54,54 @@ impl Block {
     }
 }
 
+/// `c := c + alpha a b`, for a real `alpha`. `b` and `c` have one operation, and `a` has the same or none.
+fn update(alpha: Complex64, [a, b, c]: [Block; 3]) -> Gemm {
+    let (ops, inputs) = match c.op {
+        Op::Plain => ([a.op, Op::Plain], [a, b]),
+        mirror => ([Op::Plain, if a.op.transposes() { Op::Plain } else { mirror }], [b, a]),
+    };
+    let (sizes, arrays) =
+        ([c.shape[0], c.shape[1], a.op.orient(a.shape)[1]], [inputs[0].array, inputs[1].array, c.array]);
+    Gemm { kind: c.kind, ops, sizes, alpha, beta: Complex64::ONE, arrays }
+}
+
 /// In all these kernels the blocks are valid host memory and do not overlap, and [`Cpu::prepare`] has made faer
 /// ready. Only `triangle` of `t` is read, and a strict one has a unit diagonal.
 impl Cpu {
+    /// `b := t b` if there is a `spare` block for [`Cpu::multiply_in_place`], and otherwise `b := t⁻¹ b`.
+    /// A large `t` is halved, so that most of the work goes to the rank's GEMM.
+    pub unsafe fn apply(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Option<Block>) {
+        let [order, width] = b.op.orient(b.shape);
+        // SAFETY: parts of valid blocks are valid.
+        unsafe {
+            if order <= TRIANGLE_LEAF {
+                return match spare {
+                    Some(spare) => self.multiply_in_place((t, triangle), b, spare),
+                    None => self.solve((t, triangle), b),
+                };
+            }
+            let middle = (order / 2).next_multiple_of(GRAIN);
+            let [one, two] =
+                if triangle.uplo == Uplo::Lower { [0..middle, middle..order] } else { [middle..order, 0..middle] };
+            let halves = [&one, &two].map(|half| (t.part(half, half), b.part(half, &(0..width))));
+            let [first, last] = if spare.is_some() { [halves[1], halves[0]] } else { halves };
+            let alpha = if spare.is_some() { Complex64::ONE } else { -Complex64::ONE };
+            self.apply((first.0, triangle), first.1, spare);
+            self.gemm(&update(alpha, [t.part(&two, &one), halves[0].1, halves[1].1]));
+            self.apply((last.0, triangle), last.1, spare);
+        }
+    }
+
     /// `b := t⁻¹ b`
-    pub unsafe fn solve(&mut self, (t, triangle): (Block, Triangle), b: Block) {
+    unsafe fn solve(&mut self, (t, triangle): (Block, Triangle), b: Block) {
         // SAFETY: the caller's promise.
         unsafe {
             kernels::solve(element(b.kind), t.beside(triangle, &b), b.unconjugated(), self.warm_workers(b.flops()))
         }
     }
 
-    /// `b := t b`, a few columns at a time by way of `spare`, which has as many rows and the same operation.
-    pub unsafe fn multiply_in_place(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Block) {
+    /// `b := t b`, a few columns at a time by way of `spare`, which has as many rows or more, and the same operation.
+    unsafe fn multiply_in_place(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Block) {
         let ([rows, width], most) = (b.op.orient(b.shape), b.op.orient(spare.shape)[1]);
         for start in (0..width).step_by(most) {
             let shape = b.op.orient([rows, most.min(width - start)]);
