@@ -1,8 +1,8 @@
 //! Bad input gets an error that names its cause, and no rank hangs.
 
-use cogemm::{Context, Cyclic, Error, Grid, Layout, MatMut, MatRef, Matrix, Op, Options};
+use cogemm::{Context, Cyclic, Diag, Error, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Side, Uplo};
 
-use crate::cases::Case;
+use crate::cases::{Case, first_wrong};
 use crate::{on_threads, options, square};
 
 #[track_caller]
@@ -68,6 +68,26 @@ fn a_null_pointer_on_one_rank_hangs_nobody() {
         assert_names::<()>(Err(errors[1].clone()), "c: on rank 1, the pointer is null");
         assert_eq!(errors[0], if (size, check) == (20, "off") { Error::PeerFailed } else { errors[1].clone() });
     }
+}
+
+#[test]
+fn a_null_pointer_in_a_small_solve_hangs_nobody() {
+    on_threads(4, Options::default(), |context| {
+        let (layout, rank) = (square(40, 4, 4), context.rank());
+        let a = Matrix::from_fn(context, &layout, |i, j| if i == j { 2.0 } else { 0.0 }).unwrap();
+        // Only the first call has an agreement, and from the third on the steps are stored.
+        for is_spoilt in [false, true, false, false, true, false] {
+            let mut b = a.clone();
+            let pointer = if is_spoilt && rank == 1 { std::ptr::null_mut() } else { b.local_mut().as_mut_ptr() };
+            // SAFETY: the pointer is null or the matrix's own.
+            let view = unsafe { MatMut::from_raw_parts(&layout, rank, pointer, 20) };
+            match context.trsm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, &a, view) {
+                Ok(()) => first_wrong(&b, |i, j| f64::from(i == j)).unwrap(),
+                Err(error) if rank == 1 => assert_names::<()>(Err(error), "b: on rank 1, the pointer is null"),
+                Err(error) => assert!(is_spoilt && error == Error::PeerFailed, "{error}"),
+            }
+        }
+    });
 }
 
 #[test]

@@ -213,6 +213,8 @@ fn every_routine_is_right_on_any_layouts_and_nodes() {
             },
         );
     }
+    // Small calls that come again run from stored steps.
+    on_threads(4, Options::default(), |context| (0..12).for_each(|round| calls(context, round / 3, 8, 40)));
     on_threads(2, options(&[("threads", "2")]), |context| calls(context, 99, 8, 330));
 }
 

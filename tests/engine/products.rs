@@ -31,6 +31,25 @@ fn chosen_plans_give_exact_products() {
 }
 
 #[test]
+fn a_call_that_comes_again_is_exact_with_other_arrays_and_factors() {
+    for ranks in [1, 2, 4, 6] {
+        on_threads(ranks, Options::default(), |context| {
+            let mut rng = Rng::with_seed(ranks as u64);
+            // More calls than are remembered at once.
+            for _ in 0..70 {
+                let mut product = Case::random(&mut rng, ranks, 24);
+                let mut sum = product.clone().into_sum(&mut rng, ranks);
+                for (alpha, beta) in [(1.0, 1.0), (1.0, 0.0), (-2.0, 1.0), (1.0, 0.0), (2.0, -1.0)] {
+                    (product.alpha, product.beta) = (alpha.into(), beta.into());
+                    (sum.alpha, sum.beta) = (product.alpha, product.beta);
+                    product.multiply(context).and_then(|()| sum.add(context)).unwrap();
+                }
+            }
+        });
+    }
+}
+
+#[test]
 fn every_plan_gives_exact_products() {
     for seed in 0..400 {
         let ranks = [1, 2, 3, 4, 6, 7, 8, 12][seed as usize % 8];

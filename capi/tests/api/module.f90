@@ -124,7 +124,7 @@ contains
     real(dp), target :: storage(n, n, 4), a(size(rows), n)
     real(dp), allocatable, target :: c(:, :)
     integer, allocatable :: i(:), j(:)
-    integer :: count, array
+    integer :: count, array, elements
     call cogemm_layout_blocks(blocks, [0, 4, n], [0, 1, 7, n], reshape([0, 0, 1, 0, 1, 0], [2, 3]))
     call cogemm_local_count(blocks, rank, count)
     call check(count == merge(4, 2, rank == 0), 'the number of arrays')
@@ -142,10 +142,10 @@ contains
 
     call cogemm_layout_native(native(1), native(2), native(3), n, n, n, 2)
     call cogemm_local_indices(native(3), rank, i, j)
-    count = size(i)*size(j)
+    elements = size(i)*size(j)
     call cogemm_context_native_layouts(context, native(1), native(2), native(3), n, n, n)
     call cogemm_local_indices(native(3), rank, i, j)
-    call check(size(i)*size(j) == count, 'on one node, a context has the usual native layouts')
+    call check(size(i)*size(j) == elements, 'on one node, a context has the usual native layouts')
     allocate (c(size(i), size(j)))
     call cogemm_redistribute(context, COGEMM_F64, 'T', cogemm_view(blocks, arrays(:count)), cogemm_view(native(3), c))
     call check(all(abs(c - transpose(real(whole(j, i)))) <= 0), 'redistribution')
