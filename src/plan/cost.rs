@@ -21,12 +21,22 @@ pub(super) struct Cost {
     pub node_words: f64,
     /// The share of those that travels before the first local product or after the last.
     pub exposed: f64,
+    /// How the node's words of A and of B are spread over the steps.
+    pub bursts: [Burst; 2],
     pub messages: f64,
     pub peers: f64,
     pub steps: f64,
     /// In bytes.
     pub workspace: usize,
     pub gpu_idle_seconds: f64,
+}
+
+/// Tiles that are kept all travel in the steps that first use them, and the link rests in the others.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Burst {
+    /// The operand's share of the words, and the share of the steps in which none of them travel.
+    pub words: f64,
+    pub rest: f64,
 }
 
 /// The elements of one operand that a rank or a node exchanges with others, in one pass.
@@ -175,6 +185,12 @@ impl Cost {
             (first_and_last, all) = (first_and_last + words / tiles, all + words * passes[x]);
         }
         cost.exposed = (first_and_last / all).min(1.0);
+        cost.bursts = Operand::INPUTS.map(|x| {
+            // Running ahead lengthens a burst by a step.
+            let steps = blocks[Dim::K] * if x.across() == nest.outer { blocks[nest.inner()] } else { 1.0 };
+            let rest = if nest.keep[x] { (1.0 - (1.0 + 1.0 / steps) / blocks[x.across()]).max(0.0) } else { 0.0 };
+            Burst { words: (load.node[x].words() / all).min(1.0), rest }
+        });
         cost
     }
 }

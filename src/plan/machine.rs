@@ -3,7 +3,7 @@
 //! The rates are fixed rather than measured, so that all ranks choose alike.
 
 use super::buffers::ALIGN;
-use super::cost::Cost;
+use super::cost::{Burst, Cost};
 use super::recipe::Recipe;
 use crate::error::Error;
 use crate::nodes::Nodes;
@@ -137,7 +137,15 @@ impl Machine {
         let network_seconds = if self.nodes.count() > 1 { cost.node_words * bytes / self.link_rate() } else { 0.0 };
         let (work, unhidden) =
             (arithmetic_seconds + copying_seconds, NEVER_HIDDEN + (1.0 - NEVER_HIDDEN) * cost.exposed);
-        let seconds = work.max(network_seconds) + unhidden * work.min(network_seconds);
+        let hidden = if network_seconds > 0.0 { hidden_seconds(work, network_seconds, cost.bursts) } else { 0.0 };
+        let seconds = work + network_seconds - (1.0 - unhidden) * hidden;
         Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }
     }
+}
+
+/// For how long a rank's work and its node's link can run side by side.
+fn hidden_seconds(work: f64, network: f64, bursts: [Burst; 2]) -> f64 {
+    // For each input, a phase in which it travels and one in which it rests: its length, and the change in the link's load.
+    let [a, b] = bursts.map(|Burst { words, rest }| [(1.0 - rest, words * rest / (1.0 - rest)), (rest, -words)]);
+    a.iter().flat_map(|a| b.map(|b| a.0 * b.0 * work.min(network * (1.0 + a.1 + b.1)))).sum()
 }

@@ -26,9 +26,9 @@ use crate::scalar::Kind;
 use crate::view::Array;
 
 /// While transfers are open, each thread does about this many f64 operations between polls.
-const SLICE_FLOPS: f64 = 400e6;
+const SLICE_FLOPS: f64 = 200e6;
 /// Each slice packs one operand anew, so slices are not made narrower than this.
-const NARROWEST_SLICE: usize = 384;
+const NARROWEST_SLICE: usize = 240;
 /// Below these sizes, waking threads takes longer than the work.
 const PARALLEL_FLOPS: f64 = 4e6;
 const PARALLEL_BYTES: usize = 1 << 20;
@@ -235,7 +235,8 @@ impl Backend for Cpu {
         };
         let wanted = if job.overlapped { (flops(gemm) / (SLICE_FLOPS * self.threads as f64)) as usize } else { 1 };
         let slices = if self.over_network { wanted.min(gemm.sizes[dim] / NARROWEST_SLICE) } else { 1 };
-        if wanted >= 1 && job.overlapped {
+        // Across a network, a handshake that waits for the next step would cost the transfer its head start.
+        if job.overlapped && (wanted >= 1 || self.over_network) {
             poll();
         }
         if slices <= 1 {
