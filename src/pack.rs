@@ -268,45 +268,61 @@ impl<'a> Move<'a> {
         let (from, to) = (self.from.0, self.to.0);
         let (source, target) = (from.ptr.cast::<T>().cast_const(), to.ptr.cast::<T>());
         let stairs = self.mask.map(|(Mask::Source(stairs) | Mask::Target(stairs))| stairs);
+        let wanted = |to_col: usize| stairs.map_or(0..usize::MAX, |stairs| stairs.rows(to_col));
+        let is_run = |it: &[(usize, usize)]| it.iter().zip(0..).all(|(at, nth)| *at == (it[0].0 + nth, it[0].1 + nth));
+        let has_squares = band.windows(SQUARE).any(is_run);
         self.for_each_run(
             0,
             #[inline(always)]
             |row, to_col, len| {
-                for i in (0..len).step_by(SQUARE) {
-                    let count = SQUARE.min(len - i);
-                    let wanted: [_; SQUARE] = std::array::from_fn(|nth| match stairs {
-                        _ if nth >= count => 0..0,
-                        Some(stairs) => stairs.rows(to_col + i + nth),
-                        None => 0..usize::MAX,
-                    });
+                let ends = |i: usize, (col, to_row): (usize, usize)| {
+                    (source.wrapping_add(col * from.ld + row + i), target.wrapping_add((to_col + i) * to.ld + to_row))
+                };
+                let squared = if has_squares { len - len % SQUARE } else { 0 };
+                for i in (0..squared).step_by(SQUARE) {
+                    let wanted: [_; SQUARE] = std::array::from_fn(|nth| wanted(to_col + i + nth));
                     let (common, mut rest) = (overlap(&wanted[0], &wanted[SQUARE - 1]), band);
-                    while let Some(&(col, to_row)) = rest.first() {
-                        let source = source.wrapping_add(col * from.ld + row + i);
-                        let target = target.wrapping_add((to_col + i) * to.ld + to_row);
-                        let is_square = rest
-                            .get(..SQUARE)
-                            .is_some_and(|it| it.iter().zip(0..).all(|(at, nth)| *at == (col + nth, to_row + nth)))
-                            && common.start <= to_row
-                            && to_row + SQUARE <= common.end;
-                        // SAFETY: all are addressed elements.
-                        unsafe {
-                            if is_square {
-                                let columns: [[T; SQUARE]; SQUARE] =
-                                    std::array::from_fn(|nth| source.add(nth * from.ld).cast::<[T; SQUARE]>().read());
-                                for nth in 0..SQUARE {
-                                    (0..SQUARE).for_each(|at| put(columns[at][nth], target.add(nth * to.ld + at)));
-                                }
-                            } else {
-                                for nth in (0..SQUARE).filter(|&nth| wanted[nth].contains(&to_row)) {
-                                    put(*source.add(nth), target.add(nth * to.ld));
-                                }
+                    while let Some(&first @ (_, to_row)) = rest.first() {
+                        let (source, target) = ends(i, first);
+                        let is_square = common.start <= to_row
+                            && to_row + SQUARE <= common.end
+                            && rest.get(..SQUARE).is_some_and(is_run);
+                        if is_square {
+                            // SAFETY: the square consists of addressed elements.
+                            unsafe { turn_square((source, from.ld), (target, to.ld), &put) };
+                        } else {
+                            for nth in (0..SQUARE).filter(|&nth| wanted[nth].contains(&to_row)) {
+                                // SAFETY: both are addressed elements.
+                                unsafe { put(*source.add(nth), target.add(nth * to.ld)) };
                             }
                         }
                         rest = &rest[if is_square { SQUARE } else { 1 }..];
                     }
                 }
+                for i in squared..len {
+                    let wanted = wanted(to_col + i);
+                    for (source, target) in band.iter().filter(|it| wanted.contains(&it.1)).map(|&it| ends(i, it)) {
+                        // SAFETY: as above.
+                        put(unsafe { *source }, target);
+                    }
+                }
             },
         );
+    }
+}
+
+/// Applies `put` to a valid square, and its mirror image. Each comes with its leading dimension.
+#[inline(always)]
+unsafe fn turn_square<T: Scalar>(from: (*const T, usize), to: (*mut T, usize), put: &impl Fn(T, *mut T)) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let columns: [[T; SQUARE]; SQUARE] =
+            std::array::from_fn(|col| from.0.add(col * from.1).cast::<[T; SQUARE]>().read());
+        for row in 0..SQUARE {
+            for (col, column) in columns.iter().enumerate() {
+                put(column[row], to.0.add(row * to.1 + col));
+            }
+        }
     }
 }
 
