@@ -3,7 +3,7 @@
 
 use num_complex::Complex64;
 
-use super::driver::{Driver, halves};
+use super::driver::{Driver, halves, local_size};
 use super::{ONE, ZERO};
 use crate::backend::cpu::TRIANGLE_LEAF;
 use crate::error::Result;
@@ -61,6 +61,13 @@ impl Driver<'_> {
         if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
             return self.apply_block(apply, alpha, t, b);
         }
+        if let Some(columns) = self.columns_for_nodes(b)? {
+            return self.with_temporary(&columns, b.op, |driver, spread| {
+                driver.sum(alpha, b, ZERO, spread, None)?;
+                driver.triangular(apply, side, ONE, t, spread)?;
+                driver.copy(spread, b, None)
+            });
+        }
         // Half 1 is the one that does not depend on the other.
         let [top, bottom] = cut.map_or_else(|| halves(order), |cut| [0..cut, cut..order]);
         let [one, two] = &if t.triangle.uplo == Uplo::Lower { [top, bottom] } else { [bottom, top] };
@@ -97,6 +104,17 @@ impl Driver<'_> {
             layout if layout == t.view.layout => self.apply_copy(apply, alpha, t, b),
             layout => self.with_temporary(&layout, t.view.op, with_copy),
         }
+    }
+
+    /// Each halving sends half of `b` between the nodes that share its columns. If it costs less to send the triangle
+    /// to every node instead, and there is room, this is a layout in which no node shares a column.
+    fn columns_for_nodes(&self, b: &View) -> Result<Option<Layout>> {
+        let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
+        let nodes = self.engine.machine.nodes.count();
+        if nodes == 1 || rows.classes() == 1 || order * nodes.isqrt() > 2 * width || boundary(b).is_some() {
+            return Ok(None);
+        }
+        Ok(Some(self.whole_columns(b)?).filter(|columns| local_size(columns) <= self.room() / 2))
     }
 
     /// Whether the columns of `b` are whole, and are best dealt with where they are.

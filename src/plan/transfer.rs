@@ -12,6 +12,9 @@ const TILE_BYTES: usize = 256 << 10;
 /// Tiles grow until their pieces are this large, so that messages stay efficient.
 const PIECE_BYTES: usize = 128 << 10;
 const SMALLEST_TILE: usize = 64;
+/// Tiles are rectangles. Between nodes a large triangle goes in strips, so that little of the rest goes with it.
+const STRIPS: usize = 8;
+const NARROWEST_STRIP: usize = 32;
 /// How many tiles the messages run ahead of the unpacking.
 pub(crate) const TRANSFER_DEPTH: usize = 2;
 
@@ -61,6 +64,9 @@ impl<'a> Transfer<'a> {
             let height = rows.min(if op.transposes() { room.isqrt().max(room / cols) } else { room });
             splits[0].blocks = rows.div_ceil(height);
             splits[1].blocks = cols.div_ceil(room / rows.div_ceil(splits[0].blocks));
+        }
+        if triangle.is_some() && machine.nodes.count() > 1 && cols >= STRIPS * NARROWEST_STRIP {
+            splits[1].blocks = splits[1].blocks.max(STRIPS);
         }
         let tile = splits.iter().map(|split| split.longest_block(split.blocks)).product();
         let rounds = to.most_cells() * splits[0].blocks * splits[1].blocks;

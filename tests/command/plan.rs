@@ -195,6 +195,15 @@ fn a_factorisation_sends_over_the_network_what_its_dry_run_says() {
 }
 
 #[test]
+fn a_solve_on_a_few_nodes_sends_the_triangle_to_each_about_once() {
+    let line = "cogemm plan --routine trsm -m 1536 --block 48 -P 16 --grid 4x4 --ranks-per-node 4 --threads 1";
+    // A node lacks 3/4 of the triangle, and of its quarter of B; which then goes back.
+    let least = 0.75 * (0.5 + 0.25 + 0.25) * 8.0 * 1536f64.powi(2);
+    let received = number(&Shell::new().json(line)["node_bytes_received"]);
+    assert!((least..1.1 * least).contains(&received), "{received} bytes, for at least {least}");
+}
+
+#[test]
 fn bad_input_is_named() {
     let shell = Shell::new();
     for (arguments, status, words) in [
