@@ -23,9 +23,9 @@ real-programs: shared $(RUNS)/libstopwatch.so
 COSMA_CP2K := $(ENVIRONMENTS)/cp2k
 NEW_GLIBC := $(COSMA_CP2K)/x86_64-conda-linux-gnu/sysroot/lib64
 
-# conda-forge's build of 2026.2 needs AVX-512.
+# conda-forge's build of 2026.2 needs AVX-512, and that of 2026.1 aborts with libxc 7.1.
 $(COSMA_CP2K):
-	$(CREATE_ENVIRONMENT) 'cp2k=2026.1=mpi_mpich*' sysroot_linux-64=2.39
+	$(CREATE_ENVIRONMENT) 'cp2k=2026.1=mpi_mpich*' libxc=7.0 sysroot_linux-64=2.39
 
 # conda's wrapper leaves the compiler and the run path to conda's own compilers.
 cosma-cp2k: | $(COSMA_CP2K)
