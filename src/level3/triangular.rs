@@ -61,7 +61,9 @@ impl Driver<'_> {
         if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
             return self.apply_block(apply, alpha, t, b);
         }
-        if let Some(columns) = self.columns_for_nodes(b)? {
+        if cut.is_none()
+            && let Some(columns) = self.columns_for_nodes(b)?
+        {
             return self.with_temporary(&columns, b.op, |driver, spread| {
                 driver.sum(alpha, b, ZERO, spread, None)?;
                 driver.triangular(apply, side, ONE, t, spread)?;
@@ -111,7 +113,7 @@ impl Driver<'_> {
     fn columns_for_nodes(&self, b: &View) -> Result<Option<Layout>> {
         let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let nodes = self.engine.machine.nodes.count();
-        if nodes == 1 || rows.classes() == 1 || order * nodes.isqrt() > 2 * width || boundary(b).is_some() {
+        if nodes == 1 || rows.classes() == 1 || order * nodes.isqrt() > 2 * width {
             return Ok(None);
         }
         Ok(Some(self.whole_columns(b)?).filter(|columns| local_size(columns) <= self.room() / 2))

@@ -104,13 +104,10 @@ impl Cpu {
     unsafe fn multiply_in_place(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Block) {
         let ([rows, width], most) = (b.op.orient(b.shape), b.op.orient(spare.shape)[1]);
         for start in (0..width).step_by(most) {
-            let shape = b.op.orient([rows, most.min(width - start)]);
-            let (panel, old) = (
-                Block { array: b.array.at(b.op.orient([0, start]), b.kind.bytes()), shape, ..b },
-                Block { shape, ..spare },
-            );
+            let panel = b.part(&(0..rows), &(start..width.min(start + most)));
+            let old = Block { shape: panel.shape, ..spare };
             let (spans, blocks) = (
-                shape.map(|len| [Span::run(0, 0, len)]),
+                panel.shape.map(|len| [Span::run(0, 0, len)]),
                 [t.beside(triangle, &b), old.unconjugated(), panel.unconjugated()],
             );
             // SAFETY: the caller's promise.
