@@ -1,4 +1,5 @@
-//! faer's kernels for the four element types, behind functions that are not generic.
+//! Local kernels for the four element types, behind functions that are not generic: faer's GEMM, and our own
+//! routines for small triangles.
 //!
 //! This is a part of cogemm, with no stable interface of its own. It is a crate only because faer's generic code
 //! takes minutes to compile, which would otherwise happen again with each change to cogemm and for each MPI.
@@ -7,13 +8,17 @@
 //! meanwhile, and the block that it writes has no element in common with the others. They may interleave.
 #![allow(clippy::missing_safety_doc, reason = "the one rule is above")]
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::triangular_solve as substitute;
+mod lanes;
+mod leaves;
+mod strided;
+mod strip;
+
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 use num_complex::{Complex32, Complex64};
 use rayon::ThreadPool;
+
+pub use crate::leaves::{Leaf, Triangle, run_leaf};
+pub use crate::strip::LARGEST_LEAF;
 
 /// An element type.
 #[derive(Clone, Copy, Debug)]
@@ -23,16 +28,6 @@ pub enum Element {
     F64,
     C32,
     C64,
-}
-
-/// The part of a square input that counts. The rest is not read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
-    /// All of it, and it need not be square.
-    Whole,
-    /// A triangle. Without its `diagonal`, it has ones there.
-    #[allow(missing_docs)]
-    Triangle { upper: bool, diagonal: bool },
 }
 
 /// A matrix in memory.
@@ -46,8 +41,6 @@ pub struct Block {
     pub strides: [isize; 2],
     /// An input is taken conjugated.
     pub conjugated: bool,
-    /// What counts of it.
-    pub part: Part,
 }
 
 impl Block {
@@ -67,14 +60,6 @@ impl Block {
 
     fn conj(&self) -> Conj {
         if self.conjugated { Conj::Yes } else { Conj::No }
-    }
-
-    fn structure(&self) -> BlockStructure {
-        use BlockStructure::*;
-        let Part::Triangle { upper, diagonal } = self.part else { return Rectangular };
-        let kinds =
-            if diagonal { [TriangularLower, TriangularUpper] } else { [UnitTriangularLower, UnitTriangularUpper] };
-        kinds[usize::from(upper)]
     }
 }
 
@@ -115,47 +100,9 @@ pub unsafe fn multiply(
     workers: Option<&ThreadPool>,
 ) {
     let (blend, conj) = (if adds { Accum::Add } else { Accum::Replace }, [a.conj(), b.conj()]);
-    let parts = [a.structure(), b.structure(), BlockStructure::Rectangular];
     with_element!(element, |T, narrow| {
         // SAFETY: the crate's rule.
         let (a, b, c, alpha) = unsafe { (a.input::<T>(), b.input::<T>(), c.output::<T>(), narrow(alpha)) };
-        on(workers, |par| match parts.iter().all(|part| part.is_dense()) {
-            true => faer::linalg::matmul::matmul_with_conj(c, blend, a, conj[0], b, conj[1], alpha, par),
-            false => {
-                triangular::matmul_with_conj(c, parts[2], blend, a, parts[0], conj[0], b, parts[1], conj[1], alpha, par)
-            }
-        })
-    })
-}
-
-/// `b := t⁻¹ b` for a triangular `t`, by substitution.
-#[inline(never)]
-pub unsafe fn solve(element: Element, t: Block, b: Block, workers: Option<&ThreadPool>) {
-    let (Part::Triangle { upper, diagonal }, conj) = (t.part, t.conj()) else {
-        panic!("only a triangle can be solved with")
-    };
-    with_element!(element, |T, _| {
-        // SAFETY: the crate's rule.
-        let (t, b) = unsafe { (t.input::<T>(), b.output::<T>()) };
-        on(workers, |par| match (upper, diagonal) {
-            (false, true) => substitute::solve_lower_triangular_in_place_with_conj(t, conj, b, par),
-            (true, true) => substitute::solve_upper_triangular_in_place_with_conj(t, conj, b, par),
-            (false, false) => substitute::solve_unit_lower_triangular_in_place_with_conj(t, conj, b, par),
-            (true, false) => substitute::solve_unit_upper_triangular_in_place_with_conj(t, conj, b, par),
-        })
-    })
-}
-
-/// `a := l` in the lower triangle, where `a = l lᴴ`. Otherwise the order of the first minor that is not positive definite.
-///
-/// It may spoil the upper triangle, for the reason given at [`multiply`].
-#[inline(never)]
-pub unsafe fn cholesky(element: Element, a: Block) -> Option<usize> {
-    with_element!(element, |T, _| {
-        let mut memory = MemBuffer::new(cholesky_in_place_scratch::<T>(a.shape[0], Par::Seq, Default::default()));
-        // SAFETY: the crate's rule.
-        let (a, stack) = (unsafe { a.output::<T>() }, MemStack::new(&mut memory));
-        let outcome = cholesky_in_place(a, Default::default(), Par::Seq, stack, Default::default());
-        outcome.err().map(|LltError::NonPositivePivot { index }| index + 1)
+        on(workers, |par| faer::linalg::matmul::matmul_with_conj(c, blend, a, conj[0], b, conj[1], alpha, par))
     })
 }

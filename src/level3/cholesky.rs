@@ -1,54 +1,60 @@
-//! The Cholesky factorisation, inverses, and the reduction of a generalised eigenproblem, on lower triangles.
+//! The Cholesky factorisation, the product of its factors, and the reduction of a generalised eigenproblem, on lower triangles.
 
-use super::driver::{Driver, for_each_diagonal, local_size, make_diagonal_real, twin};
+use super::driver::{Driver, local_size, twin};
 use super::symmetric::LOWER;
-use super::triangular::Apply::{self, Multiply, Solve};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
+use crate::backend::cpu::Apply::{self, Multiply, Solve};
+use crate::backend::cpu::{LARGEST_TRANSFORM, Transform};
 use crate::error::{Error, Result};
-use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
+use crate::layout::{Cyclic, Grid, Layout};
+use crate::routine::Form;
 use crate::routine::Side::{Left, Right};
-use crate::routine::{Diag, Form};
 use crate::scalar::Op;
 use crate::view::View;
 
-/// Every rank does all the work on a block of up to this order. That costs less than the messages of one more halving.
-const SMALL_BLOCK: usize = 160;
-/// A triangle within such a block is taken this many columns at a time.
-const PANEL: usize = 24;
+/// A rank takes at least this many columns of a small block, if it takes any.
+const FEWEST_COLUMNS: usize = 24;
 
 impl Driver<'_> {
-    /// Whether a matrix is dealt with locally. There must be room for three copies and a few more columns.
-    fn is_small(&self, a: &View) -> bool {
-        a.shape()[0] <= SMALL_BLOCK.min((self.room() / 4).isqrt())
+    /// Whether a matrix is left to a local kernel, which then costs less than the messages of one more halving.
+    /// There must be room for three copies and a few more columns.
+    pub fn is_small(&self, a: &View) -> bool {
+        a.shape()[0] <= LARGEST_TRANSFORM.min((self.room() / 4).isqrt())
     }
 
-    /// Collective: the first `order` that any rank has found, if one has.
-    fn first_of(&mut self, order: Option<usize>) -> Result<Option<usize>> {
-        let mut least = [order.map_or(0, |order| !(order as u64))];
-        self.engine.transport.max(&mut least)?;
-        Ok((least != [0]).then_some(!least[0] as usize))
+    /// Replaces a small triangle. The rank that holds its first element does all the work, and sends the others their
+    /// parts. Only that rank learns the order of a minor that is not positive definite.
+    pub fn transform_on_one_rank(&mut self, transform: Transform, t: &Factor) -> Result<Option<usize>> {
+        let (layout, [order, _]) = (&t.view.layout, t.view.shape());
+        let work = |driver: &mut Self, whole: &View| {
+            driver.engine.rehearses_kernel(driver.kind, || (order as f64).powi(3) / 6.0);
+            let block = driver.blocks(whole).next()?;
+            // SAFETY: the block is the call's output, which has passed its check, or this rank's scratch memory.
+            driver.engine.compute(|_| unsafe { block.transform(transform, t.triangle) })
+        };
+        if layout.replicas() == 1 && layout.axes.iter().all(|axis| axis.classes() == 1) {
+            return Ok(work(self, &t.view));
+        }
+        let (whole, owner) = (Cyclic::new(order, order), layout.supplier([0, 0], 0));
+        let on_owner = Layout::cyclic(whole, whole.source(owner), &Grid::new(1, self.ranks()))?;
+        self.with_temporary(&on_owner, t.view.op, |driver, copy| {
+            driver.copy(&t.view, copy, Some(t.triangle))?;
+            let failure = work(driver, copy);
+            driver.copy(copy, &t.view, Some(t.triangle)).map(|()| failure)
+        })
     }
 
-    /// `a := l`, where `a = l lᴴ`. `before` rows of the whole matrix lie above `a`.
+    /// `a := l`, where `a = l lᴴ`. `before` rows of the whole matrix lie above `a`. After a failure, the rows above
+    /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
         if self.is_small(a) {
-            return self.with_copies(a.shape(), Op::Plain, |driver, copy| {
-                driver.copy(a, copy, LOWER)?;
-                make_diagonal_real(driver.kind, copy);
-                if driver.engine.rehearses_kernel(driver.kind, || (a.shape()[0] as f64).powi(3) / 6.0) {
-                    return driver.copy(copy, a, LOWER);
-                }
-                let block = driver.block(copy);
-                // SAFETY: the copy is this rank's own scratch memory.
-                let failure = driver.engine.compute(|cpu| unsafe { cpu.cholesky(block) });
-                // Unlike processors may round differently, so the ranks must agree on where it failed.
-                let failure = driver.first_of(failure)?;
-                failure.map_or_else(
-                    || driver.copy(copy, a, LOWER),
-                    |order| Err(Error::NotPositiveDefinite { order: before + order }),
-                )
-            });
+            let mut failure = [self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?.unwrap_or(0) as u64];
+            self.engine.transport.max(&mut failure)?;
+            return match failure {
+                [0] => Ok(()),
+                [order] => Err(Error::NotPositiveDefinite { order: before + order as usize }),
+            };
         }
         let [a11, a21, a22] = self.lower_blocks(a);
         self.potrf(&a11, before)?;
@@ -59,90 +65,22 @@ impl Driver<'_> {
         self.potrf(&a22, before + a11.shape()[0])
     }
 
-    /// `a := a⁻¹`, unless it is singular.
-    pub fn invert(&mut self, a: &View, diag: Diag) -> Result<()> {
-        if diag == Diag::NonUnit {
-            let mut first = usize::MAX;
-            for_each_diagonal(self.kind, a, |index, value| {
-                first = if value == ZERO { first.min(index + 1) } else { first };
-                None
-            });
-            self.first_of((first != usize::MAX).then_some(first))?
-                .map_or(Ok(()), |order| Err(Error::Singular { order }))?;
-        }
-        self.trtri(a, Triangle { uplo: Uplo::Lower, strict: diag == Diag::Unit })
-    }
-
-    fn trtri(&mut self, a: &View, triangle: Triangle) -> Result<()> {
-        let factor = |view: &View| Factor { view: view.clone(), triangle };
-        if self.is_small(a) {
-            return self.with_copy_and_zeros(a, triangle, |driver, copy, inverse| {
-                for_each_diagonal(driver.kind, inverse, |_, _| Some(ONE));
-                driver.apply_below_diagonal(Solve, &factor(copy), inverse)?;
-                driver.copy(inverse, a, Some(triangle))
-            });
-        }
-        let [a11, a21, a22] = self.lower_blocks(a);
-        // A21 := −A22⁻¹ A21 A11⁻¹
-        self.triangular(Solve, Right, -ONE, &factor(&a11), &a21)?;
-        self.triangular(Solve, Left, ONE, &factor(&a22), &a21)?;
-        self.trtri(&a11, triangle)?;
-        self.trtri(&a22, triangle)
-    }
-
-    /// The lower triangle of `t⁻¹ b` for a lower `t`, or of `t b` for an upper one. `b` is lower, and both are copies.
-    fn apply_below_diagonal(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
-        let order = b.shape()[0];
-        (0..order).step_by(PANEL).try_for_each(|start| {
-            let (rows, cols) = (&(start..order), &(start..order.min(start + PANEL)));
-            self.apply_locally(apply, &Factor { view: self.sub(&t.view, rows, rows), ..*t }, &self.sub(b, rows, cols))
-        })
-    }
-
-    /// Runs `body` with a triangle of `a` on every rank, and with a second matrix there that is zero.
-    fn with_copy_and_zeros(
-        &mut self,
-        a: &View,
-        triangle: Triangle,
-        body: impl FnOnce(&mut Self, &View, &View) -> Result<()>,
-    ) -> Result<()> {
-        self.with_copies(a.shape(), Op::Plain, |driver, copy| {
-            driver.copy(a, copy, Some(triangle))?;
-            driver.with_copies(a.shape(), Op::Plain, |driver, zeros| {
-                driver.sum(ZERO, zeros, ZERO, zeros, None)?;
-                body(driver, copy, zeros)
-            })
-        })
-    }
-
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
-        self.lauum_blocks(a).map(|()| make_diagonal_real(self.kind, a))
-    }
-
-    fn lauum_blocks(&mut self, a: &View) -> Result<()> {
         if self.is_small(a) {
-            return self.with_copy_and_zeros(a, Triangle::of(Uplo::Lower), |driver, copy, product| {
-                driver.copy(copy, product, LOWER)?;
-                driver.apply_below_diagonal(Multiply, &driver.flip_factor(&Factor::lower(copy)), product)?;
-                driver.copy(product, a, LOWER)
-            });
+            return self.transform_on_one_rank(Transform::Gram, &Factor::lower(a)).map(drop);
         }
         let [a11, a21, a22] = self.lower_blocks(a);
         // A11 := L11ᴴ L11 + L21ᴴ L21
-        self.lauum_blocks(&a11)?;
+        self.lauum(&a11)?;
         self.product(ONE, [&self.flip(&a21), &a21], ONE, &a11, LOWER)?;
         // A21 := L22ᴴ L21
         self.triangular(Multiply, Left, ONE, &self.flip_factor(&Factor::lower(&a22)), &a21)?;
-        self.lauum_blocks(&a22)
+        self.lauum(&a22)
     }
 
     /// `a := l⁻¹ a l⁻ᴴ` or `a := lᴴ a l`, where `a` is Hermitian.
     pub fn hegst(&mut self, form: Form, a: &View, l: &View) -> Result<()> {
-        self.hegst_blocks(form, a, l).map(|()| make_diagonal_real(self.kind, a))
-    }
-
-    fn hegst_blocks(&mut self, form: Form, a: &View, l: &View) -> Result<()> {
         if self.is_small(a) {
             return self.with_copies(a.shape(), Op::Plain, |driver, copy| {
                 driver.copy(l, copy, LOWER)?;
@@ -153,7 +91,7 @@ impl Driver<'_> {
         }
         let ([a11, a21, a22], [l11, l21, l22]) = (self.lower_blocks(a), self.lower_blocks(l));
         let ([a12, l12], [t11, t22]) = ([&a21, &l21].map(|view| self.flip(view)), [&l11, &l22].map(Factor::lower));
-        self.hegst_blocks(form, &a11, &l11)?;
+        self.hegst(form, &a11, &l11)?;
         if form == Form::Inverse {
             // A21 := A21 L11⁻ᴴ − ½ L21 A11;  A22 := A22 − A21 L21ᴴ − L21 A21ᴴ;  A21 := L22⁻¹ (A21 − ½ L21 A11)
             self.triangular(Solve, Right, ONE, &self.flip_factor(&t11), &a21)?;
@@ -165,16 +103,15 @@ impl Driver<'_> {
             self.add_twice(0.5, [&a22, &l21], &a21, |driver| driver.syr2k(ONE, [&a12, &l12], ONE, &a11, LOWER))?;
             self.triangular(Multiply, Left, ONE, &self.flip_factor(&t22), &a21)?;
         }
-        self.hegst_blocks(form, &a22, &l22)
+        self.hegst(form, &a22, &l22)
     }
 
     /// `a := t a tᴴ` or `a := t⁻¹ a t⁻ᴴ`, for a small `t` of which every rank has a copy. The ranks share the columns.
     fn apply_to_both_sides(&mut self, apply: Apply, t: &Factor, a: &View) -> Result<()> {
         let ([order, _], ranks) = (a.shape(), self.ranks());
-        let [rows, cols] = [order, order.div_ceil(ranks).max(PANEL)].map(|block| Cyclic::new(order, block));
+        let [rows, cols] = [order, order.div_ceil(ranks).max(FEWEST_COLUMNS)].map(|block| Cyclic::new(order, block));
         let columns = Layout::cyclic(rows, cols, &Grid::new(1, ranks))?;
-        self.with_temporary(&columns, Op::Plain, |driver, half| {
-            driver.mirror_into(a, half)?;
+        self.with_mirrored(a, (&columns, Op::Plain), |driver, half| {
             driver.apply_locally(apply, t, half)?;
             driver.with_temporary(&columns, Op::Plain, |driver, whole| {
                 driver.copy(&driver.flip(half), whole, None)?;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::layout::{Cyclic, Grid, Layout, Triangle};
 use crate::plan::{ALIGN, Problem};
 use crate::routine::Routine;
-use crate::scalar::{Kind, Op, Scalar, with_kind};
+use crate::scalar::{Kind, Op};
 use crate::view::View;
 
 /// The smallest budget that a driver works in.
@@ -55,32 +55,6 @@ pub(super) fn twin(layout: &Layout, ranks: usize) -> Result<Layout> {
 pub(super) fn halves(n: usize) -> [Range<usize>; 2] {
     let middle = (n / 2).next_multiple_of(1 << (n / 8).clamp(1, 64).ilog2());
     [0..middle, middle..n]
-}
-
-/// Visits this rank's elements on the diagonal of a sound view in host memory, each with its index, and stores the result.
-pub(super) fn for_each_diagonal(
-    kind: Kind,
-    view: &View,
-    mut change: impl FnMut(usize, Complex64) -> Option<Complex64>,
-) {
-    let [rows, cols] = &view.layout.axes;
-    for (cell, array) in view.blocks() {
-        for (col, index) in (0..cols.class_len(cell[1])).map(|col| (col, cols.global(cell[1], col).0)) {
-            let Some(spot) = Some(rows.locate(index)).filter(|spot| spot.class == cell[0]) else { continue };
-            with_kind!(kind, T => {
-                let element = array.at([spot.local, col], kind.bytes()).ptr.cast::<T>();
-                // SAFETY: the element belongs to the view, whose maker answers for it.
-                unsafe { change(index, element.read().widen()).inspect(|&value| element.write(T::narrow(value))) };
-            });
-        }
-    }
-}
-
-/// Clears the imaginary part of a Hermitian matrix's diagonal, which counts as zero whatever it holds.
-pub(super) fn make_diagonal_real(kind: Kind, view: &View) {
-    if kind.is_complex() {
-        for_each_diagonal(kind, view, |_, value| Some(value.re.into()));
-    }
 }
 
 impl Driver<'_> {
@@ -233,8 +207,11 @@ impl Driver<'_> {
         let (rank, before) = (self.engine.transport.rank(), (self.next, self.room));
         assert!(bytes <= self.room, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
         if cfg!(debug_assertions) && rank < self.ranks() {
-            // SAFETY: the bytes are free scratch memory. They now read as NaN, so that tests notice if they are used.
-            unsafe { self.next.write_bytes(0xff, bytes) };
+            let single = matches!(self.kind, Kind::F32 | Kind::C32);
+            let poison: u64 = if single { 0x7fa0_0000_7fa0_0000 } else { 0x7ff4 << 48 };
+            // SAFETY: the bytes are free scratch memory, and aligned. They now read as signalling NaNs, so that tests
+            // notice if they are used, even if the result is dropped.
+            (0..bytes / 8).for_each(|word| unsafe { self.next.cast::<u64>().add(word).write(poison) });
         }
         let ld = layout.cells(rank).first().map_or(1, |&cell| layout.cell_shape(cell)[0] + padding);
         let view = View { op, ..View::single(layout, rank, self.next, ld) };

@@ -3,10 +3,14 @@
 //!
 //! Each driver is written for one case, the left side or the lower triangle. The other is the same on *flipped*
 //! views, which are transposed or adjoint. Recursion on halves gives nearly all the work to large products.
-//! A small diagonal block is copied to every rank, where a local kernel deals with it.
+//! A small diagonal block is left to a local kernel.
+//!
+//! Unlike processors round differently. So each element is computed by one rank, and sent to all that hold or use it.
 
 mod cholesky;
 mod driver;
+mod elements;
+mod inverse;
 mod symmetric;
 mod triangular;
 
@@ -14,6 +18,7 @@ use driver::Driver;
 use num_complex::Complex64;
 pub(crate) use symmetric::{gram, is_gram};
 
+use crate::backend::cpu::Apply;
 use crate::call::Call;
 use crate::dims::Operand;
 use crate::engine::Engine;
@@ -22,7 +27,7 @@ use crate::layout::{Triangle, Uplo};
 use crate::routine::{Diag, Routine, Side, Symmetry};
 use crate::scalar::Op;
 use crate::view::{Location, View};
-use triangular::{Apply, Factor};
+use triangular::Factor;
 
 const ONE: Complex64 = Complex64::ONE;
 const ZERO: Complex64 = Complex64::ZERO;
@@ -76,13 +81,23 @@ pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result
             let lower =
                 |x: Operand| if uplo == Uplo::Lower { call.views[x].clone() } else { driver.flip(call.views[x]) };
             let (factor, a) = (lower(Operand::A), lower(Operand::C));
-            match call.routine {
-                Routine::Potrf(_) => driver.potrf(&a, 0),
-                Routine::Trtri(_, diag) => driver.invert(&a, diag),
-                Routine::Potri(_) => driver.invert(&a, Diag::NonUnit).and_then(|()| driver.lauum(&a)),
-                Routine::Hegst(form, _) => driver.hegst(form, &a, &factor),
-                _ => driver.lauum(&a),
+            // SAFETY: `a` is the output, and these routines run only if the views passed their check on every rank.
+            unsafe {
+                match call.routine {
+                    Routine::Potrf(_) => driver.potrf(&a, 0),
+                    // A flip would keep the residual on the other side small.
+                    Routine::Trtri(_, diag) => driver
+                        .invert(&Factor { view: c.clone(), triangle: Triangle { uplo, strict: diag == Diag::Unit } }),
+                    Routine::Potri(_) => driver.invert(&Factor::lower(&a)).and_then(|()| driver.lauum(&a)),
+                    Routine::Hegst(form, _) => driver.hegst(form, &a, &factor),
+                    _ => driver.lauum(&a),
+                }?;
+                // These results are Hermitian, but rounding leaves imaginary parts on their diagonals.
+                if matches!(call.routine, Routine::Potri(_) | Routine::Lauum(_) | Routine::Hegst(..)) {
+                    elements::make_diagonal_real(call.kind, c);
+                }
             }
+            Ok(())
         }),
         Routine::Gemm | Routine::Add => unreachable!("the engine runs these itself"),
     }

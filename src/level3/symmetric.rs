@@ -2,13 +2,14 @@
 
 use num_complex::Complex64;
 
-use super::driver::{self, Driver, for_each_diagonal, halves, local_size, make_diagonal_real, twin};
+use super::driver::{self, Driver, halves, local_size, twin};
+use super::elements::{for_each_diagonal, make_diagonal_real};
 use super::{ONE, ZERO};
 use crate::call::Call;
 use crate::dims::{Operand, PerOperand};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::layout::{Triangle, Uplo};
+use crate::layout::{Layout, Triangle, Uplo};
 use crate::plan::Problem;
 use crate::routine::{Routine, Symmetry};
 use crate::scalar::Op;
@@ -26,14 +27,22 @@ const GRAM_ORDER: usize = 192;
 const GRAM_DEPTH: [usize; 2] = [256, 8192];
 
 impl Driver<'_> {
-    /// Fills in all of `whole` from the lower triangle of `a`.
-    pub fn mirror_into(&mut self, a: &View, whole: &View) -> Result<()> {
-        self.copy(a, whole, LOWER)?;
-        self.copy(&self.flip(a), whole, ABOVE)?;
-        if self.turn(Complex64::I) != Complex64::I {
-            make_diagonal_real(self.kind, whole);
-        }
-        Ok(())
+    /// Runs `body` with a temporary matrix that is filled in whole from the lower triangle of `a`.
+    pub fn with_mirrored(
+        &mut self,
+        a: &View,
+        (layout, op): (&Layout, Op),
+        body: impl FnOnce(&mut Self, &View) -> Result<()>,
+    ) -> Result<()> {
+        self.with_temporary(layout, op, |driver, whole| {
+            driver.copy(a, whole, LOWER)?;
+            driver.copy(&driver.flip(a), whole, ABOVE)?;
+            if driver.turn(Complex64::I) != Complex64::I {
+                // SAFETY: a temporary matrix is this rank's own scratch memory.
+                unsafe { make_diagonal_real(driver.kind, whole) };
+            }
+            body(driver, whole)
+        })
     }
 
     /// `c := alpha a b + beta c`, where `a` is given by its lower triangle.
@@ -41,10 +50,8 @@ impl Driver<'_> {
         let ([order, width], layout) = (c.shape(), twin(&a.layout, self.ranks())?);
         // Filling in A moves all of it, and halving it moves B and C again.
         if order <= SMALL_ORDER.max(2 * width) && local_size(&layout) <= self.room() {
-            return self.with_temporary(&layout, c.op, |driver, whole| {
-                driver.mirror_into(a, whole)?;
-                driver.product(alpha, [whole, b], beta, c, None)
-            });
+            return self
+                .with_mirrored(a, (&layout, c.op), |driver, whole| driver.product(alpha, [whole, b], beta, c, None));
         }
         let ([a11, a21, a22], rows) = (self.lower_blocks(a), halves(order));
         let [[b1, b2], [c1, c2]] = [b, c].map(|view| rows.each_ref().map(|rows| self.sub(view, rows, &(0..width))));
@@ -83,7 +90,8 @@ pub(super) fn update(
         symmetry == Symmetry::Hermitian && call.kind.is_complex() && ready.is_ok() && !(vanishes && call.beta == ONE);
     if hermitian && call.beta != ZERO {
         // Multiplying by beta would carry these into the real parts.
-        for_each_diagonal(call.kind, c, |_, value| (!value.im.is_finite()).then(|| value.re.into()));
+        // SAFETY: C is the output, and `ready` says that it has passed its check and lies in host memory.
+        unsafe { for_each_diagonal(call.kind, c, |_, value| (!value.im.is_finite()).then(|| value.re.into())) };
     }
     if vanishes || matches!(call.routine, Routine::Syrk(..)) {
         let mirrored = View { op: if a.op.transposes() { Op::Plain } else { symmetry.mirror() }, ..a.clone() };
@@ -98,7 +106,8 @@ pub(super) fn update(
         })?;
     }
     if hermitian {
-        make_diagonal_real(call.kind, c);
+        // SAFETY: as above.
+        unsafe { make_diagonal_real(call.kind, c) };
     }
     Ok(())
 }
@@ -128,8 +137,6 @@ pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willi
     if !possible || engine.machine.recipe.is_some() || gram_scratch(call, ranks)? >= Driver::most_scratch(engine) {
         return Ok(false);
     }
-    // Without room for the kernel that triangles need, the whole product can still be computed.
-    let willing = willing && engine.cpu.prepare(true, 0, 0).is_ok();
     let mut refused = [u64::from(!willing || call.is_resident() || !a.is_same_matrix(b))];
     engine.transport.max(&mut refused)?;
     Ok(refused == [0])

@@ -5,7 +5,7 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves, local_size};
 use super::{ONE, ZERO};
-use crate::backend::cpu::TRIANGLE_LEAF;
+use crate::backend::cpu::Apply;
 use crate::error::Result;
 use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
 use crate::routine::Side;
@@ -16,20 +16,12 @@ const SMALLEST_BLOCK: usize = 128;
 const LARGEST_BLOCK: [usize; 2] = [1024, 256];
 /// A rank takes right-hand sides in panels of this size, which stay in cache while they come, are solved and leave.
 const PANEL_BYTES: usize = 8 << 20;
-/// Multiplying in place copies this many columns aside at a time.
-const SPARE_COLUMNS: usize = 128;
 /// With less work than this, sharing it out takes longer than doing it.
 const TRIFLING_TERMS: usize = 1 << 17;
 /// Up to this order, sending a column to another rank takes longer than solving for it.
 const TRIFLING_ORDER: usize = 64;
 /// Substitution goes block by block only if the blocks are at least this long, or there are only two.
 const LONG_BLOCK: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Apply {
-    Multiply,
-    Solve,
-}
 
 /// A triangular matrix. A strict triangle stands for one with a unit diagonal.
 pub(super) struct Factor {
@@ -124,8 +116,8 @@ impl Driver<'_> {
         let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let is_trifling = order <= TRIFLING_ORDER || order * order * width <= TRIFLING_TERMS;
         let is_spread = || 2 * cols.longest_class() * self.ranks() <= 3 * width;
-        // A copied block has no rows to bring together, and every copy must get the result.
-        rows.classes() == 1 && (is_trifling || is_spread() || b.layout.replicas() == self.ranks())
+        // Each holder of a replicated column would compute its own, and their copies could differ.
+        rows.classes() == 1 && b.layout.replicas() == 1 && (is_trifling || is_spread())
     }
 
     /// The same for a `t` that is whole on every rank that needs it. Each rank takes whole columns of `b`.
@@ -135,7 +127,7 @@ impl Driver<'_> {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.apply_locally(apply, t, b);
         }
-        // Multiplying needs room for a second panel.
+        // A rank's share of a panel may be twice an even one.
         let most = ((PANEL_BYTES / self.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
         let step = width.div_ceil(width.div_ceil(most));
         for start in (0..width).step_by(step) {
@@ -186,20 +178,10 @@ impl Driver<'_> {
         if b.arrays.is_empty() || self.has_failed() {
             return Ok(());
         }
-        let (factor, [order, width], blocks) = ((self.block(&t.view), t.triangle), b.shape(), self.blocks(b));
-        if apply == Apply::Solve {
-            // SAFETY: the views are sound, and do not overlap.
-            self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(factor, block, None) }));
-            return Ok(());
-        }
-        let height = order.min(TRIANGLE_LEAF);
-        let spare = (self.room() / height).min(SPARE_COLUMNS).min(width);
-        self.with_copies(b.op.orient([height, spare]), b.op, |driver, spare| {
-            let spare = driver.block(spare);
-            // SAFETY: as above.
-            driver.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(factor, block, Some(spare)) }));
-            Ok(())
-        })
+        let (factor, blocks) = ((self.block(&t.view), t.triangle), self.blocks(b));
+        // SAFETY: the views are sound, and do not overlap.
+        self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(apply, factor, block) }));
+        Ok(())
     }
 }
 

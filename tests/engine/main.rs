@@ -1,5 +1,6 @@
 //! The engine as its Rust users see it.
 
+mod accuracy;
 mod cases;
 mod errors;
 mod level3;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use cogemm_kernels::{Block, Element, Part, multiply};
+use cogemm_kernels::{Block, Element, multiply};
 use num_complex::Complex64;
 use rayon::ThreadPool;
 
@@ -73,11 +73,5 @@ pub(super) fn element(kind: Kind) -> Element {
 
 /// An array that has `shape` after `op`.
 pub(super) fn block(array: Array, op: Op, shape: [usize; 2]) -> Block {
-    Block {
-        ptr: array.ptr,
-        shape,
-        strides: op.orient([1, array.ld as isize]),
-        conjugated: op == Op::ConjTranspose,
-        part: Part::Whole,
-    }
+    Block { ptr: array.ptr, shape, strides: op.orient([1, array.ld as isize]), conjugated: op == Op::ConjTranspose }
 }

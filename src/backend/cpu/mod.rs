@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use self::blas::Blas;
 use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
-pub(crate) use self::triangular::{Block, TRIANGLE_LEAF};
+pub(crate) use self::triangular::{Apply, Block, LARGEST_TRANSFORM, Transform};
 use super::{Backend, Gemm, Job, Memory, Poll};
 use crate::config::{self, Kernel};
 use crate::error::{Error, Result};

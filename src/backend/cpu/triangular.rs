@@ -1,23 +1,47 @@
-//! The local kernels for diagonal blocks: faer's triangular solve, triangular products and Cholesky factorisation.
+//! The local work on diagonal blocks. The leaves need no buffer, and the products between them are the rank's own.
 
 use std::ops::Range;
 
-use cogemm_kernels as kernels;
+use cogemm_kernels::{self as kernels, Leaf};
 use num_complex::Complex64;
+use rayon::prelude::*;
 
-use super::Cpu;
 use super::builtin::{block, element};
+use super::{Cpu, PARALLEL_FLOPS};
 use crate::backend::Gemm;
-use crate::index::Span;
+use crate::index::even_part;
 use crate::layout::{Triangle, Uplo};
-use crate::pack::{Move, Numbering};
 use crate::scalar::{Kind, Op};
 use crate::view::Array;
 
-/// A triangle of up to this order goes to faer whole.
-pub(crate) const TRIANGLE_LEAF: usize = 64;
+/// The largest triangle that is changed [in place](Block::transform).
+pub(crate) const LARGEST_TRANSFORM: usize = kernels::LARGEST_LEAF;
+/// A triangle of up to this order is applied by one leaf.
+const TRIANGLE_LEAF: usize = 64;
 /// A larger one is cut at a multiple of this, which the tiles of most GEMM kernels divide.
 const GRAIN: usize = 24;
+/// Threads share right-hand sides in groups of this many, which fill the vectors and the cache lines.
+const GROUP: usize = 16;
+
+/// What a triangle `t` does to right-hand sides `b`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Apply {
+    /// `b := t b`
+    Multiply,
+    /// `b := t⁻¹ b`
+    Solve,
+}
+
+/// What a triangle `t` is replaced by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transform {
+    /// The `x` for which `x t − 1` is small.
+    Inverse,
+    /// `l`, where `t` is the lower triangle of `l lᴴ`.
+    Cholesky,
+    /// The lower triangle of `tᴴ t`, for a lower `t`.
+    Gram,
+}
 
 /// A local array of `shape` as it is stored, with the operation through which it is seen.
 #[derive(Clone, Copy, Debug)]
@@ -28,17 +52,12 @@ pub(crate) struct Block {
     pub op: Op,
 }
 
-impl Block {
-    /// The block after any transposition, but not conjugated.
-    fn unconjugated(&self) -> kernels::Block {
-        kernels::Block { conjugated: false, ..block(self.array, self.op, self.op.orient(self.shape)) }
-    }
+// SAFETY: a `Block` is only an address; whoever uses it answers for the accesses.
+unsafe impl Sync for Block {}
 
-    /// A triangle of this block, as it must be taken in an equation for the unconjugated `other`.
-    fn beside(&self, triangle: Triangle, other: &Block) -> kernels::Block {
-        let conjugated = (self.op == Op::ConjTranspose) != (other.op == Op::ConjTranspose);
-        let part = kernels::Part::Triangle { upper: triangle.uplo == Uplo::Upper, diagonal: !triangle.strict };
-        kernels::Block { conjugated, part, ..self.unconjugated() }
+impl Block {
+    fn for_kernels(&self) -> kernels::Block {
+        block(self.array, self.op, self.op.orient(self.shape))
     }
 
     /// Some rows and columns, in the indices after its operation.
@@ -47,10 +66,27 @@ impl Block {
         Block { array, shape: self.op.orient([rows.len(), cols.len()]), ..*self }
     }
 
-    /// The operations of applying a triangle to it.
-    fn flops(&self) -> f64 {
-        let [rows, cols] = self.op.orient(self.shape).map(|len| len as f64);
-        rows * rows * cols
+    /// # Safety
+    /// As for [`kernels::run_leaf`].
+    unsafe fn run(&self, leaf: Leaf, triangle: Triangle) -> Option<usize> {
+        let triangle = kernels::Triangle { upper: triangle.uplo == Uplo::Upper, unit: triangle.strict };
+        // SAFETY: the caller's promise.
+        unsafe { kernels::run_leaf(element(self.kind), leaf, self.for_kernels(), triangle) }
+    }
+
+    /// Replaces a triangle of an order up to [`LARGEST_TRANSFORM`]; a strict one has a unit diagonal. If a
+    /// factorisation fails, this is the order of the first minor that is not positive definite.
+    ///
+    /// # Safety
+    /// The triangle is valid host memory.
+    pub unsafe fn transform(&self, transform: Transform, triangle: Triangle) -> Option<usize> {
+        let leaf = match transform {
+            Transform::Inverse => Leaf::Invert,
+            Transform::Cholesky => Leaf::Cholesky,
+            Transform::Gram => Leaf::Gram,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.run(leaf, triangle) }
     }
 }
 
@@ -65,68 +101,48 @@ fn update(alpha: Complex64, [a, b, c]: [Block; 3]) -> Gemm {
     Gemm { kind: c.kind, ops, sizes, alpha, beta: Complex64::ONE, arrays }
 }
 
-/// In all these kernels the blocks are valid host memory and do not overlap, and [`Cpu::prepare`] has made faer
-/// ready. Only `triangle` of `t` is read, and a strict one has a unit diagonal.
 impl Cpu {
-    /// `b := t b` if there is a `spare` block for [`Cpu::multiply_in_place`], and otherwise `b := t⁻¹ b`.
-    /// A large `t` is halved, so that most of the work goes to the rank's GEMM.
-    pub unsafe fn apply(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Option<Block>) {
+    /// Applies `triangle` of `t` to `b`; a strict one has a unit diagonal. A large `t` is halved, so that most of the
+    /// work goes to the rank's GEMM.
+    ///
+    /// # Safety
+    /// The blocks are valid host memory and do not overlap.
+    pub unsafe fn apply(&mut self, apply: Apply, (t, triangle): (Block, Triangle), b: Block) {
         let [order, width] = b.op.orient(b.shape);
         // SAFETY: parts of valid blocks are valid.
         unsafe {
             if order <= TRIANGLE_LEAF {
-                return match spare {
-                    Some(spare) => self.multiply_in_place((t, triangle), b, spare),
-                    None => self.solve((t, triangle), b),
-                };
+                return self.apply_leaf(apply, (t, triangle), b);
             }
             let middle = (order / 2).next_multiple_of(GRAIN);
             let [one, two] =
                 if triangle.uplo == Uplo::Lower { [0..middle, middle..order] } else { [middle..order, 0..middle] };
             let halves = [&one, &two].map(|half| (t.part(half, half), b.part(half, &(0..width))));
-            let [first, last] = if spare.is_some() { [halves[1], halves[0]] } else { halves };
-            let alpha = if spare.is_some() { Complex64::ONE } else { -Complex64::ONE };
-            self.apply((first.0, triangle), first.1, spare);
+            let ([first, last], alpha) = match apply {
+                Apply::Multiply => ([halves[1], halves[0]], Complex64::ONE),
+                Apply::Solve => (halves, -Complex64::ONE),
+            };
+            self.apply(apply, (first.0, triangle), first.1);
             self.gemm(&update(alpha, [t.part(&two, &one), halves[0].1, halves[1].1]));
-            self.apply((last.0, triangle), last.1, spare);
+            self.apply(apply, (last.0, triangle), last.1);
         }
     }
 
-    /// `b := t⁻¹ b`
-    unsafe fn solve(&mut self, (t, triangle): (Block, Triangle), b: Block) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            kernels::solve(element(b.kind), t.beside(triangle, &b), b.unconjugated(), self.warm_workers(b.flops()))
-        }
-    }
-
-    /// `b := t b`, a few columns at a time by way of `spare`, which has as many rows or more, and the same operation.
-    unsafe fn multiply_in_place(&mut self, (t, triangle): (Block, Triangle), b: Block, spare: Block) {
-        let ([rows, width], most) = (b.op.orient(b.shape), b.op.orient(spare.shape)[1]);
-        for start in (0..width).step_by(most) {
-            let panel = b.part(&(0..rows), &(start..width.min(start + most)));
-            let old = Block { shape: panel.shape, ..spare };
-            let (spans, blocks) = (
-                panel.shape.map(|len| [Span::run(0, 0, len)]),
-                [t.beside(triangle, &b), old.unconjugated(), panel.unconjugated()],
-            );
-            // SAFETY: the caller's promise.
-            unsafe {
-                Move::copy(
-                    b.kind,
-                    [&spans[0], &spans[1]],
-                    (panel.array, Numbering::Tile),
-                    (old.array, Numbering::Tile),
-                )
-                .run(0..usize::MAX);
-                kernels::multiply(element(b.kind), Complex64::ONE, blocks, false, self.warm_workers(panel.flops()));
-            }
-        }
-    }
-
-    /// `a := l` in the lower triangle, where `a = l lᴴ`. Otherwise the order of the first minor that is not positive definite.
-    pub unsafe fn cholesky(&mut self, a: Block) -> Option<usize> {
-        // SAFETY: the caller's promise.
-        unsafe { kernels::cholesky(element(a.kind), a.unconjugated()) }
+    /// The same for a small `t`. The threads share the columns of `b`.
+    unsafe fn apply_leaf(&mut self, apply: Apply, (t, triangle): (Block, Triangle), b: Block) {
+        let [order, width] = b.op.orient(b.shape);
+        let run = |cols: Range<usize>| {
+            let sides = b.part(&(0..order), &cols).for_kernels();
+            // SAFETY: the caller's promise, and no two threads get the same column.
+            unsafe { t.run(if apply == Apply::Solve { Leaf::Solve(sides) } else { Leaf::Multiply(sides) }, triangle) };
+        };
+        let is_large = (order * order * width * b.kind.flops() / 2) as f64 >= PARALLEL_FLOPS;
+        let Some(pool) = is_large.then(|| self.workers()).flatten() else { return run(0..width) };
+        let parts = pool.current_num_threads();
+        let share = |part: usize| {
+            let groups = even_part(width.div_ceil(GROUP), part, parts);
+            width.min(groups.start * GROUP)..width.min(groups.end * GROUP)
+        };
+        pool.install(|| (0..parts).into_par_iter().map(share).for_each(run));
     }
 }
