@@ -30,7 +30,7 @@ $(API)/from_cxx: $(API_SOURCE)/from_cxx.cpp $(API_NEEDS) | shared $(API)
 $(API)/module: $(API_SOURCE)/module.f90 $(FORTRAN_LIB) | shared test-tools $(API)
 	$(API_FORTRAN) -J$(API) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm $(SCALAPACK_LIBS)
 
-$(API)/%: fortran/%.f90 $(FORTRAN_LIB) | shared $(API)
+$(API)/%: examples/%.f90 $(FORTRAN_LIB) | shared $(API)
 	$(API_FORTRAN) -std=f2008 -J$(API) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm
 
 # Also shows that the module's source is plain Fortran 2008 and can do without mpi_f08.

@@ -69,6 +69,6 @@ $(GPU_TESTS)/release: tests/cuda-mpi/release.f90 $(FORTRAN_LIB) | shared cuda-st
 	@mkdir -p $(@D)
 	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm_fortran -lcogemm -L$(STAND_IN) -lcuda
 
-$(GPU_TESTS)/pdgemm: fortran/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
+$(GPU_TESTS)/pdgemm: examples/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
 	@mkdir -p $(@D)
 	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm_pxgemm $(SCALAPACK_LIBS)

@@ -21,7 +21,7 @@ $(DROP_IN_TESTS)/%: capi/tests/dropin/%.c $(wildcard capi/tests/dropin/support.*
 	@mkdir -p $(@D)
 	$(MPICC) -std=c99 $(STRICT) -O1 -g -rdynamic $(filter %.c,$^) -o $@ $(LINK_FIRST) -ldl -lm
 
-$(DROP_IN_TESTS)/pdgemm: fortran/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
+$(DROP_IN_TESTS)/pdgemm: examples/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
 	@mkdir -p $(@D)
 	$(MPIFC) -std=f2008 $(STRICT) $< -o $@ $(filter-out -I%,$(LINK_FIRST))
 

@@ -120,7 +120,7 @@ class InStep(unittest.TestCase):
         self.assertEqual([call for call in subroutines if f"`{call})`" not in re.sub(r"[\[\]]", "", page)], [])
 
     def test_the_guides_code_is_taken_from_examples_that_are_run(self) -> None:
-        examples = read("examples/*.c") + read("fortran/*.f90")
+        examples = read("examples/*.c") + read("examples/*.f90")
         blocks = re.findall(r"```(?:c|fortran)\n(.*?)```", read("docs/c-and-fortran.md"), re.S)
         self.assertTrue(blocks)
         for block in blocks:

@@ -78,7 +78,7 @@ version=$(pkg-config --modversion cogemm)
 succeeds grep -F "version: \"$version\"" "$root/packaging/conda/recipe.yaml"
 succeeds grep -rF --include=package.py "version(\"$version\")" "$root/packaging/spack"
 
-cp "$root/fortran/pdgemm.f90" .
+cp "$root/examples/pdgemm.f90" .
 for way in preload link static; do
     promise "the manual's way to $way the drop-in works"
     [ "$way" != preload ] || succeeds tools/mpif90 pdgemm.f90 -o program -lscalapack

@@ -28,7 +28,7 @@ done
 
 promise 'the build for Open MPI names a program that uses MPICH'
 read -r -a scalapack < <(MPICC=$MPICH_MPICC "$root/scripts/find-scalapack" libs)
-succeeds "${MPICH_MPICC/mpicc/mpif90}" "$root/fortran/pdgemm.f90" -o program "${scalapack[@]}"
+succeeds "${MPICH_MPICC/mpicc/mpif90}" "$root/examples/pdgemm.f90" -o program "${scalapack[@]}"
 refuses under_mpich 2 LD_PRELOAD="$BUILD/lib/libcogemm_pxgemm.so" ./program
 prints 'built for Open MPI, but the program uses MPICH'
 
@@ -38,6 +38,6 @@ prints 'loading: .*built for Open MPI, but the program uses MPICH'
 
 promise 'the build for MPICH names a program that uses Open MPI'
 read -r -a scalapack <<<"$SCALAPACK_LIBS"
-succeeds "${MPIFC:-mpif90}" "$root/fortran/pdgemm.f90" -o program "${scalapack[@]}"
+succeeds "${MPIFC:-mpif90}" "$root/examples/pdgemm.f90" -o program "${scalapack[@]}"
 refuses launch 2 LD_PRELOAD="$mpich/lib/libcogemm_pxgemm.so" ./program
 prints 'built for MPICH, but the program uses Open MPI'

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-LAUNCH = HERE.parent / "scripts" / "launch"
+LAUNCH = HERE.parents[1] / "scripts" / "launch"
 LOG = "output.txt"
 TOLERANCE = 1e-10
 
