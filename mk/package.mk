@@ -1,9 +1,13 @@
-# The source archive and the conda package. Their checks compile every crate again, so `make test` leaves them out.
+# The source archive and the packages. `make test` leaves out the checks that compile every crate again.
 
 DIST := $(abspath $(BUILD))/cogemm-$(VERSION).tar.gz
 CONDA_MPI ?= mpich
 
-.PHONY: dist test-dist conda
+.PHONY: dist test-dist test-spack conda
+
+test: test-spack
+test-spack:
+	python3 packaging/spack/check.py
 
 dist:
 	scripts/dist $(DIST)

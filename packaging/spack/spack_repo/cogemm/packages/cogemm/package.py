@@ -2,7 +2,7 @@
 
 import os
 
-from spack.package import EnvironmentModifications, depends_on, license, make, requires, variant, version
+from spack.package import EnvironmentModifications, depends_on, license, requires, variant, version, working_dir
 from spack_repo.builtin.build_systems.makefile import MakefilePackage
 
 
@@ -44,4 +44,6 @@ class Cogemm(MakefilePackage):
 
     def check(self) -> None:
         """`make test` needs a second MPI and ScaLAPACK's testers, so this checks one product."""
-        make("demo", "DEMO_SIZE=300", *self.build_targets)
+        # `make` cannot be imported: the package gmake puts it into this module when the build starts.
+        with working_dir(self.stage.source_path):
+            make("demo", "DEMO_SIZE=300", *self.build_targets)  # noqa: F821
