@@ -230,5 +230,5 @@ fn doctor_gives_a_cure_for_each_bad_setting() {
             entry["problem"].as_str().unwrap().contains(words) && entry["cure"].as_str().unwrap().contains("unset")
         );
     }
-    assert!(number(&report["ranks"][0]["gflops_per_thread"]) > 0.0);
+    assert!(number(&report["ranks"][0]["gflops_per_thread"]) > 0.0 && report["ranks"][0]["gflops_spread"].is_number());
 }

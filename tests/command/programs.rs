@@ -32,6 +32,10 @@ fn a_program_with_several_grids_gives_one_whole_summary_timeline_and_recording()
     assert_eq!(calls, [[20, 2, 2], [30, 2, 3], [40, 3, 3]]);
     let saved = number(&replay["scalapack_seconds"]) - number(&replay["seconds"]);
     assert!((number(&replay["saved_seconds"]) - saved).abs() < 1e-9);
+    let spread = number(&replay["spread_seconds"]) + number(&replay["scalapack_spread_seconds"]);
+    assert_eq!(replay["clear_difference"], saved.abs() > spread, "{replay}");
+    let single = shell.ok("mpirun -n 3 cogemm replay calls.txt --repeat 1").out;
+    assert!(single.contains("There is no clear difference") && !single.contains("would"), "{single}");
     shell.fails("mpirun -n 2 cogemm replay calls.txt", 1, "replay with mpirun -n 3");
 }
 

@@ -116,7 +116,7 @@ impl Report<'_> {
     }
 
     fn gflops(&self, timing: &Timing) -> f64 {
-        self.case.flops() / timing.median() * 1e-9
+        self.case.flops() / timing.seconds().median * 1e-9
     }
 
     fn text(&self, library: &str) -> String {
@@ -124,9 +124,11 @@ impl Report<'_> {
         let line = |name: &str, timing: &Timing| {
             let speed = if self.case.flops() > 0.0 { format!("{:.1}", self.gflops(timing)) } else { "-".into() };
             let verdict = if timing.right { "exact" } else { "WRONG" };
-            row![name, speed, seconds(timing.median()), seconds(timing.samples[0]), seconds(timing.first), verdict]
+            let [median, spread] = [seconds(timing.seconds().median), timing.seconds().show_spread(seconds)];
+            row![name, speed, median, spread, seconds(timing.samples[0]), seconds(timing.first), verdict]
         };
-        let mut rows = vec![row!["", "GFLOP/s", "median", "best", "first call", "result"], line("cogemm", ours)];
+        let mut rows =
+            vec![row!["", "GFLOP/s", "median", "spread", "best", "first call", "result"], line("cogemm", ours)];
         rows.extend(theirs.iter().map(|timing| line("ScaLAPACK", timing)));
         let mut lines = vec![
             format!(
@@ -151,7 +153,11 @@ impl Report<'_> {
             ),
             format!("\n{}\n", output::table(&rows)),
             match theirs {
-                Ok(theirs) => format!("speedup    {:.2} over {library}", theirs.median() / ours.median()),
+                Ok(theirs) => {
+                    let (theirs, ours) = (theirs.seconds(), ours.seconds());
+                    let doubt = if ours.clearly_differs_from(theirs) { "" } else { ", which is no clear difference" };
+                    format!("speedup    {:.2} over {library}{doubt}", theirs.median / ours.median)
+                }
                 Err(why) => format!("ScaLAPACK did not run: {why}"),
             },
         ]);
@@ -172,17 +178,20 @@ impl Report<'_> {
             "workspace_bytes": workspace_bytes,
             "correct": ours.right,
             "gflops": self.gflops(ours),
-            "seconds": ours.median(),
+            "seconds": ours.seconds().median,
+            "spread_seconds": ours.seconds().spread,
             "best_seconds": ours.samples[0],
             "first_seconds": ours.first,
             "scalapack": theirs.as_ref().ok().map(|theirs| json!({
                 "library": library,
                 "correct": theirs.right,
                 "gflops": self.gflops(theirs),
-                "seconds": theirs.median(),
+                "seconds": theirs.seconds().median,
+                "spread_seconds": theirs.seconds().spread,
             })),
             "scalapack_skipped": theirs.as_ref().err(),
-            "speedup": theirs.as_ref().ok().map(|theirs| theirs.median() / ours.median()),
+            "speedup": theirs.as_ref().ok().map(|theirs| theirs.seconds().median / ours.seconds().median),
+            "clear_difference": theirs.as_ref().ok().map(|theirs| theirs.seconds().clearly_differs_from(ours.seconds())),
         });
         output::join([json!({ "version": 1 }), self.case.json(), figures])
     }

@@ -9,6 +9,7 @@ mod choice;
 mod doctor;
 mod drop_in;
 mod elf;
+mod measured;
 mod output;
 mod plan;
 mod product;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use cogemm::{Complex32, Complex64, Context, Kind, Layout, Matrix, Scalar};
 
 use crate::case::Case;
+use crate::measured::Measured;
 use crate::scalapack::Scalapack;
 use crate::team::{self, Handle};
 use crate::{Fault, check, room};
@@ -28,8 +29,8 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn median(&self) -> f64 {
-        (self.samples[self.samples.len() / 2] + self.samples[(self.samples.len() - 1) / 2]) / 2.0
+    pub fn seconds(&self) -> Measured {
+        Measured::of(&self.samples)
     }
 }
 

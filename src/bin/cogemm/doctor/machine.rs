@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::Findings;
 use crate::Fault;
+use crate::measured::Measured;
 use crate::output::{self, bytes, count, row};
 use crate::team::{self, Team};
 
@@ -18,6 +19,7 @@ use crate::team::{self, Team};
 const SIDE: usize = 512;
 /// A kernel or a rank is slow if another is this many times faster.
 const SLOW: f64 = 2.0;
+const SAMPLES: usize = 12;
 const SHOWN: usize = 32;
 
 #[derive(Clone, Default)]
@@ -28,8 +30,8 @@ pub struct Rank {
     threads: usize,
     kernel: String,
     /// On one thread: the kernel in use, and the built-in one.
-    gflops: f64,
-    builtin_gflops: f64,
+    gflops: Measured,
+    builtin_gflops: Measured,
     gpu: String,
     budget: usize,
     settings: String,
@@ -39,7 +41,8 @@ impl Rank {
     pub fn json(&self) -> Value {
         json!({
             "host": self.host, "cpus": self.cpus, "threads": self.threads, "kernel": self.kernel,
-            "gflops_per_thread": self.gflops, "builtin_gflops_per_thread": self.builtin_gflops,
+            "gflops_per_thread": self.gflops.median, "gflops_spread": self.gflops.spread,
+            "builtin_gflops_per_thread": self.builtin_gflops.median, "builtin_gflops_spread": self.builtin_gflops.spread,
             "gpu": self.gpu, "max_memory": self.budget, "settings": self.settings,
         })
     }
@@ -47,13 +50,17 @@ impl Rank {
     fn from_json(value: &Value) -> Option<Rank> {
         let (text, number) =
             (|name: &str| value[name].as_str().map(String::from), |v: &Value| Some(v.as_u64()? as usize));
+        let speed = |name: &str| {
+            let [median, spread] = ["per_thread", "spread"].map(|end| value[format!("{name}_{end}")].as_f64());
+            Some(Measured { median: median?, spread })
+        };
         Some(Rank {
             host: text("host")?,
             cpus: value["cpus"].as_array()?.iter().map(number).collect::<Option<_>>()?,
             threads: number(&value["threads"])?,
             kernel: text("kernel")?,
-            gflops: value["gflops_per_thread"].as_f64()?,
-            builtin_gflops: value["builtin_gflops_per_thread"].as_f64()?,
+            gflops: speed("gflops")?,
+            builtin_gflops: speed("builtin_gflops")?,
             gpu: text("gpu")?,
             budget: number(&value["max_memory"])?,
             settings: text("settings")?,
@@ -97,7 +104,10 @@ pub fn examine(team: &Team, blas: Option<&Path>, findings: &mut Findings) -> Res
     let nodes = ranks.iter().map(|rank| &rank.host).collect::<BTreeSet<_>>().len();
     let hint = if team.is_mpi() { "" } else { "; start this command with mpirun to see a whole job" };
     findings.fact("job", format!("{} on {}{hint}", count(ranks.len(), "rank"), count(nodes, "node")));
-    findings.fact("kernel", format!("{}: {:.1} GFLOP/s in f64 on one thread", first.kernel, first.gflops));
+    findings.fact("kernel", format!("{}: {} in f64 on one thread", first.kernel, show(first.gflops)));
+    if !first.kernel.starts_with("built-in") {
+        findings.fact("built-in", compare_builtin(first));
+    }
     findings.fact("settings", if first.settings.is_empty() { "none" } else { &first.settings });
     if let Some(blas) = blas.filter(|_| findings.facts.iter().all(|fact| fact.0 != "note")) {
         check_blas(blas, first, findings);
@@ -144,31 +154,51 @@ fn allowed_cpus() -> Vec<usize> {
     (0..std::thread::available_parallelism().map_or(1, usize::from)).collect()
 }
 
-/// The best GFLOP/s of a few local products on one thread; 0 if the kernel does not run.
-fn speed(kernel: Kernel) -> f64 {
+/// The GFLOP/s of a few local products on one thread; 0 if the kernel does not run.
+fn speed(kernel: Kernel) -> Measured {
     let mut options = Options::default();
     (options.kernel, options.threads, options.device) = (kernel, Some(1), Device::Cpu);
     let timed = Context::on_threads(1, options, |context| {
         let a = Matrix::from_fn(context, &Layout::on_rank((SIDE, SIDE), 0), |i, j| (i + j) as f64)?;
-        let (mut c, mut best) = (a.clone(), f64::INFINITY);
-        for _ in 0..12 {
+        let (mut c, mut samples) = (a.clone(), Vec::new());
+        for _ in 0..=SAMPLES {
             let start = Instant::now();
             context.gemm(1.0, &a, &a, 0.0, &mut c)?;
-            best = best.min(start.elapsed().as_secs_f64());
+            samples.push(2e-9 * SIDE.pow(3) as f64 / start.elapsed().as_secs_f64());
         }
-        cogemm::Result::<f64>::Ok(2e-9 * SIDE.pow(3) as f64 / best)
+        // The first call also sets up.
+        cogemm::Result::<Measured>::Ok(Measured::of(&samples[1..]))
     });
-    timed.into_iter().flatten().flatten().next().unwrap_or(0.0)
+    timed.into_iter().flatten().flatten().next().unwrap_or(Measured::exact(0.0))
+}
+
+fn show(gflops: Measured) -> String {
+    format!("{:.1} GFLOP/s (spread {})", gflops.median, gflops.show_spread(|spread| format!("{spread:.1}")))
+}
+
+fn is_slow(gflops: Measured, builtin: Measured) -> bool {
+    gflops.median * SLOW < builtin.median && gflops.clearly_differs_from(builtin)
+}
+
+/// The built-in kernel's speed, beside that of the BLAS that `rank` uses.
+fn compare_builtin(rank: &Rank) -> String {
+    let verdict = match rank.builtin_gflops.median > rank.gflops.median {
+        _ if !rank.builtin_gflops.clearly_differs_from(rank.gflops) => "no clear difference",
+        true => "faster than the BLAS",
+        false => "slower than the BLAS",
+    };
+    format!("{}: {verdict}", show(rank.builtin_gflops))
 }
 
 /// A BLAS that cogemm passes over still does the rest of the program's work.
 fn check_blas(blas: &Path, rank: &Rank, findings: &mut Findings) {
     let gflops = if rank.kernel.starts_with("built-in") { speed(Kernel::Blas) } else { return };
-    if gflops > 0.0 && gflops * SLOW < rank.builtin_gflops {
+    if gflops.median > 0.0 && is_slow(gflops, rank.builtin_gflops) {
         findings.problem(
             format!(
-                "cogemm avoids the program's BLAS, {}, which gives only {gflops:.1} GFLOP/s; ScaLAPACK still uses it",
-                blas.display()
+                "cogemm avoids the program's BLAS, {}, which gives only {}; ScaLAPACK still uses it",
+                blas.display(),
+                show(gflops)
             ),
             "link a tuned BLAS, such as OpenBLAS, MKL or BLIS, before any other",
         );
@@ -192,10 +222,10 @@ fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
         );
     }
     if let Some((_, Rank { kernel, gflops, builtin_gflops, .. })) =
-        find(&|rank| rank.gflops * SLOW < rank.builtin_gflops)
+        find(&|rank| is_slow(rank.gflops, rank.builtin_gflops))
     {
         findings.problem(
-            format!("{kernel} gives {gflops:.1} GFLOP/s, and the built-in kernel {builtin_gflops:.1}"),
+            format!("{kernel} gives {}, and the built-in kernel {}", show(*gflops), show(*builtin_gflops)),
             "set COGEMM_KERNEL=builtin, or link a BLAS that is tuned for this processor",
         );
     }
@@ -254,14 +284,15 @@ fn ranges(cpus: &[usize]) -> String {
 }
 
 pub fn table(ranks: &[Rank]) -> String {
-    let mut rows = vec![row!["rank", "node", "CPUs", "threads", "GFLOP/s", "workspace", "GPU"]];
+    let mut rows = vec![row!["rank", "node", "CPUs", "threads", "GFLOP/s", "spread", "workspace", "GPU"]];
     rows.extend(ranks.iter().enumerate().take(SHOWN).map(|(number, rank)| {
         row![
             number,
             rank.host,
             ranges(&rank.cpus),
             rank.threads,
-            format!("{:.1}", rank.gflops),
+            format!("{:.1}", rank.gflops.median),
+            rank.gflops.show_spread(|spread| format!("{spread:.1}")),
             bytes(rank.budget as f64),
             rank.gpu
         ]
@@ -280,8 +311,8 @@ mod tests {
             host: format!("node{}", number / 2),
             cpus: vec![number % 2 * 2, number % 2 * 2 + 1],
             threads: 2,
-            gflops: 40.0,
-            builtin_gflops: 50.0,
+            gflops: Measured::exact(40.0),
+            builtin_gflops: Measured::exact(50.0),
             gpu: format!("GPU {} (Model 100), one of 2 visible", number % 2),
             budget: 400,
             ..Rank::default()
@@ -290,6 +321,16 @@ mod tests {
         change(&mut ranks[3]);
         diagnose(&ranks, 1000.0, &mut findings);
         findings.problems.into_iter().map(|[problem, _]| problem).collect()
+    }
+
+    #[test]
+    fn a_kernel_is_not_blamed_for_a_difference_within_the_spread() {
+        let noisy = Measured::of(&[5.0, 20.0, 55.0]);
+        assert_eq!(problems(|rank| rank.gflops = noisy), [""; 0]);
+        let verdict =
+            |gflops| compare_builtin(&Rank { gflops, builtin_gflops: Measured::exact(50.0), ..Rank::default() });
+        assert_eq!(verdict(noisy), "50.0 GFLOP/s (spread 0.0): no clear difference");
+        assert!(verdict(Measured::of(&[39.0, 41.0])).ends_with("faster than the BLAS"));
     }
 
     #[test]
@@ -305,7 +346,10 @@ mod tests {
             problems(|rank| rank.budget = 601),
             ["on node1, the ranks may take 1001 B of workspace, but the node has 1000 B"]
         );
-        assert_eq!(problems(|rank| rank.gflops = 4.0), [" gives 4.0 GFLOP/s, and the built-in kernel 50.0"]);
+        assert_eq!(
+            problems(|rank| rank.gflops = Measured::of(&[3.0, 5.0])),
+            [" gives 4.0 GFLOP/s (spread 2.0), and the built-in kernel 50.0 GFLOP/s (spread 0.0)"]
+        );
         assert_eq!(
             problems(|rank| rank.settings = "COGEMM_LOG=1".into()),
             ["rank 3 has other settings than rank 0: \"COGEMM_LOG=1\""]

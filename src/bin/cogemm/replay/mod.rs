@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use cogemm::Options;
 use serde_json::{Value, json};
 
+use crate::measured::Measured;
 use crate::output::{self, count, row, seconds};
 use crate::routine::Routine;
 use crate::team::Team;
@@ -38,7 +39,7 @@ pub struct Args {
     /// A file that COGEMM_RECORD wrote
     file: PathBuf,
     /// Timed samples of each distinct call
-    #[arg(long, default_value_t = 3, value_name = "COUNT", value_parser = product::positive)]
+    #[arg(long, default_value_t = 5, value_name = "COUNT", value_parser = product::positive)]
     repeat: usize,
     /// Only read the file and list its calls
     #[arg(long)]
@@ -55,17 +56,18 @@ pub struct Args {
 struct Total {
     calls: u64,
     flops: f64,
-    ours: Option<f64>,
+    ours: Option<Measured>,
     /// ScaLAPACK's time and cogemm's, for the calls that both ran.
-    both: Option<[f64; 2]>,
+    both: Option<[Measured; 2]>,
 }
 
 impl Total {
     fn of(entry: &Entry, outcome: Option<&Outcome>) -> Total {
         let calls = entry.calls as f64;
         // The first call of a shape also pays for its plan.
-        let ours = outcome.map(|outcome| outcome.ours.median() * calls + outcome.planning);
-        let theirs = outcome.and_then(|outcome| outcome.theirs.as_ref().ok()).map(|theirs| theirs.median() * calls);
+        let ours = outcome.map(|outcome| outcome.ours.seconds().times(calls) + Measured::exact(outcome.planning));
+        let theirs =
+            outcome.and_then(|outcome| outcome.theirs.as_ref().ok()).map(|theirs| theirs.seconds().times(calls));
         Total { calls: entry.calls, flops: entry.case.flops() * calls, ours, both: theirs.zip(ours).map(Into::into) }
     }
 
@@ -80,18 +82,56 @@ impl Total {
 
     /// What orders the rows of a table.
     fn weight(&self) -> f64 {
-        self.both.map(|both| both[0].max(both[1])).or(self.ours).unwrap_or(self.flops)
+        self.both
+            .map(|both| both[0].median.max(both[1].median))
+            .or(self.ours.map(|ours| ours.median))
+            .unwrap_or(self.flops)
     }
 
     fn speedup(&self) -> Option<f64> {
-        self.both.map(|[theirs, ours]| theirs / ours)
+        self.both.map(|[theirs, ours]| theirs.median / ours.median)
+    }
+
+    fn is_clear(&self) -> Option<bool> {
+        self.both.map(|[theirs, ours]| theirs.clearly_differs_from(ours))
     }
 
     fn row(&self, name: &str) -> Vec<String> {
         let mut cells = row![name, self.calls, format!("{:.1}", self.flops * 1e-6)];
-        cells.extend(self.ours.map(seconds));
-        cells.extend(self.both.iter().flat_map(|[theirs, ours]| [seconds(*theirs), format!("{:.2}", theirs / ours)]));
+        let times = self.ours.into_iter().chain(self.both.map(|both| both[0]));
+        cells.extend(times.flat_map(|time| [seconds(time.median), time.show_spread(seconds)]));
+        let is_clear = self.is_clear() == Some(true);
+        cells.extend(
+            self.speedup().map(|ratio| if is_clear { format!("{ratio:.2}") } else { "no clear difference".into() }),
+        );
         cells
+    }
+
+    /// What these calls mean for the program, if both libraries ran them.
+    fn conclusion(&self) -> Option<String> {
+        let [theirs, ours] = self.both?;
+        let (change, whole) = (seconds((theirs.median - ours.median).abs()), seconds(theirs.median));
+        let verb = if ours.median <= theirs.median { "save" } else { "lose" };
+        let finding = match (theirs + ours).spread.map(seconds) {
+            None => "There is no clear difference: one sample shows no spread, so raise --repeat".into(),
+            Some(spread) if theirs.clearly_differs_from(ours) => {
+                format!("With cogemm, the program would {verb} about {change}, with a spread of {spread}")
+            }
+            Some(spread) => format!("There is no clear difference: {change} is within the spread of {spread}"),
+        };
+        Some(format!("{finding}; ScaLAPACK needs {whole} for these calls."))
+    }
+
+    fn json(&self) -> Value {
+        let theirs = self.both.map(|both| both[0]);
+        json!({
+            "seconds": self.ours.map(|ours| ours.median),
+            "spread_seconds": self.ours.and_then(|ours| ours.spread),
+            "scalapack_seconds": theirs.map(|theirs| theirs.median),
+            "scalapack_spread_seconds": theirs.and_then(|theirs| theirs.spread),
+            "speedup": self.speedup(),
+            "clear_difference": self.is_clear(),
+        })
     }
 }
 
@@ -182,7 +222,8 @@ impl Report<'_> {
             lines.push(NO_CALLS.into());
             return lines.join("\n");
         }
-        let mut heading = row!["line: call on ranks", "calls", "Mflop", "cogemm", "ScaLAPACK", "speedup"];
+        let mut heading =
+            row!["line: call on ranks", "calls", "Mflop", "cogemm", "spread", "ScaLAPACK", "spread", "speedup"];
         heading.truncate(all.row("").len());
         let (shown, rest) =
             totals.split_at(if self.outcomes.is_empty() { totals.len() } else { totals.len().min(SHOWN) });
@@ -208,11 +249,7 @@ impl Report<'_> {
                 totals.len()
             ));
         }
-        lines.extend(all.both.map(|[theirs, ours]| {
-            let verb = if ours <= theirs { "save" } else { "lose" };
-            let (change, whole) = (seconds((theirs - ours).abs()), seconds(theirs));
-            format!("With cogemm, the program would {verb} about {change}; ScaLAPACK needs {whole} for these calls.")
-        }));
+        lines.extend(all.conclusion());
         lines.join("\n").trim_end().to_owned()
     }
 
@@ -225,35 +262,49 @@ impl Report<'_> {
                 "ranks": entry.ranks,
                 "calls": total.calls,
                 "correct": outcome.map(|outcome| outcome.ours.right),
-                "seconds": total.ours,
                 "scalapack_correct": theirs.map(|theirs| theirs.right),
-                "scalapack_seconds": total.both.map(|both| both[0]),
-                "speedup": total.speedup(),
             });
-            output::join([json!({ "line": entry.line }), entry.case.json(), figures])
+            output::join([json!({ "line": entry.line }), entry.case.json(), figures, total.json()])
         };
         let routine = |(routine, total): (Routine, Total)| {
-            json!({
-                "routine": routine.to_string(),
-                "calls": total.calls,
-                "flops": total.flops,
-                "seconds": total.ours,
-                "scalapack_seconds": total.both.map(|both| both[0]),
-                "speedup": total.speedup(),
-            })
+            let name = json!({ "routine": routine.to_string(), "calls": total.calls, "flops": total.flops });
+            output::join([name, total.json()])
         };
-        json!({
+        let heading = json!({
             "version": 1,
             "calls": all.calls,
             "flops": all.flops,
             "cut_off_line": self.recording.cut_off,
             "kernel": self.kernel,
-            "seconds": all.ours,
-            "scalapack_seconds": all.both.map(|both| both[0]),
-            "saved_seconds": all.both.map(|[theirs, ours]| theirs - ours),
-            "speedup": all.speedup(),
+        });
+        let details = json!({
+            "saved_seconds": all.both.map(|[theirs, ours]| theirs.median - ours.median),
             "routines": by_routine(&totals).into_iter().map(routine).collect::<Vec<Value>>(),
             "products": totals.iter().map(product).collect::<Vec<Value>>(),
-        })
+        });
+        output::join([heading, all.json(), details])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last cell of a call's row, and the conclusion, for these samples of ScaLAPACK and of cogemm.
+    fn verdicts(samples: [&[f64]; 2]) -> [String; 2] {
+        let both = samples.map(Measured::of);
+        let total = Total { ours: Some(both[1]), both: Some(both), ..Total::default() };
+        [total.row("").pop().unwrap(), total.conclusion().unwrap()]
+    }
+
+    #[test]
+    fn a_gain_or_a_loss_is_claimed_only_beyond_the_spread() {
+        let [cell, conclusion] = verdicts([&[4.0, 6.0, 7.0], &[4.0, 5.0, 6.0]]);
+        assert_eq!(cell, "no clear difference");
+        assert!(conclusion.starts_with("There is no clear difference: 1.00 s is within the spread of 5.00 s;"));
+        let [cell, conclusion] = verdicts([&[9.0, 10.0, 11.0], &[4.0, 5.0, 6.0]]);
+        assert_eq!(cell, "2.00");
+        assert!(conclusion.contains("would save about 5.00 s, with a spread of 4.00 s;"));
+        assert!(verdicts([&[4.0, 5.0, 6.0], &[9.0, 10.0, 11.0]])[1].contains("would lose about 5.00 s"));
     }
 }
