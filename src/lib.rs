@@ -38,6 +38,7 @@ mod observe;
 mod pack;
 mod pipeline;
 mod plan;
+mod quiet;
 mod routine;
 mod scalar;
 mod schedule;

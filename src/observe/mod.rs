@@ -125,11 +125,7 @@ impl Observer {
         if let Some((file, timeline)) = &mut self.trace {
             Process::lock().file(*file).append(&timeline.call(&shape.to_string(), span, events));
         }
-        let overwritten = stats.overlapping_calls > watch.stats.overlapping_calls;
-        let verified = watch.check.map_or(Ok(()), |(check, number)| {
-            let sound = outcome.is_ok() && !(overwritten && check.reads_inputs_again());
-            self.verify((check, number), transport, call, sound)
-        });
+        let verified = watch.check.map_or(Ok(()), |check| self.verify(check, transport, call, outcome.is_ok()));
         // After an error the caller may abort, and the last calls are the ones that matter.
         outcome.and(verified).inspect_err(|_| Process::lock().flush())
     }

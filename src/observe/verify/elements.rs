@@ -1,8 +1,10 @@
 //! Reads a call's local elements, with their global indices, as the matrices that they stand for.
 
+use std::ops::Range;
+
 use num_complex::Complex64;
 
-use super::scales::{exponent, scale};
+use super::powers::{exponent, scale};
 use crate::call::Call;
 use crate::dims::Operand::{self, A, B, C};
 use crate::layout::Uplo;
@@ -76,6 +78,20 @@ impl<'a> Whole<'a> {
         let mut values = Vec::new();
         self.for_each_stored(Copies::First, |_, _, value| values.push(value));
         values
+    }
+
+    /// Whether this rank's memory of the two may have an element in common.
+    pub fn may_meet(&self, other: &Whole) -> bool {
+        self.addresses().zip(other.addresses()).is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
+    }
+
+    /// From this rank's first element to the end of its last.
+    fn addresses(&self) -> Option<Range<usize>> {
+        let spans = self.view.blocks().map(|(cell, array)| {
+            let [height, width] = self.view.layout.cell_shape(cell);
+            array.ptr.addr()..array.ptr.addr() + ((width - 1) * array.ld + height) * self.kind.bytes()
+        });
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
     pub fn reading(self, values: &'a [Complex64]) -> Self {

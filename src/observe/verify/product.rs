@@ -6,8 +6,9 @@
 use num_complex::Complex64;
 
 use super::elements::{Copies, Terms, for_each};
-use super::scales::{Scales, exponent, scale};
-use super::{Verdict, random, unexplained, wrong_rows};
+use super::powers::{exponent, random, scale};
+use super::scales::Scales;
+use super::verdict::{Verdict, unexplained, wrong_rows};
 use crate::call::Call;
 use crate::dims::Operand::{A, B, C};
 use crate::error::Result;

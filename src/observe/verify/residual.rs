@@ -15,8 +15,9 @@
 use num_complex::Complex64;
 
 use super::elements::{Copies, Structure, Whole, by_side, lower_factor};
-use super::scales::Limits;
-use super::{Verdict, random, unexplained, wrong_rows};
+use super::growth::inverse_bound;
+use super::powers::{Limits, random};
+use super::verdict::{Verdict, unexplained, wrong_rows};
 use crate::call::Call;
 use crate::dims::Operand::{A, C};
 use crate::error::Result;
@@ -31,8 +32,8 @@ pub(in crate::observe) struct Residual {
     x: Vector,
     /// The side of the equation that the old matrix gives, applied to x.
     target: Vector,
-    /// The old triangle, for an inverse.
-    saved: Vec<Complex64>,
+    /// This rank's part of the triangular input, if the result may overwrite it.
+    saved: Option<Vec<Complex64>>,
     /// The largest size in the old matrix.
     largest: f64,
 }
@@ -93,11 +94,12 @@ impl Residual {
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Residual> {
         let (Operands { factor, old, .. }, n) = (Operands::of(call), call.views[C].shape()[1]);
         let x: Vector = (0..n).map(|j| random(seed, j)).map(|x| [x, 0.0, x.abs()]).collect();
-        let (factors, saved): (&[Whole], _) = match call.routine {
-            Routine::Trtri(..) | Routine::Potri(_) => (&[], old.save()),
-            Routine::Hegst(Form::Product, _) => (&[factor.adjoint(), old, factor], Vec::new()),
-            _ => (&[old], Vec::new()),
+        let factors: &[Whole] = match call.routine {
+            Routine::Trtri(..) | Routine::Potri(_) => &[],
+            Routine::Hegst(Form::Product, _) => &[factor.adjoint(), old, factor],
+            _ => &[old],
         };
+        let saved = (!matches!(call.routine, Routine::Potrf(_)) && factor.may_meet(&old)).then(|| factor.save());
         let target = apply(transport, call, factors, &x)?;
         Ok(Residual { x, target, saved, largest: largest(transport, old, |_, _, value| value.l1_norm())? })
     }
@@ -117,17 +119,22 @@ impl Residual {
         self.judge(call, &self.other_side(transport, call)?, transport.ranks())
     }
 
+    /// The triangular input as it was before the call, and the result.
+    fn factor_and_result<'a>(&'a self, call: &Call<'a>) -> [Whole<'a>; 2] {
+        let Operands { factor, new, .. } = Operands::of(call);
+        [self.saved.as_ref().map_or(factor, |saved| factor.reading(saved)), new]
+    }
+
     /// Collective: the side of the equation that the result gives, applied to x.
     fn other_side(&self, transport: &mut dyn Transport, call: &Call) -> Result<Vector> {
-        let Operands { factor, old, new } = Operands::of(call);
-        let old = old.reading(&self.saved);
+        let [factor, new] = self.factor_and_result(call);
         let factors: &[Whole] = match call.routine {
             Routine::Trsm(side, ..) => &by_side(side, factor, new),
             Routine::Potrf(_) => &[new, new.adjoint()],
             Routine::Hegst(Form::Inverse, _) => &[factor, new, factor.adjoint()],
             Routine::Hegst(Form::Product, _) => &[new],
-            Routine::Trtri(..) => &[old, new],
-            _ => &[old.adjoint(), new, old],
+            Routine::Trtri(..) => &[factor, new],
+            _ => &[factor.adjoint(), new, factor],
         };
         let mut found = apply(transport, call, factors, &self.x)?;
         match call.routine {
@@ -141,7 +148,7 @@ impl Residual {
                     roots[i][2] += if i == j { value.re.abs().sqrt() } else { 0.0 }
                 });
                 transport.sum(roots.as_flattened_mut())?;
-                let s = apply(transport, call, &[old.adjoint()], &roots)?;
+                let s = apply(transport, call, &[factor.adjoint()], &roots)?;
                 let total: f64 = s.iter().zip(&self.x).map(|(s, x)| s[2] * x[2]).sum();
                 let size = total * s.iter().map(|s| s[2]).fold(0.0, f64::max);
                 found.iter_mut().for_each(|found| found[2] += size);
@@ -175,23 +182,39 @@ impl Residual {
         }
     }
 
-    /// Collective: whether the inputs can explain a result that is not finite. For an inverse, and for `hegst`,
-    /// that would take the condition number, so they are given the benefit of the doubt.
+    /// Collective: whether the inputs can explain a result that is not finite, being so themselves or by overflow.
     fn may_overflow(&self, transport: &mut dyn Transport, call: &Call) -> Result<bool> {
-        let (Operands { factor, new, .. }, most) = (Operands::of(call), Limits::of(call.kind).range()[1]);
-        let terms = 16.0 * factor.rows() as f64;
-        match call.routine {
+        let ([factor, new], limits) = (self.factor_and_result(call), Limits::of(call.kind));
+        let (order, old) = (factor.rows() as f64, self.largest);
+        let triangle = largest(transport, factor, |_, _, value| value.l1_norm())?;
+        let mut inverse = |uplo| inverse_bound(transport, factor, uplo, limits.epsilon);
+        // Bounds on the terms of the routine's sums. Those of a product of three matrices are sums themselves.
+        let terms: &[f64] = match call.routine {
             // A factor's elements are no larger than the root of the diagonal.
-            Routine::Potrf(_) => Ok(self.largest * terms > most),
-            // The first element to overflow is made from the right-hand side, the triangle, and finite elements.
-            Routine::Trsm(..) => {
-                let triangle = largest(transport, factor, |_, _, value| value.l1_norm())?;
+            Routine::Potrf(_) => &[old],
+            Routine::Trtri(uplo, _) => {
+                let inverse = inverse(uplo)?;
+                &[inverse, inverse * triangle, inverse * triangle * inverse * order]
+            }
+            Routine::Potri(_) => {
+                let inverse = inverse(Uplo::Lower)?;
+                &[inverse * inverse, inverse * triangle, inverse * triangle * inverse * order]
+            }
+            // Substitution also multiplies what it has found so far by the triangle.
+            Routine::Hegst(Form::Inverse, _) => {
+                let inverse = inverse(Uplo::Lower)?;
+                let found = (old * inverse * order).max(old * inverse * inverse * order * order);
+                &[old, inverse, found * triangle.max(1.0) * triangle.max(1.0)]
+            }
+            Routine::Hegst(Form::Product, _) => &[old, old * triangle, old * triangle * triangle * order],
+            // The first element of `trsm` to overflow is made from the right-hand side, the triangle, and finite elements.
+            _ => {
                 let pivot = largest(transport, factor, |i, j, value| if i == j { value.norm().recip() } else { 1.0 })?;
                 let solved = largest(transport, new, |_, _, x| if x.is_finite() { x.l1_norm() } else { 1.0 })?;
-                let sum = self.largest * call.alpha.l1_norm().max(1.0) + triangle * solved.max(1.0);
-                Ok(terms * sum.max(1.0) * pivot.max(1.0) > most)
+                let sum = old * call.alpha.l1_norm().max(1.0) + triangle * solved.max(1.0);
+                &[sum.max(1.0) * pivot.max(1.0)]
             }
-            _ => Ok(true),
-        }
+        };
+        Ok(terms.iter().any(|term| term.is_nan() || 16.0 * order * term > limits.range()[1]))
     }
 }

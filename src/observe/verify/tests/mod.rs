@@ -2,8 +2,10 @@ mod routines;
 
 use num_complex::{Complex32, Complex64};
 
-use super::scales::scale;
+use super::powers::{random, scale};
 use super::*;
+use crate::error::Error;
+use crate::routine::Routine;
 use crate::{Context, Cyclic, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Scalar};
 
 type Change = fn(Complex64) -> Complex64;

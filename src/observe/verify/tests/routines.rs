@@ -5,7 +5,8 @@ use num_complex::{Complex32, Complex64};
 use super::{Change, assert_fails};
 use crate::call::Call;
 use crate::error::Result;
-use crate::observe::verify::{Check, Verdict, random};
+use crate::observe::verify::powers::random;
+use crate::observe::verify::{Check, Verdict};
 use crate::routine::Routine::{self, *};
 use crate::routine::Symmetry::{Hermitian, Symmetric};
 use crate::{
@@ -141,13 +142,39 @@ fn every_routine_passes_and_one_wrong_element_fails_it() {
 }
 
 #[test]
-fn nan_in_a_result_fails_unless_only_the_condition_number_could_tell() {
+fn nan_in_the_result_of_any_routine_fails() {
     for call in routines().into_iter().filter(|call| call.2 == Op::Plain) {
-        let verdict = Trial::of(call).damaged(|_| f64::NAN.into()).run::<f64>();
-        match call.0 {
-            Trtri(..) | Potri(_) | Hegst(..) => assert_eq!(verdict, Ok(Verdict::Unchecked)),
-            _ if call.1 == Uplo::Lower => assert_fails(&verdict, "(5, 2), counted from 0, is NaN"),
-            _ => assert_fails(&verdict, "(2, 5), counted from 0, is NaN"),
+        let trial = Trial::of(call).damaged(|_| f64::NAN.into());
+        let place = if call.1 == Uplo::Lower { "(5, 2)" } else { "(2, 5)" };
+        for verdict in [trial.run::<f32>(), trial.run::<f64>(), trial.run::<Complex32>(), trial.run::<Complex64>()] {
+            assert_fails(&verdict, &format!("{place}, counted from 0, is NaN"));
+        }
+    }
+}
+
+#[test]
+fn neither_a_bad_condition_nor_bad_scaling_excuses_nan_where_nothing_can_overflow() {
+    let graded = |i: usize, j: usize| dominant(i, j) * 10f64.powi((i % 7 + j % 7) as i32 * 10 - 60);
+    for call in solvers().filter(|call| call.2 == Op::Plain) {
+        // The larger order has more than one band of the substitution.
+        for (order, lower) in [(300, &smooth(1e-10) as Lower), (30, &graded)] {
+            let is_unit = matches!(call.0, Trsm(.., Diag::Unit) | Trtri(_, Diag::Unit));
+            let trial = Trial { order, lower, factorised: true, ..Trial::of(call) };
+            if !is_unit {
+                assert_fails(&trial.damaged(|_| f64::NAN.into()).run::<f64>(), "which the inputs do not explain");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_inverse_that_truly_overflows_is_skipped() {
+    // The inverse's elements grow by half from row to row, and so pass the range of f32 after 220 rows.
+    let growing = |i: usize, j: usize| Complex64::from(if i == j { 1.0 } else { -0.5 });
+    for uplo in [Uplo::Lower, Uplo::Upper] {
+        for routine in [Trtri(uplo, Diag::NonUnit), Potri(uplo), Hegst(Form::Inverse, uplo)] {
+            let trial = Trial { order: 270, lower: &growing, ..Trial::of((routine, uplo, Op::Plain)) };
+            assert_eq!(trial.run::<f32>(), Ok(Verdict::Unchecked), "{routine}");
         }
     }
 }
@@ -202,15 +229,27 @@ fn a_solve_or_a_factor_is_held_to_rounding_however_bad_the_condition() {
 }
 
 #[test]
-fn a_solve_that_overwrites_its_own_triangle_raises_no_alarm() {
+fn a_solve_that_overwrites_its_own_triangle_is_checked_too() {
     let layout = Layout::on_rank((12, 12), 0);
-    let outcomes = Context::on_threads(1, Options { verify: true, ..Options::default() }, |context| {
-        let mut array: Vec<f64> = (0..144).map(|index| dominant(index % 12, index / 12).re).collect();
-        let start = array.as_mut_ptr();
-        // SAFETY: the array holds the layout, and the views of one call may overlap.
-        let (a, b) =
-            unsafe { (MatRef::from_raw_parts(&layout, 0, start, 12), MatMut::from_raw_parts(&layout, 0, start, 12)) };
-        context.trsm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, a, b)
+    let verdicts = Context::on_threads(1, Options::default(), |context| {
+        [1.0, f64::NAN].map(|damage| {
+            let mut array: Vec<f64> = (0..144).map(|index| dominant(index % 12, index / 12).re).collect();
+            let start = array.as_mut_ptr();
+            // SAFETY: the array holds the layout, and the views of one call may overlap.
+            let (a, b) = unsafe {
+                (MatRef::from_raw_parts(&layout, 0, start, 12), MatMut::from_raw_parts(&layout, 0, start, 12))
+            };
+            let views = [a.view.clone(), b.view.clone()];
+            let routine = Trsm(Side::Left, Uplo::Lower, Diag::NonUnit);
+            let call = &Call::new(routine, 1.0, 0.0, [&views[0], &views[0], &views[1]]);
+            let check = Check::before(&mut *context.engine.transport, call, 1)?;
+            context.trsm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, a, b)?;
+            // SAFETY: the array has this element, and the call is over.
+            unsafe { *start.add(5) *= damage };
+            check.after(&mut *context.engine.transport, call, true)
+        })
     });
-    assert_eq!(outcomes, Ok(vec![Ok(())]));
+    let [sound, damaged] = verdicts.unwrap().remove(0);
+    assert_eq!(sound, Ok(Verdict::Passed));
+    assert_fails(&damaged, "B(5, 0), counted from 0, is NaN");
 }
