@@ -22,29 +22,27 @@ int main(int argc, char **argv) {
     cogemm_layout *layout;
     cogemm_check(cogemm_layout_blocks(2, cuts, 2, cuts, owners, &layout));
 
-    cogemm_array arrays[2];
+    cogemm_darray arrays[2];
     int64_t count, rows, cols;
     cogemm_check(cogemm_local_count(layout, rank, &count));
     for (int64_t i = 0; i < count; i++) {
         cogemm_check(cogemm_local_shape(layout, rank, i, &rows, &cols));
         double *data = malloc(rows * cols * sizeof *data);
         for (int64_t at = 0; at < rows * cols; at++) data[at] = 1;
-        arrays[i] = (cogemm_array){data, rows};
+        arrays[i] = (cogemm_darray){data, rows};
     }
-    cogemm_matrix a = cogemm_view_arrays(layout, arrays, count);
+    cogemm_matrix a = cogemm_dview_arrays(layout, arrays, count);
 
     /* The result is 50 x 50, and all on rank 0. */
     static double result[50 * 50];
     cogemm_layout *on_first;
     cogemm_check(cogemm_layout_block_cyclic(50, 50, 50, 50, 1, 1, 'R', &on_first));
-    cogemm_matrix top = cogemm_sub(a, 0, 0, 50, 100), c = cogemm_view(on_first, result, 50);
+    cogemm_matrix top = cogemm_sub(a, 0, 0, 50, 100), c = cogemm_dview(on_first, result, 50);
 
     size_t bytes;
-    const double alpha = 1, beta = 0;
-    cogemm_check(cogemm_workspace_bytes(context, COGEMM_F64, 'N', 'T', top, top, c, &bytes));
+    cogemm_check(cogemm_dworkspace_bytes(context, 'N', 'T', top, top, c, &bytes));
     void *workspace = malloc(bytes);
-    cogemm_check(cogemm_gemm_with_workspace(context, COGEMM_F64, 'N', 'T', &alpha, top, top, &beta, c,
-                                            workspace, bytes));
+    cogemm_check(cogemm_dgemm_with_workspace(context, 'N', 'T', 1, top, top, 0, c, workspace, bytes));
     free(workspace);
 
     int status = cogemm_dgemm(context, 'N', 'N', 1.0, top, top, 0.0, c); /* the shapes do not fit */

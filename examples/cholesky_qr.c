@@ -7,21 +7,21 @@
 enum { ROWS = 20000, COLS = 12 };
 
 /* Column j holds x to the power j, at points between -1 and 1. The columns are far from orthogonal. */
-static void power(int64_t row, int64_t col, void *value, void *data) {
+static double power(int64_t row, int64_t col, void *data) {
     (void)data;
-    *(double *)value = pow(2.0 * row / (ROWS - 1) - 1, (double)col);
+    return pow(2.0 * row / (ROWS - 1) - 1, (double)col);
 }
 
-static void identity(int64_t row, int64_t col, void *value, void *data) {
+static double identity(int64_t row, int64_t col, void *data) {
     (void)data;
-    *(double *)value = row == col;
+    return row == col;
 }
 
 /* Room for this rank's share. The program ends soon, and frees nothing. */
 static cogemm_matrix allocate(const cogemm_layout *layout, int rank) {
     int64_t rows, cols;
     cogemm_check(cogemm_local_shape(layout, rank, 0, &rows, &cols));
-    return cogemm_view(layout, malloc(rows * cols * sizeof(double)), rows);
+    return cogemm_dview(layout, malloc(rows * cols * sizeof(double)), rows);
 }
 
 int main(int argc, char **argv) {
@@ -37,26 +37,25 @@ int main(int argc, char **argv) {
     cogemm_check(cogemm_layout_replicated(COLS, COLS, ranks, &small));
     const cogemm_matrix a = allocate(tall, rank), q = allocate(tall, rank);
     const cogemm_matrix r = allocate(small, rank), g = allocate(small, rank);
-    const double one = 1, zero = 0, minus_one = -1;
-    cogemm_check(cogemm_fill(context, COGEMM_F64, a, power, NULL));
-    cogemm_check(cogemm_fill(context, COGEMM_F64, r, identity, NULL));
-    cogemm_check(cogemm_redistribute(context, COGEMM_F64, 'N', a, q));
+    cogemm_check(cogemm_dfill(context, a, power, NULL));
+    cogemm_check(cogemm_dfill(context, r, identity, NULL));
+    cogemm_check(cogemm_dredistribute(context, 'N', a, q));
 
     for (int pass = 0; pass < 2; pass++) {
         /* G := chol(Q' Q), Q := Q / G, R := G R */
-        cogemm_check(cogemm_syrk(context, COGEMM_F64, 'U', 'T', &one, q, &zero, g));
-        cogemm_check(cogemm_potrf(context, COGEMM_F64, 'U', g, NULL));
-        cogemm_check(cogemm_trsm(context, COGEMM_F64, 'R', 'U', 'N', 'N', &one, g, q));
-        cogemm_check(cogemm_trmm(context, COGEMM_F64, 'L', 'U', 'N', 'N', &one, g, r));
+        cogemm_check(cogemm_dsyrk(context, 'U', 'T', 1, q, 0, g));
+        cogemm_check(cogemm_dpotrf(context, 'U', g, NULL));
+        cogemm_check(cogemm_dtrsm(context, 'R', 'U', 'N', 'N', 1, g, q));
+        cogemm_check(cogemm_dtrmm(context, 'L', 'U', 'N', 'N', 1, g, r));
     }
 
     double size, residual, skew;
-    cogemm_check(cogemm_norm(context, COGEMM_F64, a, &size));
-    cogemm_check(cogemm_dgemm(context, 'N', 'N', minus_one, q, r, one, a));
-    cogemm_check(cogemm_norm(context, COGEMM_F64, a, &residual));
-    cogemm_check(cogemm_fill(context, COGEMM_F64, g, identity, NULL));
-    cogemm_check(cogemm_dgemm(context, 'T', 'N', minus_one, q, q, one, g));
-    cogemm_check(cogemm_norm(context, COGEMM_F64, g, &skew));
+    cogemm_check(cogemm_dnorm(context, a, &size));
+    cogemm_check(cogemm_dgemm(context, 'N', 'N', -1, q, r, 1, a));
+    cogemm_check(cogemm_dnorm(context, a, &residual));
+    cogemm_check(cogemm_dfill(context, g, identity, NULL));
+    cogemm_check(cogemm_dgemm(context, 'T', 'N', -1, q, q, 1, g));
+    cogemm_check(cogemm_dnorm(context, g, &skew));
     if (rank == 0) printf("|A - Q R| / |A| = %.1e, |I - Q' Q| = %.1e\n", residual / size, skew);
 
     cogemm_finalize();

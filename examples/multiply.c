@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
 
     double *a = malloc(rows * cols * sizeof *a), *c = malloc(rows * cols * sizeof *c);
     for (int64_t i = 0; i < rows * cols; i++) a[i] = 2;
-    cogemm_matrix view_a = cogemm_view(layout, a, rows), view_c = cogemm_view(layout, c, rows);
+    cogemm_matrix view_a = cogemm_dview(layout, a, rows), view_c = cogemm_dview(layout, c, rows);
     cogemm_check(cogemm_dgemm(context, 'T', 'N', 1.0, view_a, view_a, 0.0, view_c));
 
     int wrong = 0;

@@ -280,15 +280,21 @@ contains
     call finish(c_layout_cyclic(rows, cols, list, layout%handle), stat)
   end subroutine
 
+  ! The descriptor's BLACS context decides. grid and order serve only where it names no grid of this process.
   subroutine cogemm_layout_descriptor(layout, descriptor, grid, order, stat)
     type(cogemm_layout), intent(out) :: layout
-    integer, intent(in) :: descriptor(*), grid(2)
+    integer, intent(in) :: descriptor(*)
+    integer, intent(in), optional :: grid(2)
     character(*), intent(in), optional :: order
     integer, intent(out), optional :: stat
     integer(c_signed_char) :: letter
     letter = initial('R')
     if (present(order)) letter = initial(order)
-    call finish(c_layout_descriptor(descriptor, grid(1), grid(2), letter, layout%handle), stat)
+    if (present(grid)) then
+      call finish(c_layout_descriptor(descriptor, grid(1), grid(2), letter, layout%handle), stat)
+    else
+      call finish(c_layout_blacs(descriptor, layout%handle), stat)
+    end if
   end subroutine
 
   subroutine cogemm_layout_row_slabs(layout, shape, ranks, stat)

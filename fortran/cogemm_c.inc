@@ -82,6 +82,12 @@ interface
     type(c_ptr), intent(out) :: layout
   end function
 
+  integer(c_int) function c_layout_blacs(descriptor, layout) bind(C, name='cogemm_layout_blacs')
+    import
+    integer(c_int), intent(in), dimension(*) :: descriptor
+    type(c_ptr), intent(out) :: layout
+  end function
+
   integer(c_int) function c_layout_descriptor(descriptor, grid_rows, grid_cols, order, layout) &
       bind(C, name='cogemm_layout_descriptor')
     import

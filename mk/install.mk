@@ -27,8 +27,9 @@ $(DROP_IN_TESTS)/pdgemm: examples/pdgemm.f90 $(OBJ)/mpi.txt | shared test-tools
 
 test: test-drop-in test-install test-mpich test-packaging
 
-test-drop-in: $(DROP_IN_PROGRAMS) | shared test-tools
+test-drop-in: $(DROP_IN_PROGRAMS) $(DROP_IN_TESTS)/handed_back | shared test-tools
 	$(RUN_SUITE)/products.sh
+	$(RUN_SUITE)/handed_back.sh
 	$(RUN_SUITE)/lifetime.sh
 	$(RUN_SUITE)/netlib.sh
 

@@ -5,6 +5,9 @@
  * - Indices and ranks count from 0. Local arrays are column-major.
  * - No pointer to the caller's memory is kept after a call returns.
  * - Handles are checked: one that is null or was destroyed gives a status. Destroying one of those does nothing.
+ * - A function with an element type or a void pointer among its arguments is for code that is generic in the type. Other
+ *   code should call its typed form, such as cogemm_dview, cogemm_dtrsm or cogemm_zpotrf. cogemm_typed.h has them all,
+ *   and this header includes it.
  *
  * Define COGEMM_NO_MPI to leave out mpi.h and cogemm_context_create, the one function that needs it. */
 #ifndef COGEMM_H
@@ -120,7 +123,7 @@ void cogemm_release(void);
  * Afterwards the p?gemm calls work as before, and so do layouts, options and new contexts. */
 void cogemm_finalize(void);
 
-/* ---- Layouts: which rank holds what. They need neither MPI nor a context. ---- */
+/* ---- Layouts: which rank holds what. They need no context. ---- */
 
 typedef struct cogemm_layout cogemm_layout;
 
@@ -142,7 +145,14 @@ typedef struct cogemm_axis {
 /* Any layout of a ScaLAPACK descriptor. ranks lists the grid row after row; null means 0, 1, 2, ... */
 int cogemm_layout_cyclic(cogemm_axis rows, cogemm_axis cols, const int *ranks, cogemm_layout **layout);
 
-/* The layout of a ScaLAPACK descriptor, of 9 or 11 entries, on such a grid. CTXT and LLD are not looked at. */
+/* The layout of a ScaLAPACK descriptor, of 9 or 11 entries, on the BLACS grid that its CTXT names, in whatever order or
+ * map. It needs MPI, and only the grid's processes can make it. It suits any context that has all of them, and may
+ * outlive the grid. To cogemm_local_shape and its kin, a rank is one of the smallest such context that is alive; with
+ * none, the grid's processes count from 0 in the order of MPI_COMM_WORLD. LLD is not looked at. */
+int cogemm_layout_blacs(const int *descriptor, cogemm_layout **layout);
+
+/* The same, if CTXT names a BLACS grid of this process; it must then have this shape. Otherwise, as with CTXT = -1,
+ * the grid is as in cogemm_layout_block_cyclic. */
 int cogemm_layout_descriptor(const int *descriptor, int grid_rows, int grid_cols, char order, cogemm_layout **layout);
 
 /* Each rank has the next ceil(rows / ranks) whole rows, until none are left; or columns likewise. */
@@ -200,6 +210,10 @@ typedef struct cogemm_array {
 /* This rank's arrays, in the order of cogemm_local_count. The list is not copied: keep it while the view is used. */
 cogemm_matrix cogemm_view_arrays(const cogemm_layout *layout, const cogemm_array *arrays, int64_t count);
 
+/* The same for arrays of this type, so that a call for another gives a status. */
+cogemm_matrix cogemm_view_arrays_checked(const cogemm_layout *layout, const cogemm_array *arrays, int64_t count,
+                                         int type);
+
 /* The rows x cols submatrix that starts at the global position (row, col) of matrix, as it is stored. */
 cogemm_matrix cogemm_sub(cogemm_matrix matrix, int64_t row, int64_t col, int64_t rows, int64_t cols);
 
@@ -220,7 +234,7 @@ int cogemm_sgemm(cogemm_context *context, char transa, char transb, float alpha,
                  float beta, cogemm_matrix c);
 int cogemm_dgemm(cogemm_context *context, char transa, char transb, double alpha, cogemm_matrix a, cogemm_matrix b,
                  double beta, cogemm_matrix c);
-/* alpha and beta point to complex numbers, as in CBLAS. */
+/* alpha and beta point to complex numbers, as in CBLAS. cogemm_zgemm_by_value is the typed form. */
 int cogemm_cgemm(cogemm_context *context, char transa, char transb, const void *alpha, cogemm_matrix a,
                  cogemm_matrix b, const void *beta, cogemm_matrix c);
 int cogemm_zgemm(cogemm_context *context, char transa, char transb, const void *alpha, cogemm_matrix a,
@@ -356,5 +370,7 @@ COGEMM_OF_WIDTH_(int64_t, _ilp64)
 #ifdef __cplusplus
 }
 #endif
+
+#include "cogemm_typed.h"
 
 #endif

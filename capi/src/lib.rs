@@ -4,6 +4,7 @@
 //! share one state however many are loaded. `capi/exports` lists what each library exports.
 
 mod api;
+mod blacs;
 mod cosma;
 pub mod guard;
 pub mod host;

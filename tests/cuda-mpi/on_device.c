@@ -42,8 +42,8 @@ int main(int argc, char **argv) {
     for (int64_t i = 0; i < rows * cols; i++) host[i] = i % n; /* A(i, j) = i */
     cuda(cuMemcpyHtoDAsync_v2(device_a, host, bytes, stream));
 
-    cogemm_matrix a = cogemm_on_device(cogemm_view(layout, device_a, rows), stream);
-    cogemm_matrix c = cogemm_on_device(cogemm_view(layout, device_c, rows), stream);
+    cogemm_matrix a = cogemm_on_device(cogemm_dview(layout, device_a, rows), stream);
+    cogemm_matrix c = cogemm_on_device(cogemm_dview(layout, device_c, rows), stream);
     cogemm_check(cogemm_dgemm(context, 'N', 'N', 1.0, a, a, 0.0, c));
 
     int wrong = 0;

@@ -3,19 +3,20 @@
 use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
 
-use cogemm::{Context, Diag, Error, Form, MatMut, Op, Result, Scalar, Uplo};
+use cogemm::{Diag, Error, Form, MatMut, Op, Result, Scalar, Uplo};
 
 use super::args::{self, choice};
 use super::collective::{agree, demand_shape, for_type};
+use super::context::HeldContext;
 use super::handles::Handle;
 use super::structured::{DIAGS, UPLOS};
 use super::view::Matrix;
 
 /// # Safety
 /// The matrix describes this rank's memory truly for `'v`.
-unsafe fn triangle<'v, T: Scalar>(context: &Context, uplo: c_char, a: &Matrix) -> Result<(Uplo, MatMut<'v, T>)> {
+unsafe fn triangle<'v, T: Scalar>(context: &HeldContext, uplo: c_char, a: &Matrix) -> Result<(Uplo, MatMut<'v, T>)> {
     // SAFETY: the caller's promise.
-    let (uplo, a) = (choice("uplo", uplo, UPLOS)?, unsafe { a.operand("a")?.output(context) }?);
+    let (uplo, a) = (choice("uplo", uplo, UPLOS)?, unsafe { a.operand(context, "a")?.output(context) }?);
     demand_shape("a", a.shape(), (a.shape().0, a.shape().0))?;
     Ok((uplo, a))
 }
@@ -31,7 +32,7 @@ enum Routine {
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn in_place<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     routine: Routine,
     uplo: c_char,
     a: &Matrix,
@@ -105,7 +106,7 @@ unsafe extern "C" fn cogemm_lauum(context: Handle, element_type: c_int, uplo: c_
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn hegst<T: Scalar>(context: &mut Context, form: c_int, uplo: c_char, a: &Matrix, b: &Matrix) -> Result<()> {
+unsafe fn hegst<T: Scalar>(context: &mut HeldContext, form: c_int, uplo: c_char, a: &Matrix, b: &Matrix) -> Result<()> {
     // SAFETY: the caller's promise.
     let (form, uplo, a, b) = agree(context, |context| unsafe {
         let form = match form {
@@ -113,7 +114,8 @@ unsafe fn hegst<T: Scalar>(context: &mut Context, form: c_int, uplo: c_char, a: 
             2 | 3 => Form::Product,
             _ => return Err(Error::argument("form", format!("{form} is not 1, 2 or 3"))),
         };
-        let ((uplo, a), b) = (triangle::<T>(context, uplo, a)?, b.operand("b")?.input(context, Op::Plain, true)?);
+        let ((uplo, a), b) =
+            (triangle::<T>(context, uplo, a)?, b.operand(context, "b")?.input(context, Op::Plain, true)?);
         demand_shape("b", b.shape(), a.shape())?;
         Ok((form, uplo, a, b))
     })?;

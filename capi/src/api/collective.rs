@@ -5,15 +5,15 @@
 
 use std::ffi::c_int;
 
-use cogemm::{Context, Error, Result};
+use cogemm::{Error, Result};
 
 use super::args;
-use super::context::with_context;
+use super::context::{HeldContext, with_context};
 use super::handles::Handle;
 use super::status::status_of;
 use crate::host;
 
-pub fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut Context) -> Result<()>) -> c_int {
+pub fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut HeldContext) -> Result<()>) -> c_int {
     status_of(routine, || {
         host::check_mpi().map_err(Error::Mpi)?;
         with_context(context, body)
@@ -21,7 +21,7 @@ pub fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut Context
 }
 
 /// Collective: what `decode` gives, if it succeeds on all ranks. Else the error of the lowest rank where it fails.
-pub fn agree<T>(context: &mut Context, decode: impl FnOnce(&Context) -> Result<T>) -> Result<T> {
+pub fn agree<T>(context: &mut HeldContext, decode: impl FnOnce(&HeldContext) -> Result<T>) -> Result<T> {
     let decoded = decode(context);
     let outcome = decoded.as_ref().map(drop).map_err(|error| match error {
         Error::Argument { name, problem, .. } => {
@@ -33,7 +33,7 @@ pub fn agree<T>(context: &mut Context, decode: impl FnOnce(&Context) -> Result<T
 }
 
 /// Tells all ranks that this one's `element_type` is none of the four.
-pub fn refuse_type(context: &mut Context, element_type: c_int) -> Result<()> {
+pub fn refuse_type(context: &mut HeldContext, element_type: c_int) -> Result<()> {
     agree(context, |_| args::kind(element_type)).map(drop)
 }
 

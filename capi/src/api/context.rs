@@ -1,6 +1,7 @@
 //! Contexts: their making, their figures and their end.
 
 use std::ffi::c_int;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use cogemm::{Context, Error, Result};
@@ -9,29 +10,59 @@ use mpi::ffi::{self, MPI_Comm};
 use super::args;
 use super::handles::{Exclusive, Handle, Table};
 use super::options::options_or_environment;
+use super::processes::Processes;
 use super::status::status_of;
 use crate::{guard, host};
 
+/// What a `cogemm_context` handle stands for.
+pub struct HeldContext {
+    context: Context,
+    pub processes: Arc<Processes>,
+}
+
+impl Deref for HeldContext {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl DerefMut for HeldContext {
+    fn deref_mut(&mut self) -> &mut Context {
+        &mut self.context
+    }
+}
+
 /// Empty once the context has ended.
-struct Slot(Option<Context>);
+struct ContextSlot(Option<HeldContext>);
 
 // SAFETY: a context's MPI handles belong to the process, not to a thread. Which threads may use
 // them is the host's choice of thread level, and the slot's mutex admits one at a time.
-unsafe impl Send for Slot {}
+unsafe impl Send for ContextSlot {}
 
-static CONTEXTS: Table<Arc<Exclusive<Slot>>> = Table::new("context");
+/// The processes stand beside each context too, where they can be read while another thread uses it.
+static CONTEXTS: Table<(Arc<Exclusive<ContextSlot>>, Arc<Processes>)> = Table::new("context");
 
 /// Runs `action` on the context behind `handle`.
-pub fn with_context<R>(handle: Handle, action: impl FnOnce(&mut Context) -> Result<R>) -> Result<R> {
+pub fn with_context<R>(handle: Handle, action: impl FnOnce(&mut HeldContext) -> Result<R>) -> Result<R> {
     let refusal = |problem| Error::argument("context", problem);
-    let slot = CONTEXTS.get("context", handle)?;
+    let slot = CONTEXTS.with("context", handle, |entry| Arc::clone(&entry.0))?;
     slot.with(|slot| action(slot.0.as_mut().ok_or_else(|| refusal("it was destroyed"))?)).map_err(refusal)?
 }
 
+/// The processes of each live context, the oldest first.
+pub fn processes_of_all() -> Vec<Arc<Processes>> {
+    CONTEXTS.handles().into_iter().filter_map(|handle| Some(CONTEXTS.get("context", handle).ok()?.1)).collect()
+}
+
 /// The Fortran handle of `comm`. MPI would end the job if it were asked at the wrong time.
-pub fn fortran_handle_of(comm: MPI_Comm) -> Result<c_int> {
+///
+/// # Safety
+/// If MPI is running, `comm` is one of its communicators.
+pub unsafe fn fortran_handle_of(comm: MPI_Comm) -> Result<c_int> {
     host::check_mpi().map_err(Error::Mpi)?;
-    // SAFETY: MPI is running, and the caller passed `comm` as one of its communicators.
+    // SAFETY: MPI is running, and the rest is the caller's promise.
     Ok(unsafe { ffi::RSMPI_Comm_c2f(comm) })
 }
 
@@ -51,7 +82,10 @@ unsafe fn create(comm: Result<c_int>, options: Handle, place: *mut Handle) -> Re
     }
     // SAFETY: the caller's promise.
     let context = unsafe { Context::from_fortran_handle(comm, options) }?;
-    store(CONTEXTS.add(Arc::new(Exclusive::new(Slot(Some(context))))))
+    // SAFETY: likewise. A context is made on all ranks or on none, so all of them get here.
+    let processes = Arc::new(unsafe { Processes::of_communicator(comm, context.ranks()) });
+    let slot = ContextSlot(Some(HeldContext { context, processes: Arc::clone(&processes) }));
+    store(CONTEXTS.add((Arc::new(Exclusive::new(slot)), processes)))
 }
 
 #[unsafe(no_mangle)]
@@ -80,9 +114,9 @@ extern "C" fn cogemm_context_release(context: Handle) -> c_int {
 }
 
 fn destroy(handle: Handle) -> Result<()> {
-    let Some(slot) = CONTEXTS.remove(handle) else { return Ok(()) };
+    let Some((slot, _)) = CONTEXTS.remove(handle) else { return Ok(()) };
     let context = slot.wait().0.take();
-    context.map_or(Ok(()), Context::finalize)
+    context.map_or(Ok(()), |held| held.context.finalize())
 }
 
 #[unsafe(no_mangle)]
@@ -92,9 +126,9 @@ extern "C" fn cogemm_context_destroy(context: Handle) -> c_int {
 
 /// The explicit contexts' part of `cogemm_release`.
 pub fn release_all() {
-    for slot in CONTEXTS.handles().into_iter().filter_map(|handle| CONTEXTS.get("context", handle).ok()) {
+    for (slot, _) in CONTEXTS.handles().into_iter().filter_map(|handle| CONTEXTS.get("context", handle).ok()) {
         // One that another thread is using needs its memory.
-        slot.if_idle(|slot| slot.0.iter_mut().for_each(Context::release));
+        slot.if_idle(|slot| slot.0.iter_mut().for_each(|context| context.release()));
     }
 }
 

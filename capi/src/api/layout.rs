@@ -5,11 +5,12 @@ use std::ffi::{c_char, c_int};
 use cogemm::{Cyclic, Error, Grid, Layout, LocalBlock, Result};
 
 use super::args::{self, count, counts};
-use super::context::with_context;
+use super::context::{processes_of_all, with_context};
 use super::handles::{Handle, Table};
+use super::processes::HeldLayout;
 use super::status::status_of;
 
-pub static LAYOUTS: Table<Layout> = Table::new("layout");
+pub static LAYOUTS: Table<HeldLayout> = Table::new("layout");
 
 /// `cogemm_axis`
 #[derive(Clone, Copy)]
@@ -42,16 +43,16 @@ impl Axis {
 ///
 /// # Safety
 /// Each place is null or writable.
-unsafe fn create<const N: usize>(
+unsafe fn create<L: Into<HeldLayout>, const N: usize>(
     routine: &str,
     places: [(&str, *mut Handle); N],
-    make: impl FnOnce() -> Result<[Layout; N]>,
+    make: impl FnOnce() -> Result<[L; N]>,
 ) -> c_int {
     // SAFETY: the caller's promise.
     let store = |(name, place), handle| unsafe { args::write(name, place, handle) };
     status_of(routine, || {
         places.map(|place| store(place, Handle::NULL)).into_iter().collect::<Result<()>>()?;
-        places.into_iter().zip(make()?).try_for_each(|(place, layout)| store(place, LAYOUTS.add(layout)))
+        places.into_iter().zip(make()?).try_for_each(|(place, layout)| store(place, LAYOUTS.add(layout.into())))
     })
 }
 
@@ -98,6 +99,23 @@ unsafe extern "C" fn cogemm_layout_cyclic(rows: Axis, cols: Axis, ranks: *const 
     unsafe { create("cogemm_layout_cyclic", [("layout", layout)], make) }
 }
 
+/// # Safety
+/// The descriptor is null, or has as many entries as its first one implies.
+unsafe fn of_descriptor(descriptor: *const c_int, stated: Option<Grid>) -> Result<[HeldLayout; 1]> {
+    // SAFETY: the caller's promise.
+    let entries = unsafe {
+        let len = if args::read("descriptor", descriptor)? == 2 { 11 } else { 9 };
+        args::slice("descriptor", descriptor, len)
+    }?;
+    Ok([HeldLayout::of_descriptor(entries, stated)?])
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_blacs(descriptor: *const c_int, layout: *mut Handle) -> c_int {
+    // SAFETY: the header's contract.
+    unsafe { create("cogemm_layout_blacs", [("layout", layout)], || of_descriptor(descriptor, None)) }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_layout_descriptor(
     descriptor: *const c_int,
@@ -106,14 +124,8 @@ unsafe extern "C" fn cogemm_layout_descriptor(
     order: c_char,
     layout: *mut Handle,
 ) -> c_int {
-    let make = || {
-        // SAFETY: the descriptor is null, or has as many entries as its first one implies.
-        let entries = unsafe {
-            let len = if args::read("descriptor", descriptor)? == 2 { 11 } else { 9 };
-            args::slice("descriptor", descriptor, len)
-        }?;
-        Ok([Layout::from_descriptor(entries, &grid(grid_rows, grid_cols, order)?)?])
-    };
+    // SAFETY: the header's contract.
+    let make = || unsafe { of_descriptor(descriptor, Some(grid(grid_rows, grid_cols, order)?)) };
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_descriptor", [("layout", layout)], make) }
 }
@@ -198,9 +210,14 @@ extern "C" fn cogemm_layout_destroy(layout: Handle) -> c_int {
     })
 }
 
+/// The layout behind a handle, for a question about a rank of no named context.
+fn for_question(layout: Handle) -> Result<Layout> {
+    LAYOUTS.get("layout", layout)?.in_smallest_of(processes_of_all)
+}
+
 /// `None` for array 0 of a rank that stores nothing, which spares block-cyclic callers a special case.
 fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBlock>> {
-    let (layout, rank, index) = (LAYOUTS.get("layout", layout)?, count("rank", rank)?, count("array", array)?);
+    let (layout, rank, index) = (for_question(layout)?, count("rank", rank)?, count("array", array)?);
     match layout.local_block(rank, index) {
         None if index > 0 => {
             Err(Error::argument("array", format!("rank {rank} stores only {} arrays", layout.local_block_count(rank))))
@@ -212,7 +229,7 @@ fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBl
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_local_count(layout: Handle, rank: c_int, count: *mut i64) -> c_int {
     status_of("cogemm_local_count", || {
-        let blocks = LAYOUTS.get("layout", layout)?.local_block_count(args::count("rank", rank)?);
+        let blocks = for_question(layout)?.local_block_count(args::count("rank", rank)?);
         // SAFETY: `count` is null or writable.
         unsafe { args::write("count", count, blocks as i64) }
     })

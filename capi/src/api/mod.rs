@@ -14,6 +14,7 @@ mod moves;
 mod numbers;
 mod operations;
 mod options;
+mod processes;
 mod status;
 mod structured;
 mod view;

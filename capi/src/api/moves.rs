@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use cogemm::{Context, Error, Layout, Op, Result, Scalar};
+use cogemm::{Error, Layout, Op, Result, Scalar};
 
 use super::args;
 use super::collective::{agree, for_type};
+use super::context::HeldContext;
 use super::handles::Handle;
 use super::view::{Matrix, cogemm_view};
 
@@ -14,7 +15,7 @@ use super::view::{Matrix, cogemm_view};
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn add<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     trans: c_char,
     factors: Option<[*const c_void; 2]>,
     a: &Matrix,
@@ -26,8 +27,8 @@ unsafe fn add<T: Scalar>(
             Some([alpha, beta]) => (args::read::<T>("alpha", alpha.cast())?, args::read::<T>("beta", beta.cast())?),
             None => (T::narrow(1.0.into()), T::default()),
         };
-        let a = a.operand("a")?.input::<T>(context, args::op("trans", trans)?, alpha != T::default())?;
-        let c = c.operand("c")?.output(context)?;
+        let a = a.operand(context, "a")?.input::<T>(context, args::op("trans", trans)?, alpha != T::default())?;
+        let c = c.operand(context, "c")?.output(context)?;
         match (a.shape(), c.shape()) {
             (from, to) if from == to => Ok((alpha, a, beta, c)),
             ((m, n), (rows, cols)) => {
@@ -69,7 +70,7 @@ unsafe extern "C" fn cogemm_add(
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn move_whole<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     a: &Matrix,
     root: c_int,
     whole: &Matrix,
@@ -80,8 +81,8 @@ unsafe fn move_whole<T: Scalar>(
         if root >= context.ranks() {
             return Err(Error::argument("root", format!("it is {root}, but there are {} ranks", context.ranks())));
         }
-        let whole = whole.operand_in("whole", Layout::on_rank(a.operand("a")?.layout()?.shape(), root));
-        let (from, to) = if to_root { (a.operand("a")?, whole) } else { (whole, a.operand("a")?) };
+        let whole = whole.operand_in("whole", Layout::on_rank(a.operand(context, "a")?.layout()?.shape(), root));
+        let (from, to) = if to_root { (a.operand(context, "a")?, whole) } else { (whole, a.operand(context, "a")?) };
         // SAFETY: the caller's promise.
         unsafe { Ok((from.input::<T>(context, Op::Plain, true)?, to.output(context)?)) }
     })?;

@@ -2,22 +2,22 @@
 
 use std::ffi::{c_int, c_void};
 
-use cogemm::{Context, Error, Op, Result, Scalar};
+use cogemm::{Error, Op, Result, Scalar};
 
 use super::args::{self, with_type};
 use super::collective::{agree, demand_shape, for_type};
-use super::context::with_context;
+use super::context::{HeldContext, with_context};
 use super::handles::Handle;
 use super::status::status_of;
 use super::view::Matrix;
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_trace<T: Scalar>(context: &mut Context, a: &Matrix, trace: *mut T) -> Result<()> {
+unsafe fn find_trace<T: Scalar>(context: &mut HeldContext, a: &Matrix, trace: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, trace) = agree(context, |context| {
-            let a = a.operand("a")?.input::<T>(context, Op::Plain, true)?;
+            let a = a.operand(context, "a")?.input::<T>(context, Op::Plain, true)?;
             demand_shape("a", a.shape(), (a.shape().0, a.shape().0))?;
             Ok((a, args::pointer("trace", trace)?))
         })?;
@@ -33,11 +33,11 @@ unsafe extern "C" fn cogemm_trace(context: Handle, element_type: c_int, a: Matri
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_norm<T: Scalar>(context: &mut Context, a: &Matrix, norm: *mut f64) -> Result<()> {
+unsafe fn find_norm<T: Scalar>(context: &mut HeldContext, a: &Matrix, norm: *mut f64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, norm) = agree(context, |context| {
-            Ok((a.operand("a")?.input::<T>(context, Op::Plain, true)?, args::pointer("norm", norm)?))
+            Ok((a.operand(context, "a")?.input::<T>(context, Op::Plain, true)?, args::pointer("norm", norm)?))
         })?;
         context.norm(a).map(|value| norm.write(value))
     }
@@ -51,11 +51,11 @@ unsafe extern "C" fn cogemm_norm(context: Handle, element_type: c_int, a: Matrix
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_dot<T: Scalar>(context: &mut Context, a: &Matrix, b: &Matrix, dot: *mut T) -> Result<()> {
+unsafe fn find_dot<T: Scalar>(context: &mut HeldContext, a: &Matrix, b: &Matrix, dot: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, b, dot) = agree(context, |context| {
-            let input = |x: &Matrix, name| x.operand(name)?.input::<T>(context, Op::Plain, true);
+            let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, true);
             let (a, b) = (input(a, "a")?, input(b, "b")?);
             demand_shape("b", b.shape(), a.shape())?;
             Ok((a, b, args::pointer("dot", dot)?))
@@ -79,7 +79,7 @@ unsafe fn fill<T: Scalar>(context: Handle, a: &Matrix, element: Element, data: *
     let element = element.ok_or_else(|| Error::argument("element", "the pointer is null"))?;
     // The context is let go before the caller's function runs, which may want to use it.
     // SAFETY: the caller's promise.
-    let mut a = with_context(context, |context| unsafe { a.operand("a")?.output::<T>(context) })?;
+    let mut a = with_context(context, |context| unsafe { a.operand(context, "a")?.output::<T>(context) })?;
     a.fill(|row, col| {
         let mut value = T::default();
         // SAFETY: the caller's promise.

@@ -3,12 +3,12 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
-use cogemm::{Context, Error, MatMut, MatRef, Problem, Result, Scalar};
+use cogemm::{Error, MatMut, MatRef, Problem, Result, Scalar};
 use num_complex::{Complex32, Complex64};
 
 use super::args::{self, with_type};
 use super::collective::{agree, collective, refuse_type};
-use super::context::with_context;
+use super::context::{HeldContext, with_context};
 use super::handles::Handle;
 use super::status::status_of;
 use super::view::Matrix;
@@ -22,17 +22,17 @@ struct Product {
 }
 
 impl Product {
-    fn problem(&self, element_type: c_int) -> Result<Problem> {
-        let a = (&self.a.operand("a")?.layout()?, args::op("transa", self.trans[0])?);
-        let b = (&self.b.operand("b")?.layout()?, args::op("transb", self.trans[1])?);
-        Problem::new(args::kind(element_type)?, a, b, &self.c.operand("c")?.layout()?)
+    fn problem(&self, context: &HeldContext, element_type: c_int) -> Result<Problem> {
+        let a = (&self.a.operand(context, "a")?.layout()?, args::op("transa", self.trans[0])?);
+        let b = (&self.b.operand(context, "b")?.layout()?, args::op("transb", self.trans[1])?);
+        Problem::new(args::kind(element_type)?, a, b, &self.c.operand(context, "c")?.layout()?)
     }
 
     /// # Safety
     /// The three matrices describe this rank's memory truly for `'v`.
     unsafe fn views<'v, T: Scalar>(
         &self,
-        context: &Context,
+        context: &HeldContext,
         alpha: T,
     ) -> Result<(MatRef<'v, T>, MatRef<'v, T>, MatMut<'v, T>)> {
         let (op_a, op_b) = (args::op("transa", self.trans[0])?, args::op("transb", self.trans[1])?);
@@ -40,9 +40,9 @@ impl Product {
         // SAFETY: the caller's promise.
         let (a, b, c) = unsafe {
             (
-                self.a.operand("a")?.input(context, op_a, read)?,
-                self.b.operand("b")?.input(context, op_b, read)?,
-                self.c.operand("c")?.output(context)?,
+                self.a.operand(context, "a")?.input(context, op_a, read)?,
+                self.b.operand(context, "b")?.input(context, op_b, read)?,
+                self.c.operand(context, "c")?.output(context)?,
             )
         };
         Problem::new(T::KIND, (a.layout(), op_a), (b.layout(), op_b), c.layout())?;
@@ -53,12 +53,12 @@ impl Product {
     /// The arguments keep the header's contract for `cogemm_gemm_with_workspace`.
     unsafe fn run<T: Scalar>(
         &self,
-        context: &mut Context,
+        context: &mut HeldContext,
         [alpha, beta]: [*const T; 2],
         lent: Option<(*mut c_void, usize)>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let decode = |context: &Context| unsafe {
+        let decode = |context: &HeldContext| unsafe {
             let (alpha, beta) = (args::read("alpha", alpha)?, args::read("beta", beta)?);
             let workspace = lent.map(|(start, bytes)| workspace(start, bytes)).transpose()?;
             Ok((alpha, beta, self.views(context, alpha)?, workspace))
@@ -192,8 +192,9 @@ unsafe extern "C" fn cogemm_workspace_bytes(
 ) -> c_int {
     let trans = [transa, transb];
     status_of("cogemm_workspace_bytes", || {
-        let problem = Product { trans, a, b, c }.problem(element_type)?;
-        let needed = with_context(context, |context| context.workspace_bytes(&problem))?;
+        let product = Product { trans, a, b, c };
+        let needed =
+            with_context(context, |context| context.workspace_bytes(&product.problem(context, element_type)?))?;
         // SAFETY: `bytes` is null or writable.
         unsafe { args::write("bytes", bytes, needed) }
     })

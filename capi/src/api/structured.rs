@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use cogemm::{Context, Diag, Op, Result, Scalar, Side, Uplo};
+use cogemm::{Diag, Op, Result, Scalar, Side, Uplo};
 
 use super::args::{self, choice};
 use super::collective::{agree, demand_shape, for_type};
+use super::context::HeldContext;
 use super::handles::Handle;
 use super::view::Matrix;
 
@@ -49,7 +50,7 @@ fn square_beside(side: Side, (m, n): (usize, usize)) -> (usize, usize) {
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn symm<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     mirror: Mirror,
     [side, uplo]: [c_char; 2],
     [alpha, beta]: [Factor; 2],
@@ -59,8 +60,8 @@ unsafe fn symm<T: Scalar>(
     let (side, uplo, alpha, a, b, beta, c) = agree(context, |context| unsafe {
         let (side, uplo) = (choice("side", side, SIDES)?, choice("uplo", uplo, UPLOS)?);
         let (alpha, beta) = (alpha.read::<T>("alpha")?, beta.read::<T>("beta")?);
-        let input = |x: &Matrix, name| x.operand(name)?.input::<T>(context, Op::Plain, alpha != T::default());
-        let (a, b, c) = (input(a, "a")?, input(b, "b")?, c.operand("c")?.output(context)?);
+        let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, alpha != T::default());
+        let (a, b, c) = (input(a, "a")?, input(b, "b")?, c.operand(context, "c")?.output(context)?);
         demand_shape("a", a.shape(), square_beside(side, c.shape()))?;
         demand_shape("b", b.shape(), c.shape())?;
         Ok((side, uplo, alpha, a, b, beta, c))
@@ -110,7 +111,7 @@ unsafe extern "C" fn cogemm_hemm(
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn update<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     mirror: Mirror,
     [uplo, trans]: [c_char; 2],
     [alpha, beta]: [Factor; 2],
@@ -126,8 +127,9 @@ unsafe fn update<T: Scalar>(
             Hermitian => choice("trans", trans, &[('N', Op::Plain), ('C', Op::ConjTranspose)])?,
         };
         let (alpha, beta) = (alpha.read::<T>("alpha")?, beta.read::<T>("beta")?);
-        let input = |x: &Matrix, name| x.operand(name)?.input::<T>(context, op, alpha != T::default());
-        let (a, b, c) = (input(a, "a")?, b.map(|b| input(b, "b")).transpose()?, c.operand("c")?.output(context)?);
+        let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, op, alpha != T::default());
+        let (a, b, c) =
+            (input(a, "a")?, b.map(|b| input(b, "b")).transpose()?, c.operand(context, "c")?.output(context)?);
         demand_shape("c", c.shape(), square_beside(Side::Left, a.shape()))?;
         b.iter().try_for_each(|b| demand_shape("b", b.shape(), a.shape()))?;
         Ok((uplo, alpha, a, b, beta, c))
@@ -215,7 +217,7 @@ enum Action {
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn triangular<T: Scalar>(
-    context: &mut Context,
+    context: &mut HeldContext,
     action: Action,
     [side, uplo, trans, diag]: [c_char; 4],
     alpha: *const c_void,
@@ -225,8 +227,10 @@ unsafe fn triangular<T: Scalar>(
     let (side, uplo, diag, alpha, a, b) = agree(context, |context| unsafe {
         let (side, uplo, op) = (choice("side", side, SIDES)?, choice("uplo", uplo, UPLOS)?, args::op("trans", trans)?);
         let (diag, alpha) = (choice("diag", diag, DIAGS)?, At(alpha).read::<T>("alpha")?);
-        let (a, b) =
-            (a.operand("a")?.input::<T>(context, op, alpha != T::default())?, b.operand("b")?.output(context)?);
+        let (a, b) = (
+            a.operand(context, "a")?.input::<T>(context, op, alpha != T::default())?,
+            b.operand(context, "b")?.output(context)?,
+        );
         demand_shape("a", a.shape(), square_beside(side, b.shape()))?;
         Ok((side, uplo, diag, alpha, a, b))
     })?;

@@ -5,10 +5,11 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
-use cogemm::{Context, Error, Layout, MatMut, MatRef, Op, Result, Scalar};
+use cogemm::{Error, Layout, MatMut, MatRef, Op, Result, Scalar};
 use smallvec::SmallVec;
 
 use super::args;
+use super::context::HeldContext;
 use super::handles::Handle;
 use super::layout::LAYOUTS;
 
@@ -48,6 +49,7 @@ const SIZED: u64 = 2;
 const SUB: u64 = 4;
 const OUTSIDE: u64 = 8;
 const ON_DEVICE: u64 = 16;
+const TYPED: u64 = 32;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cogemm_view(layout: Handle, data: *mut c_void, ld: i64) -> Matrix {
@@ -63,12 +65,22 @@ extern "C" fn cogemm_view_checked(
     element_type: c_int,
     size: i64,
 ) -> Matrix {
-    Matrix { flags: SIZED, element_type: element_type.into(), size, ..cogemm_view(layout, data, ld) }
+    Matrix { flags: SIZED | TYPED, element_type: element_type.into(), size, ..cogemm_view(layout, data, ld) }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_view_arrays(layout: Handle, arrays: *const Array, array_count: i64) -> Matrix {
     Matrix { flags: LISTED, arrays, array_count, ..cogemm_view(layout, std::ptr::null_mut(), 0) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cogemm_view_arrays_checked(
+    layout: Handle,
+    arrays: *const Array,
+    count: i64,
+    element_type: c_int,
+) -> Matrix {
+    Matrix { flags: LISTED | TYPED, element_type: element_type.into(), ..cogemm_view_arrays(layout, arrays, count) }
 }
 
 #[unsafe(no_mangle)]
@@ -123,8 +135,8 @@ impl Matrix {
     }
 
     /// `name` is the argument that held this value.
-    pub fn operand<'a>(&'a self, name: &'a str) -> Result<Operand<'a>> {
-        Ok(Operand { matrix: self, name, layout: LAYOUTS.get(name, self.layout)? })
+    pub fn operand<'a>(&'a self, context: &HeldContext, name: &'a str) -> Result<Operand<'a>> {
+        Ok(self.operand_in(name, LAYOUTS.get(name, self.layout)?.in_context(name, &context.processes)?))
     }
 
     /// The same memory, with `layout` in place of the value's own.
@@ -157,14 +169,14 @@ impl Operand<'_> {
     ///
     /// # Safety
     /// A list of arrays in the matrix is readable.
-    unsafe fn arrays<T: Scalar>(&self, context: &Context, used: bool) -> Result<SmallVec<[(*mut T, usize); 1]>> {
+    unsafe fn arrays<T: Scalar>(&self, context: &HeldContext, used: bool) -> Result<SmallVec<[(*mut T, usize); 1]>> {
         let (matrix, blocks) = (self.matrix, self.layout.local_blocks(context.rank()));
         let fault = |problem: String| Error::argument(self.name, problem);
         if self.layout.ranks() > context.ranks() {
             let (last, ranks) = (self.layout.ranks() - 1, context.ranks());
             return Err(fault(format!("its layout uses rank {last}, but there are {ranks} ranks")));
         }
-        if matrix.has(SIZED) {
+        if matrix.has(TYPED) {
             let kind = args::kind(matrix.element_type as c_int)?;
             if kind != T::KIND {
                 return Err(fault(format!("its elements are {kind}, but the call is for {}", T::KIND)));
@@ -206,7 +218,7 @@ impl Operand<'_> {
     ///
     /// # Safety
     /// The matrix describes this rank's memory truly for `'v`, as [`MatRef::from_raw_blocks`] demands.
-    pub unsafe fn input<'v, T: Scalar>(self, context: &Context, op: Op, used: bool) -> Result<MatRef<'v, T>> {
+    pub unsafe fn input<'v, T: Scalar>(self, context: &HeldContext, op: Op, used: bool) -> Result<MatRef<'v, T>> {
         // SAFETY: the caller's promise.
         unsafe {
             let arrays = self.arrays::<T>(context, used)?;
@@ -219,7 +231,7 @@ impl Operand<'_> {
     ///
     /// # Safety
     /// The matrix describes this rank's memory truly for `'v`, as [`MatMut::from_raw_blocks`] demands.
-    pub unsafe fn output<'v, T: Scalar>(self, context: &Context) -> Result<MatMut<'v, T>> {
+    pub unsafe fn output<'v, T: Scalar>(self, context: &HeldContext) -> Result<MatMut<'v, T>> {
         // SAFETY: the caller's promise.
         unsafe { view_of!(self, MatMut, context.rank(), &self.arrays::<T>(context, true)?) }
     }

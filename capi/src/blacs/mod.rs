@@ -4,19 +4,20 @@
 //! libcogemm must load without ScaLAPACK, so it refers to these routines weakly. Unlike `dlsym`,
 //! a weak reference also finds a ScaLAPACK that was linked statically.
 
+mod width;
+
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::transmute;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
-use cogemm::{Context, Grid};
 use mpi::ffi;
 use smallvec::SmallVec;
 
-use super::descriptor::Seat;
-use super::width::{Width, with_int};
 use crate::guard::{self, Fault};
 use crate::{host, registry};
+pub use width::Width;
+pub(crate) use width::with_int;
 
 std::arch::global_asm!(
     ".weak Cblacs_gridinfo, blacs_get_, PB_Cabort, pxerbla_",
@@ -44,6 +45,7 @@ type Xerbla<Int> = unsafe extern "C" fn(&Int, *const c_char, &Int, usize);
 const COMMUNICATOR: u8 = 10;
 
 /// The routines of the host's ScaLAPACK that we call.
+#[derive(Clone, Copy)]
 pub struct Blacs {
     pub width: Width,
     grid_info: Untyped,
@@ -55,8 +57,9 @@ pub struct Blacs {
 /// A live BLACS grid that this rank belongs to.
 #[derive(Clone, Copy)]
 pub struct Member {
-    /// The BLACS handle, which means nothing to other ranks.
-    pub handle: i64,
+    /// Private, because `blacs_get` does not check it. Only [`Blacs::member`] gives it a grid.
+    handle: i64,
+    live: bool,
     /// Rows and columns of the grid.
     pub shape: [i64; 2],
     /// This rank's row and column.
@@ -64,6 +67,17 @@ pub struct Member {
 }
 
 impl Member {
+    /// What BLACS says of a handle that names no grid: -1 rows and columns.
+    pub fn of_no_grid(handle: i64) -> Self {
+        Member { handle, live: false, shape: [-1; 2], place: [-1; 2] }
+    }
+
+    /// The BLACS handle, which means nothing to other ranks.
+    #[inline]
+    pub fn handle(&self) -> i64 {
+        self.handle
+    }
+
     /// This rank's number in the grid's communicator, which is always in row-major order.
     pub fn rank(&self) -> usize {
         (self.place[0] * self.shape[1] + self.place[1]) as usize
@@ -76,6 +90,15 @@ impl Member {
 }
 
 impl Blacs {
+    /// For tests that only read arguments.
+    #[cfg(test)]
+    pub const UNCALLED: Blacs = {
+        extern "C" fn never() {
+            unreachable!("the test calls no BLACS");
+        }
+        Blacs { width: Width::Narrow, grid_info: never, get: never, abort: None, xerbla: None }
+    };
+
     /// Fails unless the program has a BLACS with integers of this width, and a running MPI that we can talk to.
     #[inline]
     pub fn of_host(width: Width) -> Result<&'static Self, Fault> {
@@ -97,6 +120,15 @@ impl Blacs {
              use the drop-in library, or the cogemm_ routine, {with} _ilp64 at the end of its name"
         )
         .into()
+    }
+
+    /// The program's BLACS, of either width, if it has one now and MPI is running. It may load one later.
+    pub fn if_present() -> Result<Option<Self>, String> {
+        match host::check_mpi().map(|()| Self::find()) {
+            // A static link has taken only a part of the library, and the message says how to get the rest.
+            Ok(Err(missing)) if cogemm_weak_blacs[..2].iter().any(Option::is_some) => Err(missing),
+            found => Ok(found.ok().and_then(Result::ok)),
+        }
     }
 
     /// Whether the program was linked with a BLACS.
@@ -143,36 +175,37 @@ impl Blacs {
             [rows, cols, row, col].map(i64::from)
         });
         let inside = (0..rows).contains(&row) && (0..cols).contains(&col);
-        inside.then_some(Member { handle, shape: [rows, cols], place: [row, col] })
+        inside.then_some(Member { handle, live: true, shape: [rows, cols], place: [row, col] })
     }
 
     /// The Fortran handle of the grid's communicator. The C interface would do too, but adds an
     /// entry to a table that BLACS never cleans.
     #[inline]
-    fn communicator(&self, member: &Member) -> i32 {
+    pub fn communicator(&self, member: &Member) -> i32 {
+        assert!(member.live, "only a grid has a communicator");
         with_int!(self.width, Int => {
             let mut comm = 0;
-            // SAFETY: every BLACS gives the routine this signature. A `Member` holds a live handle,
-            // which `blacs_get` does not check.
+            // SAFETY: every BLACS gives the routine this signature. The handle is live, which
+            // `blacs_get` does not check.
             unsafe { transmute::<Untyped, Get<Int>>(self.get)(&(member.handle as Int), &COMMUNICATOR.into(), &mut comm) };
             comm as _
         })
     }
 
-    /// Runs `body`, whose matrices have `bytes`, on the grid's context.
-    /// The first call for a grid is collective over it.
-    #[inline]
-    pub fn with_context<R>(
-        &self,
-        member: &Member,
-        bytes: usize,
-        body: impl FnOnce(&mut Context, &Seat) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
-        registry::with_state(self.communicator(member), bytes, |state| {
-            let [rows, cols] = member.shape.map(|len| len as usize);
-            let grid = state.grid.get_or_insert_with(|| Grid::new(rows, cols));
-            body(&mut state.context, &Seat { grid, rank: member.rank(), place: member.place })
-        })
+    /// The rank in `MPI_COMM_WORLD` of each of the grid's processes, row after row. Local.
+    pub fn world_ranks(&self, member: &Member) -> Vec<i32> {
+        let cells: Vec<i32> = (0..member.ranks() as i32).collect();
+        let mut ranks = cells.clone();
+        // SAFETY: MPI is running, the communicator belongs to a live grid, and both lists have the given length.
+        unsafe {
+            let [mut grid, mut world] = [ffi::RSMPI_GROUP_NULL; 2];
+            ffi::MPI_Comm_group(ffi::RSMPI_Comm_f2c(self.communicator(member)), &mut grid);
+            ffi::MPI_Comm_group(ffi::RSMPI_COMM_WORLD, &mut world);
+            ffi::MPI_Group_translate_ranks(grid, cells.len() as i32, cells.as_ptr(), world, ranks.as_mut_ptr());
+            ffi::MPI_Group_free(&mut grid);
+            ffi::MPI_Group_free(&mut world);
+        }
+        ranks
     }
 
     /// Whether the ranks compare their arguments, so that none may skip a call that looks empty to it.

@@ -15,18 +15,18 @@ pub enum Width {
 macro_rules! with_int {
     ($width:expr, $Int:ident => $body:expr) => {
         match $width {
-            $crate::scalapack::width::Width::Narrow => {
+            $crate::blacs::Width::Narrow => {
                 type $Int = i32;
                 $body
             }
-            $crate::scalapack::width::Width::Wide => {
+            $crate::blacs::Width::Wide => {
                 type $Int = i64;
                 $body
             }
         }
     };
 }
-pub(super) use with_int;
+pub(crate) use with_int;
 
 impl Width {
     pub fn bits(self) -> u32 {

@@ -80,7 +80,8 @@ unsafe fn multiply<T: Scalar>(
     [alpha, beta]: [*const c_void; 2],
     [a, b, c]: [*const Description; 3],
 ) -> Result<(), Fault> {
-    registry::with(fortran_handle_of(comm)?, |context| {
+    // SAFETY: the caller's promise.
+    registry::with(unsafe { fortran_handle_of(comm) }?, |context| {
         let rank = context.rank();
         // SAFETY: the caller's promise.
         unsafe {

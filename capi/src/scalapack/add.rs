@@ -5,7 +5,8 @@
 use cogemm::{Complex32, Complex64, Op, Scalar};
 
 use super::call::Call;
-use super::entry::{Outcome, routines};
+use super::entry::routines;
+use super::hand_back::Outcome;
 use super::pblas::{Pblas, changes_nothing};
 
 routines! {

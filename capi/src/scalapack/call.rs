@@ -1,28 +1,39 @@
 //! A call's arguments, which a routine's body reads one after another, and its way into the engine.
 
-use cogemm::{Complex64, Context, Scalar};
+use cogemm::{Complex64, Context, Grid, Scalar};
 
-use super::blacs::{Blacs, Member};
 use super::descriptor::{Descriptor, Seat, Window};
-use super::entry::{Outcome, Pointer, Routine};
-use super::width::{Width, with_int};
-use crate::guard;
+use super::hand_back::{Outcome, SmallCall};
+use super::routine::{Parameter, Pointer, Routine};
+use crate::blacs::{Blacs, Member, with_int};
+use crate::{guard, registry};
 
-/// One call of a routine. Each method that reads takes the next argument, or the next four.
+/// One call of a routine. Each method that reads takes the next argument, or the next four, and
+/// panics if that is not what the routine has in this place.
 pub struct Call<'a> {
-    pub routine: &'static Routine,
-    pub blacs: &'static Blacs,
+    routine: &'static Routine,
+    blacs: &'static Blacs,
     arguments: &'a [Pointer],
     taken: usize,
 }
 
 impl<'a> Call<'a> {
     /// # Safety
-    /// The arguments keep ScaLAPACK's contract for the routine, with the integers of `blacs`, and
-    /// each of them will be taken as the kind of argument that it is.
+    /// During `'a`, each argument is null or points to what the routine's parameter in its place
+    /// says, with the integers of `blacs`.
     #[inline]
     pub unsafe fn new(routine: &'static Routine, blacs: &'static Blacs, arguments: &'a [Pointer]) -> Self {
         Self { routine, blacs, arguments, taken: 0 }
+    }
+
+    #[inline]
+    pub fn routine(&self) -> &'static Routine {
+        self.routine
+    }
+
+    #[inline]
+    pub fn blacs(&self) -> &'static Blacs {
+        self.blacs
     }
 
     /// The position of the argument that was taken last, counted from 1 as error codes count.
@@ -31,18 +42,13 @@ impl<'a> Call<'a> {
         self.taken as i64
     }
 
-    /// An array, which may be null on a rank that holds nothing.
-    #[inline]
-    pub fn array(&mut self) -> Pointer {
+    /// The next argument. Only an array may be null, as on a rank that holds nothing; any other null ends the job.
+    #[inline(always)]
+    fn take(&mut self, wanted: Parameter) -> Pointer {
+        assert!(self.routine.parameters[self.taken] == wanted, "a routine takes its arguments as what they are");
+        let pointer = self.arguments[self.taken];
         self.taken += 1;
-        self.arguments[self.taken - 1]
-    }
-
-    /// Any other argument. A null pointer ends the job.
-    #[inline]
-    pub fn pointer(&mut self) -> Pointer {
-        let pointer = self.array();
-        if pointer.is_null() {
+        if pointer.is_null() && wanted != Parameter::Array {
             self.refuse_null();
         }
         pointer
@@ -56,83 +62,96 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn int(&mut self) -> i64 {
-        // SAFETY: the promise of `new`.
-        unsafe { self.blacs.width.read::<1>(self.pointer())[0] }
+        // SAFETY: the promise of `new`, and `take` has checked the parameter.
+        unsafe { self.blacs.width.read::<1>(self.take(Parameter::Int))[0] }
     }
 
     /// The first letter of a word, in capitals. The rest never counts.
     #[inline]
     pub fn letter(&mut self) -> u8 {
-        // SAFETY: the promise of `new`.
-        unsafe { self.pointer().cast::<u8>().read() }.to_ascii_uppercase()
+        // SAFETY: as in `int`.
+        unsafe { self.take(Parameter::Letter).cast::<u8>().read() }.to_ascii_uppercase()
     }
 
     #[inline]
     pub fn scalar<T: Scalar>(&mut self) -> T {
-        // SAFETY: the promise of `new`.
-        unsafe { self.pointer().cast::<T>().read() }
+        // SAFETY: as in `int`.
+        unsafe { self.take(Parameter::Number(T::KIND)).cast::<T>().read() }
     }
 
     /// The four arguments that name a submatrix of `size`, with a descriptor of either type.
     #[inline]
     pub fn window(&mut self, size: [i64; 2]) -> Window {
-        let (data, start, entries) = (self.array(), [self.int(), self.int()], self.pointer());
-        // SAFETY: the promise of `new`.
-        let descriptor = unsafe { Descriptor::read(self.blacs.width, entries) };
+        let (data, start) = (self.take(Parameter::Array), [self.int(), self.int()]);
+        // SAFETY: as in `int`.
+        let descriptor = unsafe { Descriptor::read(self.blacs.width, self.take(Parameter::Descriptor)) };
         Window { data, start, size, descriptor, position: self.position() }
     }
 
     /// The same for the routines that read nine entries, whatever type the descriptor claims.
     pub fn window_of_nine(&mut self, size: [i64; 2]) -> Window {
-        let (data, start, entries) = (self.array(), [self.int(), self.int()], self.pointer());
-        // SAFETY: the promise of `new`.
-        let descriptor = Descriptor::from_nine(unsafe { self.blacs.width.read(entries) });
+        let (data, start) = (self.take(Parameter::Array), [self.int(), self.int()]);
+        // SAFETY: as in `int`.
+        let descriptor =
+            Descriptor::from_nine(unsafe { self.blacs.width.read(self.take(Parameter::DescriptorOfNine)) });
         Window { data, start, size, descriptor, position: self.position() }
     }
 
-    /// An argument that receives a number.
-    pub fn output(&mut self) -> Output {
-        Output { place: self.pointer(), width: self.blacs.width }
+    /// An argument that receives an integer, as the function that sets it.
+    pub fn int_output(&mut self) -> impl Fn(i64) + use<'a> {
+        let (place, width) = (self.take(Parameter::IntOutput), self.blacs.width);
+        // SAFETY: as in `int`, and the function does not outlive `'a`.
+        move |value| with_int!(width, Int => unsafe { place.cast::<Int>().write(value as Int) })
     }
 
-    /// Runs `body`, whose matrices have `bytes`, on the grid's context. The call goes back to
-    /// ScaLAPACK instead if `smallest`, the least of its sizes, is below what the user has set.
+    /// The same for a number of the type `T`.
+    pub fn number_output<T: Scalar>(&mut self) -> impl Fn(f64) + use<'a, T> {
+        let place = self.take(Parameter::NumberOutput(T::KIND));
+        // SAFETY: as in `int_output`.
+        move |value| unsafe { place.cast::<T>().write(T::narrow(Complex64::from(value))) }
+    }
+
+    /// Runs `body`, whose matrices have `bytes`, on the grid's context. The first call for a grid is collective
+    /// over it. A `small` call goes back to ScaLAPACK instead, if it is below the size that the user has set.
     #[inline]
     pub fn run(
         &self,
         member: &Member,
-        smallest: Option<i64>,
+        small: Option<SmallCall>,
         bytes: usize,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
     ) -> Outcome {
-        self.blacs.with_context(member, bytes, |context, seat| {
-            if context.options().scalapack_below.zip(smallest).is_some_and(|(below, size)| (size as usize) < below)
+        registry::with_state(self.blacs.communicator(member), bytes, |state| {
+            if let Some((below, small)) = state.context.options().scalapack_below.zip(small)
+                && (small.smallest as usize) < below
                 && let Some(original) = self.routine.original()
             {
-                context.note_handed_back(self.routine.name);
-                return Ok(Some(original));
+                state.context.note_handed_back(self.routine.name);
+                return small.hand_back(original, member).map(Some);
             }
-            body(context, seat)?;
+            let [rows, cols] = member.shape.map(|len| len as usize);
+            let grid = state.grid.get_or_insert_with(|| Grid::new(rows, cols));
+            body(&mut state.context, &Seat { grid, rank: member.rank(), place: member.place })?;
             Ok(None)
         })
     }
 }
 
-/// Where the caller wants a number. It is set as the kind of number that ScaLAPACK's contract names.
-#[derive(Clone, Copy)]
-pub struct Output {
-    place: Pointer,
-    width: Width,
-}
+#[cfg(test)]
+mod tests {
+    use cogemm::Complex64;
 
-impl Output {
-    pub fn set_int(self, value: i64) {
-        // SAFETY: the promise of `Call::new`.
-        with_int!(self.width, Int => unsafe { self.place.cast::<Int>().write(value as Int) });
-    }
+    use super::*;
 
-    pub fn set_scalar<T: Scalar>(self, value: f64) {
-        // SAFETY: the promise of `Call::new`.
-        unsafe { self.place.cast::<T>().write(T::narrow(Complex64::from(value))) };
+    #[test]
+    #[should_panic = "a routine takes its arguments as what they are"]
+    fn a_real_factor_cannot_be_read_as_a_complex_one() {
+        static HERK: Routine = Routine::new(b"PZHERK", "alpha", &[Parameter::named("pzherk", "alpha")]);
+        let mut alpha = 2.0_f64;
+        let arguments = [(&raw mut alpha).cast()];
+        // SAFETY: the one argument is the real number that the routine takes.
+        let call = || unsafe { Call::new(&HERK, &Blacs::UNCALLED, &arguments) };
+        assert_eq!(call().scalar::<f64>(), 2.0);
+        call().scalar::<Complex64>();
     }
 }

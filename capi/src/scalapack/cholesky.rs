@@ -6,13 +6,14 @@
 
 use cogemm::{Complex32, Complex64, Form, Scalar, Uplo};
 
-use super::blacs::Member;
 use super::call::Call;
 use super::descriptor::{Axis, Window};
-use super::entry::{Outcome, routines};
+use super::entry::routines;
+use super::hand_back::{Outcome, SmallCall};
 use super::illegal::Rule;
 use super::lapack::Lapack;
 use super::pblas::Pblas;
+use crate::blacs::Member;
 
 /// Demands square blocks, and a submatrix that starts where one does. A bad row is blamed on the
 /// offset `blamed`: 0 for the row's, or 1 where ScaLAPACK names the column's for both.
@@ -45,8 +46,10 @@ fn potrf<T: Scalar>(call: &mut Call) -> Outcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 0);
-    // SAFETY: the window passed the checks, so the caller's array holds it.
-    take.run::<T>(n == 0, |context, seat| context.potrf(uplo, unsafe { a.view_mut::<T>(seat) }?))
+    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+        // SAFETY: the window passed the checks, so the caller's array holds it.
+        context.potrf(uplo, unsafe { a.view_mut::<T>(seat) }?)
+    })
 }
 
 /// The inverse of a matrix, from its Cholesky factor.
@@ -54,8 +57,10 @@ fn potri<T: Scalar>(call: &mut Call) -> Outcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
-    // SAFETY: the window passed the checks, so the caller's array holds it.
-    take.run::<T>(n == 0, |context, seat| context.potri(uplo, unsafe { a.view_mut::<T>(seat) }?))
+    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+        // SAFETY: the window passed the checks, so the caller's array holds it.
+        context.potri(uplo, unsafe { a.view_mut::<T>(seat) }?)
+    })
 }
 
 routines! {
@@ -71,8 +76,10 @@ fn trtri<T: Scalar>(call: &mut Call) -> Outcome {
     let mut take = Lapack::new(call);
     let (uplo, diag, n, a) = (take.uplo(), take.diag(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
-    // SAFETY: the window passed the checks, so the caller's array holds it.
-    take.run::<T>(n == 0, |context, seat| context.trtri(uplo, diag, unsafe { a.view_mut::<T>(seat) }?))
+    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+        // SAFETY: the window passed the checks, so the caller's array holds it.
+        context.trtri(uplo, diag, unsafe { a.view_mut::<T>(seat) }?)
+    })
 }
 
 routines! {
@@ -94,8 +101,10 @@ fn lauum<T: Scalar>(call: &mut Call) -> Outcome {
     }
     let mut take = Pblas::new(call);
     take.admit(&a);
-    // SAFETY: the window passed the checks, so the caller's array holds it.
-    take.run::<T>(false, Some(n), |context, seat| context.lauum(uplo, unsafe { a.view_mut::<T>(seat) }?))
+    take.run::<T>(false, Some(SmallCall::in_place(n, &a)), |context, seat| {
+        // SAFETY: the window passed the checks, so the caller's array holds it.
+        context.lauum(uplo, unsafe { a.view_mut::<T>(seat) }?)
+    })
 }
 
 /// Whether a reduction takes the arguments WORK and LWORK.
@@ -126,18 +135,20 @@ routines! {
 fn hegst<T: Scalar, Real: Scalar>(call: &mut Call, work: Work) -> Outcome {
     let mut take = Lapack::new(call);
     let (form, uplo, n, a, b) = (take.form(), take.uplo(), take.order(), take.matrix(), take.matrix());
-    take.call.output().set_scalar::<Real>(1.0);
-    let work = (work == Work::Present).then(|| (take.call.output(), take.call.int()));
+    take.call.number_output::<Real>()(1.0);
+    let work = (work == Work::Present).then(|| (take.call.number_output::<T>(), take.call.int()));
     demand_aligned(&mut take, &a, 0);
     if let Some(member) = take.sound_grid() {
         demand_alike(&mut take, &member, &a, &b);
-        if let Some((work, lwork)) = work {
+        if let Some((set_work, lwork)) = &work {
             let [least, best] = workspace(&member, &a);
-            work.set_scalar::<T>(if form == Form::Inverse && uplo == Uplo::Lower { best } else { least } as f64);
-            take.demand(lwork >= least || lwork == QUERY, 100 * LWORK_BLAMED, lwork, Rule::Workspace(least));
+            set_work(if form == Form::Inverse && uplo == Uplo::Lower { best } else { least } as f64);
+            take.demand(*lwork >= least || *lwork == QUERY, 100 * LWORK_BLAMED, *lwork, Rule::Workspace(least));
         }
     }
-    take.run::<T>(n == 0 || matches!(work, Some((_, QUERY))), |context, seat| {
+    // SAFETY: the caller's array holds the window, if that passes the checks.
+    let small = unsafe { SmallCall::new(n, T::narrow(1.0.into()), &[&b], &a) };
+    take.run::<T>(n == 0 || matches!(work, Some((_, QUERY))), small, |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b) = unsafe { (a.view_mut::<T>(seat)?, b.view(seat)?) };
         context.hegst(form, uplo, a, b)

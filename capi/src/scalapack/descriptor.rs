@@ -1,11 +1,12 @@
 //! ScaLAPACK's array descriptors, of both kinds, and the layouts that they describe.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use cogemm::{Cyclic, Grid, Layout, MatMut, MatRef, Scalar};
 
-use super::entry::Pointer;
-use super::width::Width;
+use super::routine::Pointer;
+use crate::blacs::Width;
 
 /// The source coordinate that gives every process along an axis a copy.
 pub const REPLICATED: i64 = -1;
@@ -178,6 +179,12 @@ impl Window {
     #[inline]
     pub fn part(&self, which: usize, processes: i64) -> Axis {
         self.descriptor.axes[which].part(self.start[which] - 1, self.size[which], processes)
+    }
+
+    /// The local rows (0) or columns (1) of the window on the process at `place`. The descriptor must be valid.
+    pub fn local_range(&self, which: usize, place: i64, processes: i64) -> Range<usize> {
+        let held_of_first = |len| Axis { len, ..self.descriptor.axes[which] }.local_len(place, processes) as usize;
+        held_of_first(self.skipped(which))..held_of_first(self.skipped(which) + self.size[which])
     }
 
     /// The window in the engine's terms.

@@ -1,75 +1,31 @@
 //! The exported symbols: from a C or Fortran call to a routine's body, and on to ScaLAPACK's own
 //! routine if the body hands the call back.
 
-use std::ffi::{CString, c_void};
-use std::ptr::NonNull;
-use std::sync::OnceLock;
-
-use super::blacs::Blacs;
 use super::call::Call;
+use super::hand_back::{HandedBack, Outcome};
 use super::lifetime;
-use super::width::Width;
-use crate::guard::{self, Fault};
-use crate::host;
+use super::routine::{Pointer, Routine};
+use crate::blacs::{Blacs, Width};
+use crate::guard;
 
-/// An argument, as Fortran passes it.
-pub type Pointer = *mut c_void;
-
-/// ScaLAPACK's own version of a routine, whatever its arguments are.
-pub type Original = unsafe extern "C" fn();
-
-/// How a routine's body ends: with the routine that is to make the call in its place, if any.
-pub type Outcome = Result<Option<Original>, Fault>;
-
-/// One routine for one element type.
-pub struct Routine {
-    /// In capitals, as ScaLAPACK's messages have it.
-    pub name: &'static str,
-    /// The names of the arguments, with spaces between them.
-    parameters: &'static str,
+/// Runs a routine's `body`. Any failure ends the job, because these routines have no status for it.
+///
+/// # Safety
+/// As for [`Call::new`], with integers of `width`.
+pub unsafe fn run(
+    routine: &'static Routine,
     body: fn(&mut Call) -> Outcome,
-    original: OnceLock<Option<Original>>,
-}
-
-impl Routine {
-    pub const fn new(name: &'static [u8], parameters: &'static str, body: fn(&mut Call) -> Outcome) -> Self {
-        match str::from_utf8(name) {
-            Ok(name) => Self { name, parameters, body, original: OnceLock::new() },
-            Err(_) => panic!("a routine's name is ASCII"),
-        }
-    }
-
-    /// Runs the body. Any failure ends the job, because these routines have no status for it.
-    ///
-    /// # Safety
-    /// The arguments keep ScaLAPACK's contract for this routine, with integers of `width`.
-    pub unsafe fn run(&'static self, width: Width, arguments: &[Pointer]) -> Option<Original> {
-        lifetime::note_call();
-        let mut handed_back = None;
-        guard::or_abort(self.name, || {
-            // SAFETY: the caller's promise, and each body reads its arguments in ScaLAPACK's order.
-            let mut call = unsafe { Call::new(self, Blacs::of_host(width)?, arguments) };
-            (self.body)(&mut call).map(|original| handed_back = original)
-        });
-        handed_back
-    }
-
-    /// The name of the argument at `position`, counted from 1.
-    pub fn parameter(&self, position: i64) -> String {
-        self.parameters.split_whitespace().nth(position as usize - 1).unwrap_or_default().to_uppercase()
-    }
-
-    /// ScaLAPACK's own routine. A static link leaves none, and then every rank works as usual.
-    pub fn original(&self) -> Option<Original> {
-        *self.original.get_or_init(|| {
-            let address = host::foreign_symbol(&CString::new(self.name.to_lowercase() + "_").ok()?);
-            if address.is_none() {
-                guard::report(self.name, &"no shared ScaLAPACK is loaded, so small calls stay with cogemm");
-            }
-            // SAFETY: the symbol is a function, and gets its true signature before it is called.
-            address.map(|address| unsafe { std::mem::transmute::<NonNull<c_void>, Original>(address) })
-        })
-    }
+    width: Width,
+    arguments: &[Pointer],
+) -> Option<HandedBack> {
+    lifetime::note_call();
+    let mut handed_back = None;
+    guard::or_abort(routine.name, || {
+        // SAFETY: the caller's promise.
+        let mut call = unsafe { Call::new(routine, Blacs::of_host(width)?, arguments) };
+        body(&mut call).map(|outcome| handed_back = outcome)
+    });
+    handed_back
 }
 
 /// `name`, which has `N` letters, in capitals.
@@ -84,17 +40,22 @@ pub const fn capitals<const N: usize>(name: &str) -> [u8; N] {
 macro_rules! routines {
     ($parameters:tt $($name:ident => $body:expr,)+) => {$(
         const _: () = {
-            use $crate::scalapack::entry::{Original, Pointer, Routine, capitals};
-            use $crate::scalapack::width::Width;
+            use $crate::blacs::Width;
+            use $crate::scalapack::entry::{capitals, run};
+            use $crate::scalapack::routine::{Original, Parameter, Pointer, Routine};
 
             const NAME: [u8; stringify!($name).len()] = capitals(stringify!($name));
-            static ROUTINE: Routine = Routine::new(&NAME, stringify! $parameters, $body);
+            static ROUTINE: Routine = Routine::new(&NAME, stringify! $parameters, routines!(@kinds $name $parameters));
+            const BODY: fn(&mut Call) -> Outcome = $body;
             routines!(@symbol $name "" Width::Narrow, $parameters);
             routines!(@symbol $name "_" Width::Narrow, $parameters);
             routines!(@symbol $name "_ilp64" Width::Wide, $parameters);
             routines!(@symbol $name "_ilp64_" Width::Wide, $parameters);
         };
     )+};
+    (@kinds $name:ident { $($parameter:ident)+ }) => {
+        &[$(Parameter::named(stringify!($name), stringify!($parameter))),+]
+    };
     (@symbol $name:ident $suffix:literal $width:expr, { $($parameter:ident)+ }) => {
         const _: () = {
             #[unsafe(export_name = concat!("cogemm_", stringify!($name), $suffix))]
@@ -103,8 +64,9 @@ macro_rules! routines {
                 type Typed = unsafe extern "C" fn($($parameter: Pointer),+, usize, usize);
                 // SAFETY: the C or Fortran caller keeps the contract of ScaLAPACK's routine.
                 unsafe {
-                    if let Some(original) = ROUTINE.run($width, &[$($parameter),+]) {
-                        std::mem::transmute::<Original, Typed>(original)($($parameter),+, 1, 1);
+                    if let Some(handed_back) = run(&ROUTINE, BODY, $width, &[$($parameter),+]) {
+                        let [$($parameter),+] = handed_back.arguments([$($parameter),+]);
+                        std::mem::transmute::<Original, Typed>(handed_back.original)($($parameter),+, 1, 1);
                     }
                 }
             }

@@ -6,12 +6,13 @@
 use cogemm::{Complex32, Complex64, Grid, Scalar};
 use smallvec::{SmallVec, smallvec};
 
-use super::blacs::Member;
 use super::call::Call;
 use super::descriptor::{Axis, Descriptor, REPLICATED, Seat, Window};
-use super::entry::{Outcome, routines};
+use super::entry::routines;
+use super::hand_back::Outcome;
 use super::illegal::{ELEVEN, Faults};
 use super::pblas::check_window;
+use crate::blacs::Member;
 use crate::guard::Fault;
 
 routines! {
@@ -21,7 +22,7 @@ routines! {
     pcgemr2d => copy::<Complex32>,
     pzgemr2d => copy::<Complex64>,
     // A redistribution copies bits and does no arithmetic, so integers travel as floats.
-    pigemr2d => |call| if call.blacs.width.bits() == 64 { copy::<f64>(call) } else { copy::<f32>(call) },
+    pigemr2d => |call| if call.blacs().width.bits() == 64 { copy::<f64>(call) } else { copy::<f32>(call) },
 }
 
 /// Loses every maximum, so it stands for what a rank does not know.
@@ -44,7 +45,7 @@ fn copy<T: Scalar>(call: &mut Call) -> Outcome {
         return Err(format!("M and N are {} and {}, but must not be negative", size[0], size[1]).into());
     }
     let held = [Held::take(call, size)?, Held::take(call, size)?];
-    let (blacs, handle) = (call.blacs, call.int());
+    let (blacs, handle) = (call.blacs(), call.int());
     let all = blacs.member(handle).ok_or_else(|| format!("ICTXT is {handle}, but this rank is in no such grid"))?;
 
     let len = FACTS + all.ranks();
@@ -76,16 +77,18 @@ impl Held {
     /// Takes the next matrix from the call and checks it. `None` if this rank is not in its grid.
     fn take(call: &mut Call, size: [i64; 2]) -> Result<Option<Self>, Fault> {
         let mut window = call.window_of_nine(size);
-        let Some(member) = call.blacs.member(window.descriptor.handle) else { return Ok(None) };
+        let Some(member) = call.blacs().member(window.descriptor.handle) else { return Ok(None) };
         // ScaLAPACK ignores the type here, and lets a rank with no rows pass a stride of 0.
         window.descriptor.dtype = 1;
         let mut faults = Faults::default();
         check_window(&mut faults, &member, &window, 0);
         if let Some(fault) = faults.first {
-            return Err((fault.describe(call.routine, ELEVEN) + window.descriptor.width_hint(call.blacs.width)).into());
+            return Err(
+                (fault.describe(call.routine(), ELEVEN) + window.descriptor.width_hint(call.blacs().width)).into()
+            );
         }
         if window.descriptor.axes.iter().any(|axis| axis.source == REPLICATED) {
-            let name = call.routine.parameter(window.position);
+            let name = call.routine().parameter(window.position);
             return Err(format!("RSRC or CSRC of {name} is -1, but this routine copies no replicated matrix").into());
         }
         Ok(Some(Self { member, window }))

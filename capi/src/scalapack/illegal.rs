@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::entry::Routine;
+use super::routine::Routine;
 
 /// The entries of a descriptor as PBLAS numbers them, even in one that has only nine.
 pub const ELEVEN: &[&str] = &["DTYPE", "CTXT", "M", "N", "IMB", "INB", "MB", "NB", "RSRC", "CSRC", "LLD"];

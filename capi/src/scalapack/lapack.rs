@@ -5,12 +5,12 @@
 use cogemm::{Context, Diag, Error, Form, Uplo};
 use smallvec::SmallVec;
 
-use super::blacs::Member;
 use super::call::Call;
 use super::descriptor::{Descriptor, Seat, Window};
-use super::entry::Outcome;
+use super::hand_back::{Outcome, SmallCall};
 use super::illegal::{Faults, Illegal, Rule, code};
 use super::pblas::check_stride;
+use crate::blacs::Member;
 use crate::guard::Fault;
 
 const NINE: &[&str] = &["DTYPE", "CTXT", "M", "N", "MB", "NB", "RSRC", "CSRC", "LLD"];
@@ -80,10 +80,10 @@ impl<'a, 'c> Lapack<'a, 'c> {
     pub fn matrix(&mut self) -> Window {
         let window = self.call.window_of_nine([self.order.0; 2]);
         let Descriptor { dtype, handle, axes: [rows, cols], .. } = window.descriptor;
-        let member = self.call.blacs.member(handle);
+        let member = self.call.blacs().member(handle);
         self.grid.get_or_insert(member.ok_or(Illegal::dead_grid(window.position, handle)));
         // ScaLAPACK checks B against B's own grid, to which BLACS gives -1 rows and columns if it is dead.
-        let member = member.unwrap_or(Member { handle, shape: [-1; 2], place: [-1; 2] });
+        let member = member.unwrap_or(Member::of_no_grid(handle));
         check_matrix(&mut self.in_matrices, &member, &window, 100 * self.order.1);
 
         let entries = [
@@ -98,7 +98,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
         self.shared.extend([0, 1].map(|which| (window.offset_key(which), window.start[which])));
         self.shared.extend(entries.map(|(entry, value)| (100 * window.position + entry, value)));
         self.elements = self.elements.saturating_add(window.elements());
-        self.hint = window.descriptor.width_hint(self.call.blacs.width);
+        self.hint = window.descriptor.width_hint(self.call.blacs().width);
         window
     }
 
@@ -109,10 +109,15 @@ impl<'a, 'c> Lapack<'a, 'c> {
 
     /// Takes INFO, which is the last argument. Refuses the call, or returns if it is `idle`, or does
     /// as [`Call::run`] does. So `body` runs only if every submatrix has passed its checks.
-    pub fn run<T>(&mut self, idle: bool, body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>) -> Outcome {
-        let (info, Call { routine, blacs, .. }) = (self.call.output(), &*self.call);
+    pub fn run<T>(
+        &mut self,
+        idle: bool,
+        small: SmallCall,
+        body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
+    ) -> Outcome {
+        let (set_info, routine, blacs) = (self.call.int_output(), self.call.routine(), self.call.blacs());
         let refuse = |handle: i64, key: i64, fault: Option<String>| {
-            info.set_int(code(key));
+            set_info(code(key));
             blacs.warn(handle, routine.name, code(key), fault.map(|fault| fault + self.hint));
             Ok(None)
         };
@@ -121,16 +126,16 @@ impl<'a, 'c> Lapack<'a, 'c> {
             Err(fault) => return refuse(fault.value, fault.key, Some(fault.describe(routine, NINE))),
         };
         if let Some((key, fault)) = self.agree(&member)? {
-            return refuse(member.handle, key, fault.map(|fault| fault.describe(routine, NINE)));
+            return refuse(member.handle(), key, fault.map(|fault| fault.describe(routine, NINE)));
         }
-        info.set_int(0);
+        set_info(0);
         if idle {
             return Ok(None);
         }
         let bytes = self.elements.saturating_mul(size_of::<T>());
-        self.call.run(&member, Some(self.order.0), bytes, |context, seat| match body(context, seat) {
+        self.call.run(&member, Some(small), bytes, |context, seat| match body(context, seat) {
             Err(Error::NotPositiveDefinite { order, .. } | Error::Singular { order, .. }) => {
-                info.set_int(order as i64);
+                set_info(order as i64);
                 Ok(())
             }
             other => other,
@@ -144,7 +149,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
         // The greatest of the complements is the complement of the least.
         let mut values: SmallVec<[i64; 128]> = self.shared.iter().flat_map(|&(_, value)| [value, !value]).collect();
         values.push(!mine.map_or(i64::MAX, |fault| fault.key * ranks + member.rank() as i64));
-        let values = self.call.blacs.greatest(member, &values)?;
+        let values = self.call.blacs().greatest(member, &values)?;
 
         let first = Some(!values[values.len() - 1]).filter(|&first| first != i64::MAX);
         let found = first.map(|first| (first / ranks, mine.filter(|_| first % ranks == member.rank() as i64)));

@@ -3,7 +3,8 @@
 use cogemm::{Complex32, Complex64, Op, Scalar, Side};
 
 use super::call::Call;
-use super::entry::{Outcome, routines};
+use super::entry::routines;
+use super::hand_back::{Outcome, SmallCall};
 use super::pblas::{Pblas, changes_nothing};
 
 routines! {
@@ -23,7 +24,9 @@ fn gemm<T: Scalar>(call: &mut Call) -> Outcome {
     let b = take.matrix(op_b, [k, n]);
     let beta = take.scalar::<T>();
     let c = take.matrix(Op::Plain, [m, n]);
-    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(m.min(n).min(k)), |context, seat| {
+    // SAFETY: the caller's arrays hold the windows, if these pass the checks.
+    let small = unsafe { SmallCall::new(m.min(n).min(k), alpha, &[&a, &b], &c) };
+    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(small), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b, c) = unsafe { (a.view(seat)?, b.view(seat)?, c.view_mut(seat)?) };
         context.gemm(alpha, a.op(op_a), b.op(op_b), beta, c)
@@ -72,7 +75,9 @@ fn symm<T: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
     let b = take.matrix(Op::Plain, [m, n]);
     let beta = take.scalar::<T>();
     let c = take.matrix(Op::Plain, [m, n]);
-    take.run::<T>(changes_nothing(alpha, order(side, m, n), beta, &c), Some(m.min(n)), |context, seat| {
+    // SAFETY: the caller's arrays hold the windows, if these pass the checks.
+    let small = unsafe { SmallCall::new(m.min(n), alpha, &[&a, &b], &c) };
+    take.run::<T>(changes_nothing(alpha, order(side, m, n), beta, &c), Some(small), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b, c) = unsafe { (a.view(seat)?, b.view(seat)?, c.view_mut(seat)?) };
         match mirror {
@@ -100,7 +105,9 @@ fn syrk<T: Scalar, S: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
     let a = take.matrix(op, [n, k]);
     let beta = take.scalar::<S>().widen();
     let c = take.matrix(Op::Plain, [n, n]);
-    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(n.min(k)), |context, seat| {
+    // SAFETY: the caller's arrays hold the windows, if these pass the checks.
+    let small = unsafe { SmallCall::new(n.min(k), T::narrow(alpha), &[&a], &c) };
+    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(small), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, c) = unsafe { (a.view::<T>(seat)?.op(op), c.view_mut(seat)?) };
         match mirror {
@@ -129,7 +136,9 @@ fn syr2k<T: Scalar, S: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
     let b = take.matrix(op, [n, k]);
     let beta = take.scalar::<S>().widen();
     let c = take.matrix(Op::Plain, [n, n]);
-    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(n.min(k)), |context, seat| {
+    // SAFETY: the caller's arrays hold the windows, if these pass the checks.
+    let small = unsafe { SmallCall::new(n.min(k), alpha, &[&a, &b], &c) };
+    take.run::<T>(changes_nothing(alpha, k, beta, &c), Some(small), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b, c) = unsafe { (a.view(seat)?.op(op), b.view(seat)?.op(op), c.view_mut(seat)?) };
         match mirror {
@@ -166,7 +175,9 @@ fn triangular<T: Scalar>(call: &mut Call, action: Action) -> Outcome {
     let (m, n, alpha) = (take.size(), take.size(), take.scalar::<T>());
     let a = take.matrix(op, [order(side, m, n); 2]);
     let b = take.matrix(Op::Plain, [m, n]);
-    take.run::<T>(b.is_empty(), Some(m.min(n)), |context, seat| {
+    // SAFETY: the caller's arrays hold the windows, if these pass the checks.
+    let small = unsafe { SmallCall::new(m.min(n), alpha, &[&a], &b) };
+    take.run::<T>(b.is_empty(), Some(small), |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b) = unsafe { (a.view(seat)?.op(op), b.view_mut(seat)?) };
         match action {

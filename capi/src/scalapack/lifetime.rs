@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use cogemm::Options;
 
-use super::blacs::Blacs;
+use crate::blacs::Blacs;
 use crate::{guard, registry};
 
 static CALLED: AtomicBool = AtomicBool::new(false);

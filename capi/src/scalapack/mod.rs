@@ -8,15 +8,15 @@
 //! nothing and looks up no symbol or setting.
 
 mod add;
-mod blacs;
 mod call;
 mod cholesky;
 mod descriptor;
 mod entry;
 mod gemr2d;
+mod hand_back;
 mod illegal;
 mod lapack;
 mod level3;
 mod lifetime;
 mod pblas;
-mod width;
+mod routine;

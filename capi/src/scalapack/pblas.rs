@@ -3,11 +3,11 @@
 
 use cogemm::{Context, Diag, Kind, Op, Scalar, Side, Uplo};
 
-use super::blacs::Member;
 use super::call::Call;
 use super::descriptor::{Descriptor, REPLICATED, Seat, Window};
-use super::entry::Outcome;
+use super::hand_back::{Outcome, SmallCall};
 use super::illegal::{ELEVEN, Faults, Illegal, Rule, code};
+use crate::blacs::Member;
 
 /// A call that is being read. Values come back even if they are illegal, and [`Pblas::run`] refuses.
 pub struct Pblas<'a, 'c> {
@@ -81,7 +81,7 @@ impl<'a, 'c> Pblas<'a, 'c> {
 
     /// Checks a submatrix that has been read.
     pub fn admit(&mut self, window: &Window) {
-        let (blacs, handle) = (self.call.blacs, window.descriptor.handle);
+        let (blacs, handle) = (self.call.blacs(), window.descriptor.handle);
         let grid =
             self.grid.get_or_insert_with(|| blacs.member(handle).ok_or(Illegal::dead_grid(window.position, handle)));
         if let Ok(member) = grid {
@@ -99,20 +99,20 @@ impl<'a, 'c> Pblas<'a, 'c> {
     pub fn run<T>(
         &self,
         idle: bool,
-        smallest: Option<i64>,
+        small: Option<SmallCall>,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
     ) -> Outcome {
         match (self.grid.as_ref().expect("every routine has a matrix"), &self.faults.first) {
             (Err(fault), _) => self.refuse(fault.value, fault),
-            (Ok(member), Some(fault)) => self.refuse(member.handle, fault),
-            (Ok(member), None) if idle && !self.call.blacs.checks_arguments(member)? => Ok(None),
-            (Ok(member), None) => self.call.run(member, smallest, self.elements.saturating_mul(size_of::<T>()), body),
+            (Ok(member), Some(fault)) => self.refuse(member.handle(), fault),
+            (Ok(member), None) if idle && !self.call.blacs().checks_arguments(member)? => Ok(None),
+            (Ok(member), None) => self.call.run(member, small, self.elements.saturating_mul(size_of::<T>()), body),
         }
     }
 
     #[cold]
     fn refuse(&self, handle: i64, fault: &Illegal) -> Outcome {
-        let Call { routine, blacs, .. } = *self.call;
+        let (routine, blacs) = (self.call.routine(), self.call.blacs());
         blacs.abort(handle, routine.name, code(fault.key), &(fault.describe(routine, ELEVEN) + self.hint));
         Ok(None)
     }
@@ -126,7 +126,7 @@ pub fn check_window(faults: &mut Faults, member: &Member, window: &Window, least
         faults.at_least(window.offset_key(which), window.start[which], 1);
     }
     if !faults.demand(matches!(dtype, 1 | 2), entry + 1, dtype, Rule::Other("must be 1 or 2"))
-        || !faults.demand(handle == member.handle, entry + 2, handle, Rule::SameGrid)
+        || !faults.demand(handle == member.handle(), entry + 2, handle, Rule::SameGrid)
     {
         return;
     }

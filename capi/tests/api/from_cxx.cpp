@@ -8,7 +8,7 @@ int main() {
     using number = std::complex<double>;
     MPI_Init(nullptr, nullptr);
     const number a(1, 2), one = 1, zero = 0;
-    number first, second;
+    number first, second, third = 1;
 
     cogemm_context *context;
     cogemm_layout *single;
@@ -16,6 +16,7 @@ int main() {
     cogemm_check(cogemm_layout_block_cyclic(1, 1, 1, 1, 1, 1, 'R', &single));
     const cogemm_matrix view = cogemm_view(single, &a, 1);
     cogemm_check(cogemm_zgemm(context, 'C', 'N', &one, view, view, &zero, cogemm_view(single, &first, 1)));
+    cogemm_check(cogemm_ztrmm(context, 'L', 'L', 'C', 'N', 2, cogemm_zview(single, &a, 1), cogemm_zview(single, &third, 1)));
 
     const int cuts[] = {0, 1}, owner = 0;
     block input{const_cast<number *>(&a), 1, 0, 0}, output{&second, 1, 0, 0};
@@ -23,5 +24,5 @@ int main() {
     zmultiply_using_layout(MPI_COMM_SELF, "N", "N", reinterpret_cast<const double *>(&one), &in, &in,
                            reinterpret_cast<const double *>(&zero), &out);
     MPI_Finalize();
-    return first == number(5, 0) && second == number(-3, 4) ? 0 : 1;
+    return first == number(5, 0) && second == number(-3, 4) && third == number(2, -4) ? 0 : 1;
 }

@@ -1,4 +1,4 @@
-/* api-test products|solving|faults|cosma..., on four ranks; or api-test teardown ORDER, on any number. */
+/* api-test products|solving|typed|descriptors|observed|faults|cosma..., on four ranks; or api-test teardown ORDER, on any number. */
 #include "harness.h"
 
 #include <math.h>
@@ -141,6 +141,12 @@ int main(int argc, char **argv) {
             test_products();
         else if (!strcmp(argv[i], "solving"))
             test_solving();
+        else if (!strcmp(argv[i], "typed"))
+            test_typed();
+        else if (!strcmp(argv[i], "descriptors"))
+            test_descriptors();
+        else if (!strcmp(argv[i], "observed"))
+            test_observed();
         else if (!strcmp(argv[i], "faults"))
             test_faults();
         else if (!strcmp(argv[i], "cosma"))

@@ -62,6 +62,9 @@ bool is_unchanged(const matrix *x);
 
 void test_products(void);
 void test_solving(void);
+void test_typed(void);
+void test_descriptors(void);
+void test_observed(void);
 void test_faults(void);
 void test_cosma(void);
 void test_teardown(const char *order);

@@ -62,7 +62,7 @@ def rust_items(items: str) -> list[tuple[str, str]]:
 
 def expanded(source: str) -> str:
     """C source with its macros expanded, and without comments or included files."""
-    own = re.sub(r"(?m)^#(include|if|ifn?def|endif)\b.*", "", source)
+    own = re.sub(r"(?m)^#(include|if|ifn?def|else|error|endif)\b.*", "", source)
     return subprocess.run(["cc", "-E", "-P", "-"], input=own, capture_output=True, text=True, check=True).stdout
 
 
@@ -95,10 +95,21 @@ class InStep(unittest.TestCase):
     def test_fortran_binds_every_function_and_struct_as_the_header_has_it(self) -> None:
         bound = {name: kinds for name, kinds in c_functions(FORTRAN).items() if not UNDECLARED.fullmatch(name)}
         # Fortran calls the prefixed routines as it calls ScaLAPACK's; only p?gemm has an interface.
-        # The other three have versions for Fortran.
-        unbound = re.compile(r"cogemm_(context_create|gather|scatter)|cogemm_p[sdcz](?!gemm$)\w+")
+        # The next three have versions for Fortran, whose lists of arrays have no type.
+        unbound = re.compile(r"cogemm_(context_create|gather|scatter|view_arrays_checked)|cogemm_p[sdcz](?!gemm$)\w+")
         self.assertEqual(bound, {name: kinds for name, kinds in DECLARED.items() if not unbound.fullmatch(name)})
         self.assertEqual(c_structs(FORTRAN), c_structs(HEADER))
+
+    def test_every_function_with_an_element_type_has_a_form_for_each_type(self) -> None:
+        typed = set(re.findall(r"cogemm_\w+(?=\()", expanded(read("capi/include/cogemm_typed.h"))))
+        untyped = re.findall(r"cogemm_(\w+)\([^)]*(?:int type|void \*data, int64_t ld)\b", HEADER)
+        self.assertIn("trsm", untyped)
+        wanted = {
+            f"cogemm_{letter}{name.replace('he', 'sy', 1) if letter in 'sd' and name.startswith('he') else name}"
+            for name in (name.replace("arrays_checked", "arrays") for name in untyped)
+            for letter in "sdcz"
+        }
+        self.assertEqual(wanted - typed, set())
 
     def test_constants_are_equal_in_all_three_languages(self) -> None:
         header, fortran = (

@@ -55,6 +55,7 @@ program module_test
   call a_lent_workspace_is_used()
   call faults_set_stat_on_every_rank()
   call the_prefixed_pgemm_runs_on_a_blacs_grid()
+  call a_descriptors_own_grid_decides()
   call cogemm_finalize()
   call cogemm_context_release(context, stat)
   call refused('destroyed')
@@ -335,6 +336,29 @@ contains
     call cogemm_pdgemm('No transpose', 'N', n, n, n, 1.0_dp, a(1, 1), 1, 1, desc, a, 1, 1, desc, &
         0.0_dp, flat, 1, 1, desc)
     call check(all(abs(c - square(rows, :)) <= 0) .and. all(abs(reshape(flat, shape(c)) - c) <= 0), 'pdgemm')
+    call blacs_gridexit(grid)
+  end subroutine
+
+  ! Rank 1 is the grid's first row, and so holds what rank 0 holds in the usual layout.
+  subroutine a_descriptors_own_grid_decides()
+    external :: blacs_get, blacs_gridmap, blacs_gridexit
+    type(cogemm_layout) :: made(2)
+    integer, allocatable :: i(:), j(:)
+    real(dp), allocatable, target :: a(:, :), c(:, :)
+    integer :: grid, which
+    call blacs_get(-1, 0, grid)
+    call blacs_gridmap(grid, [1, 0], 2, 2, 1)
+    call cogemm_local_indices(layout, 1 - rank, i, j)
+    call cogemm_layout_descriptor(made(1), [1, grid, n, n, 3, 2, 0, 0, size(i)], [2, 1])
+    call cogemm_layout_descriptor(made(2), [1, grid, n, n, 3, 2, 0, 0, size(i)])
+    allocate (a(size(i), n), c(size(i), n))
+    a = real(whole(i, j))
+    do which = 1, 2
+      c = 0
+      call cogemm_gemm(context, 'N', 'N', 1.0_dp, cogemm_view(made(which), a), cogemm_view(made(which), a), &
+                       0.0_dp, cogemm_view(made(which), c))
+      call check(all(abs(c - square(i, j)) <= 0), 'a product on a mapped grid')
+    end do
     call blacs_gridexit(grid)
   end subroutine
 
