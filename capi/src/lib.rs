@@ -10,3 +10,4 @@ pub mod guard;
 pub mod host;
 pub mod registry;
 mod scalapack;
+mod variants;

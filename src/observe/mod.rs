@@ -22,8 +22,8 @@ use std::time::Instant;
 use journal::{Format, Journal};
 pub(crate) use process::report;
 use process::{FileId, Process};
-use shape::Shape;
-use trace::Timeline;
+use shape::CallShape;
+use trace::RankTimeline;
 use verify::{Check, Verdict};
 
 use crate::call::Call;
@@ -38,7 +38,7 @@ pub(crate) struct Observer {
     checked: Option<BTreeMap<&'static str, u64>>,
     /// Whether this rank's calls go into the process's summary.
     tallies: bool,
-    trace: Option<(FileId, Timeline)>,
+    trace: Option<(FileId, RankTimeline)>,
     /// Only on rank 0.
     record: Option<FileId>,
 }
@@ -84,7 +84,7 @@ impl Observer {
         if tallies {
             process.summary.join(name, !lowest[2] == name as u64, kernel);
         }
-        let trace = trace.map(|file| (file, Timeline::new(name, process.file(file).trailer())));
+        let trace = trace.map(|file| (file, RankTimeline::new(name, process.file(file).trailer())));
         Ok(Some(Box::new(Observer { checked: options.verify.then(BTreeMap::new), tallies, trace, record })))
     }
 
@@ -118,7 +118,7 @@ impl Observer {
         call: &Call,
         outcome: Result<()>,
     ) -> Result<()> {
-        let (span, shape) = (watch.start..Instant::now(), Shape::of(call));
+        let (span, shape) = (watch.start..Instant::now(), CallShape::of(call));
         if self.tallies {
             Process::lock().summary.add_call(shape, span.end - span.start, &watch.stats, &stats);
         }
@@ -141,7 +141,7 @@ impl Observer {
         let name = || {
             let [alpha, beta] = [call.alpha, call.beta].map(|factor| verify::show(call.kind, factor));
             let routine = if call.routine == Routine::Gemm { "product" } else { call.routine.name() };
-            let (shape, factors) = (Shape::of(call), [format!(", alpha {alpha}"), format!(", beta {beta}")]);
+            let (shape, factors) = (CallShape::of(call), [format!(", alpha {alpha}"), format!(", beta {beta}")]);
             let (shape, factors) = (shape.arguments(), factors[..shape.factors()].concat());
             format!("{routine} number {number} on these {ranks} rank(s) ({shape}{factors})")
         };

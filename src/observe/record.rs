@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 
 use super::journal::Format;
-use super::shape::{Shape, choices};
+use super::shape::{CallShape, choices};
 use crate::call::Call;
 use crate::dims::Operand;
 use crate::layout::{Cyclic, Grid, Layout};
@@ -19,7 +19,7 @@ pub(super) static FORMAT: Format = Format {
 
 /// The letters come last because no part of them is valid, so a line that is cut off never reads as whole.
 pub(super) fn line(call: &Call, ranks: usize) -> String {
-    let (shape, routine, [a, b, _]) = (Shape::of(call), call.routine, call.views.0);
+    let (shape, routine, [a, b, _]) = (CallShape::of(call), call.routine, call.views.0);
     let mut fields = vec![format!("{} type={}", shape.name(), call.kind)];
     fields.extend(shape.sizes().iter().map(|(name, size)| format!("{name}={size}")));
     let factors = &[("alpha", call.alpha), ("beta", call.beta)][..shape.factors()];

@@ -10,7 +10,7 @@ use crate::routine::{Diag, Form, Routine, Side};
 use crate::scalar::{Kind, Op};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Shape {
+pub(super) struct CallShape {
     pub routine: Routine,
     /// A sum that only copies.
     pub copies: bool,
@@ -39,9 +39,9 @@ pub(super) fn choices(routine: Routine) -> impl Iterator<Item = (&'static str, c
     choices.into_iter().flatten()
 }
 
-impl Shape {
-    pub fn of(call: &Call) -> Shape {
-        Shape {
+impl CallShape {
+    pub fn of(call: &Call) -> CallShape {
+        CallShape {
             routine: call.routine,
             copies: call.routine == Routine::Add && call.alpha == Complex64::ONE && call.beta == Complex64::ZERO,
             kind: call.kind,
@@ -107,7 +107,7 @@ impl Shape {
     }
 }
 
-impl Display for Shape {
+impl Display for CallShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.name(), self.arguments())
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::shape::Shape;
+use super::shape::CallShape;
 use super::verify::Verdict;
 use crate::error::{Bytes, Result};
 use crate::stats::Stats;
@@ -18,15 +18,15 @@ const CLASSES: [(&str, f64); 3] =
     [("all below 1 Mflop", 1e6), ("all from 1 Mflop to 1 Gflop", 1e9), ("all from 1 Gflop", f64::INFINITY)];
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct CallTally {
     calls: u64,
     time: Duration,
     flops: f64,
 }
 
-impl Tally {
-    fn plus(self, other: &Tally) -> Tally {
-        Tally { calls: self.calls + other.calls, time: self.time + other.time, flops: self.flops + other.flops }
+impl CallTally {
+    fn plus(self, other: &CallTally) -> CallTally {
+        CallTally { calls: self.calls + other.calls, time: self.time + other.time, flops: self.flops + other.flops }
     }
 
     fn row(&self, name: &str, wall: Duration) -> String {
@@ -45,9 +45,9 @@ pub(super) struct Summary {
     /// A process that has shared a context with a lower rank leaves the talking to it.
     silent: bool,
     kernels: BTreeSet<String>,
-    shapes: HashMap<Shape, Tally>,
-    classes: [Tally; 3],
-    routines: BTreeMap<&'static str, Tally>,
+    shapes: HashMap<CallShape, CallTally>,
+    classes: [CallTally; 3],
+    routines: BTreeMap<&'static str, CallTally>,
     handed_back: BTreeMap<String, u64>,
     /// Sums of times and counts, and maxima of peaks.
     totals: Stats,
@@ -83,9 +83,9 @@ impl Summary {
     }
 
     /// Adds a call, and its context's figures around it.
-    pub fn add_call(&mut self, shape: Shape, time: Duration, before: &Stats, after: &Stats) {
-        let call = Tally { calls: 1, time, flops: shape.flops() };
-        let add = |tally: &mut Tally| *tally = tally.plus(&call);
+    pub fn add_call(&mut self, shape: CallShape, time: Duration, before: &Stats, after: &Stats) {
+        let call = CallTally { calls: 1, time, flops: shape.flops() };
+        let add = |tally: &mut CallTally| *tally = tally.plus(&call);
         add(&mut self.classes[CLASSES.iter().take_while(|class| call.flops >= class.1).count()]);
         add(self.routines.entry(shape.name()).or_default());
         if self.shapes.len() < KEPT_SHAPES || self.shapes.contains_key(&shape) {
@@ -134,7 +134,7 @@ impl Summary {
 
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (totals, whole) = (&self.totals, self.classes.iter().fold(Tally::default(), Tally::plus).time);
+        let (totals, whole) = (&self.totals, self.classes.iter().fold(CallTally::default(), CallTally::plus).time);
         let share = |name: &str, time: Duration| format!("{name} {} ({:.0}%)", show(time), percent(time, whole));
         let tally = |name: &str| self.routines.get(name).copied().unwrap_or_default();
         let (products, moves) = (tally("gemm"), tally("redistribute").plus(&tally("add")));
@@ -201,12 +201,12 @@ impl Summary {
     fn tables(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let heading =
             |name: &str| format!("\n  {name:<40}{:>9}{:>12}{:>9}{:>10}", "calls", "time", "of wall", "GFLOP/s");
-        let mut routines: Vec<(&&str, &Tally)> = self.routines.iter().collect();
+        let mut routines: Vec<(&&str, &CallTally)> = self.routines.iter().collect();
         routines.sort_by_key(|(_, tally)| Reverse(tally.time));
         f.write_str(&heading("routine"))?;
         routines.iter().try_for_each(|(name, tally)| f.write_str(&tally.row(name, self.wall)))?;
 
-        let mut shapes: Vec<(&Shape, &Tally)> = self.shapes.iter().collect();
+        let mut shapes: Vec<(&CallShape, &CallTally)> = self.shapes.iter().collect();
         shapes.sort_by_key(|(shape, tally)| (Reverse(tally.time), **shape));
         f.write_str(&heading("routine, type, letters, sizes"))?;
         for (shape, tally) in shapes.iter().take(SHOWN_SHAPES) {
@@ -249,7 +249,7 @@ mod tests {
             (Routine::Add, 1.0, 2),
             (Routine::Add, 2.0, 1),
         ] {
-            let shape = Shape::of(&Call::new(routine, alpha, 0.0, [&view; 3]));
+            let shape = CallShape::of(&Call::new(routine, alpha, 0.0, [&view; 3]));
             summary.add_call(shape, Duration::from_secs(seconds), &idle, &busy);
         }
         summary.add_handed_back("PDTRSM");

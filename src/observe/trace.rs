@@ -31,18 +31,18 @@ fn unix_nanos() -> u64 {
 }
 
 /// One rank's part of the timeline.
-pub(super) struct Timeline {
+pub(super) struct RankTimeline {
     rank: usize,
     /// A moment, and its nanoseconds since time 0.
     anchor: (Instant, u64),
     named: BTreeSet<usize>,
 }
 
-impl Timeline {
-    pub fn new(rank: usize, trailer: &str) -> Timeline {
+impl RankTimeline {
+    pub fn new(rank: usize, trailer: &str) -> RankTimeline {
         let origin = trailer.split_once(ORIGIN).and_then(|(_, rest)| rest.get(..ORIGIN_DIGITS)?.parse().ok());
         let anchor = (Instant::now(), origin.map_or(0, |origin| unix_nanos().saturating_sub(origin)));
-        Timeline { rank, anchor, named: BTreeSet::new() }
+        RankTimeline { rank, anchor, named: BTreeSet::new() }
     }
 
     /// The text for one call and the stretches within it.

@@ -144,12 +144,12 @@ fn build(shell: &Shell, script: &str) {
 }
 
 /// The report of `doctor`. Its status is left out, since the machine too can make a problem.
-struct Report(Value);
+struct DoctorReport(Value);
 
-impl Report {
-    fn of(shell: &Shell, arguments: &str) -> Report {
+impl DoctorReport {
+    fn of(shell: &Shell, arguments: &str) -> DoctorReport {
         let ran = shell.run(&format!("cogemm doctor --json --lib-dir lib {arguments}"));
-        Report(serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}")))
+        DoctorReport(serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}")))
     }
 
     /// Each as `NAME is taken REASON` or `NAME is left REASON`.
@@ -207,12 +207,12 @@ fn run_takes_the_products_of_a_program_that_was_built_for_cosma() {
     );
     let log = shell.ok("COGEMM_LOG=1 mpirun -n 2 cogemm run ./program").err;
     assert!(log.contains("kernel"), "{log}");
-    let routines = Report::of(&shell, "./program").routines();
+    let routines = DoctorReport::of(&shell, "./program").routines();
     assert_eq!(routines, ["cosma_pdgemm is taken by `cogemm run`"]);
 
     assert!(shell.ok("cogemm run ./built-in").err.contains("has COSMA linked into it"));
     let problem = "COSMA cannot be taken over by preloading: the program has COSMA linked into it";
-    assert_eq!(Report::of(&shell, "./built-in").problems(), [problem]);
+    assert_eq!(DoctorReport::of(&shell, "./built-in").problems(), [problem]);
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn doctor_says_of_each_routine_how_it_is_taken_or_why_not() {
         program user 'void pdtran_() {} int main() { pdgemm_(); pdpotrf_(); pdtran_(); solve(); }' -lsolver -lscalapack
         rm lib/libcogemm_cholesky.so"#,
     );
-    let report = Report::of(&shell, "./user");
+    let report = DoctorReport::of(&shell, "./user");
     let expected = [
         "pdgemm is taken by `cogemm run`",
         "pdtrsm is taken by `cogemm run --pblas`",
@@ -244,7 +244,7 @@ fn doctor_knows_every_name_that_a_drop_in_exports() {
         let symbols = shell.ok(&format!(r#"sed 's/#.*//' "$ROOT/capi/exports/{name}.txt""#)).out;
         let calls: String = symbols.split_whitespace().map(|symbol| format!("{symbol}();")).collect();
         build(&shell, &format!("library user.so 'void all() {{ {calls} }}'"));
-        let routines = Report::of(&shell, "./user.so").routines();
+        let routines = DoctorReport::of(&shell, "./user.so").routines();
         for symbol in symbols.split_whitespace() {
             let routine = symbol.replace("Cp", "p").to_lowercase();
             let taken = format!("{} is taken by `cogemm run", routine.trim_end_matches('_'));
@@ -268,15 +268,17 @@ fn doctor_is_right_about_shared_objects_and_wide_integers() {
         program static 'int main() {}' -static"#,
     );
     for file in ["./plugin.so", "./open.so"] {
-        let report = Report::of(&shell, file);
+        let report = DoctorReport::of(&shell, file);
         assert_eq!((&report.routines()[0][..], report.problems()), ("pdgemm is taken by `cogemm run`", vec![]));
     }
-    assert!(Report::of(&shell, "./closed.so").problems()[0].contains("has p?gemm linked into it"));
-    assert!(Report::of(&shell, "./static").problems()[0].contains("linked statically"));
-    let report = Report::of(&shell, "./wide");
+    assert!(DoctorReport::of(&shell, "./closed.so").problems()[0].contains("has p?gemm linked into it"));
+    assert!(DoctorReport::of(&shell, "./static").problems()[0].contains("linked statically"));
+    let report = DoctorReport::of(&shell, "./wide");
     assert_eq!(report.routines(), ["pdtrsm is taken by `cogemm run --pblas --ilp64`"]);
     assert_eq!(report.problems(), [""; 0]);
-    assert!(Report::of(&shell, "./mixed").problems()[0].contains("64-bit integers, and libcogemm_pxgemm.so 32-bit"));
+    assert!(
+        DoctorReport::of(&shell, "./mixed").problems()[0].contains("64-bit integers, and libcogemm_pxgemm.so 32-bit")
+    );
 }
 
 #[test]
@@ -298,7 +300,7 @@ fn doctor_follows_the_imports_of_a_python_program_and_runs_none_of_them() {
         assert!(ran.out.contains("site/_kernel.so") && ran.out.contains("by `cogemm run`: pdgemm"), "{ran:?}");
     }
     shell.ok("[ ! -e ran ]");
-    assert!(Report::of(&shell, "plain.py").problems()[0].starts_with("no module that the program imports"));
+    assert!(DoctorReport::of(&shell, "plain.py").problems()[0].starts_with("no module that the program imports"));
     shell.fails("cogemm doctor python3 missing.py", 1, "there is no such script or module");
     shell.fails("cogemm doctor python3", 1, "name the script or the module too");
 }
@@ -316,10 +318,10 @@ fn doctor_tells_a_program_that_calls_cogemm_itself_from_one_that_has_a_drop_in()
         link drop-in 'void Cblacs_gridinfo() {} void blacs_get_() {} int main() { pdgemm_(); }' \
             -l:libcogemm_pxgemm.a -lcogemm"#,
     );
-    let report = Report::of(&shell, "./shared");
+    let report = DoctorReport::of(&shell, "./shared");
     assert!(report.0["facts"]["direct"].is_string() && report.problems().is_empty(), "{}", report.0);
-    assert!(Report::of(&shell, "./mixed").problems()[0].contains("has p?gemm linked into it"));
-    let report = Report::of(&shell, "./drop-in");
+    assert!(DoctorReport::of(&shell, "./mixed").problems()[0].contains("has p?gemm linked into it"));
+    let report = DoctorReport::of(&shell, "./drop-in");
     assert!(report.routines().contains(&"pdgemm is taken already, by ./drop-in".into()), "{}", report.0);
     assert!(report.0["facts"]["direct"].is_null() && report.problems().is_empty(), "{}", report.0);
 }

@@ -8,13 +8,13 @@ use cogemm::{Diag, Error, Form, MatMut, Op, Result, Scalar, Uplo};
 use super::args::{self, choice};
 use super::collective::{agree, demand_shape, for_type};
 use super::context::HeldContext;
-use super::handles::Handle;
+use super::handles::CHandle;
 use super::structured::{DIAGS, UPLOS};
-use super::view::Matrix;
+use super::view::CMatrix;
 
 /// # Safety
 /// The matrix describes this rank's memory truly for `'v`.
-unsafe fn triangle<'v, T: Scalar>(context: &HeldContext, uplo: c_char, a: &Matrix) -> Result<(Uplo, MatMut<'v, T>)> {
+unsafe fn triangle<'v, T: Scalar>(context: &HeldContext, uplo: c_char, a: &CMatrix) -> Result<(Uplo, MatMut<'v, T>)> {
     // SAFETY: the caller's promise.
     let (uplo, a) = (choice("uplo", uplo, UPLOS)?, unsafe { a.operand(context, "a")?.output(context) }?);
     demand_shape("a", a.shape(), (a.shape().0, a.shape().0))?;
@@ -22,7 +22,7 @@ unsafe fn triangle<'v, T: Scalar>(context: &HeldContext, uplo: c_char, a: &Matri
 }
 
 /// The routines that take one matrix.
-enum Routine {
+enum InPlaceRoutine {
     Potrf,
     Potri,
     Trtri { diag: c_char },
@@ -33,9 +33,9 @@ enum Routine {
 /// The arguments keep the header's contract.
 unsafe fn in_place<T: Scalar>(
     context: &mut HeldContext,
-    routine: Routine,
+    routine: InPlaceRoutine,
     uplo: c_char,
-    a: &Matrix,
+    a: &CMatrix,
     order: *mut i64,
 ) -> Result<()> {
     let report = |value: usize| match order.is_null() {
@@ -45,15 +45,16 @@ unsafe fn in_place<T: Scalar>(
     };
     let (diag, (uplo, a)) = agree(context, |context| {
         report(0)?;
-        let diag = if let Routine::Trtri { diag } = routine { choice("diag", diag, DIAGS)? } else { Diag::NonUnit };
+        let diag =
+            if let InPlaceRoutine::Trtri { diag } = routine { choice("diag", diag, DIAGS)? } else { Diag::NonUnit };
         // SAFETY: the caller's promise.
         Ok((diag, unsafe { triangle::<T>(context, uplo, a) }?))
     })?;
     let outcome = match routine {
-        Routine::Potrf => context.potrf(uplo, a),
-        Routine::Potri => context.potri(uplo, a),
-        Routine::Trtri { .. } => context.trtri(uplo, diag, a),
-        Routine::Lauum => context.lauum(uplo, a),
+        InPlaceRoutine::Potrf => context.potrf(uplo, a),
+        InPlaceRoutine::Potri => context.potri(uplo, a),
+        InPlaceRoutine::Trtri { .. } => context.trtri(uplo, diag, a),
+        InPlaceRoutine::Lauum => context.lauum(uplo, a),
     };
     if let Err(Error::NotPositiveDefinite { order, .. } | Error::Singular { order, .. }) = outcome {
         report(order)?;
@@ -63,50 +64,58 @@ unsafe fn in_place<T: Scalar>(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_potrf(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
-    a: Matrix,
+    a: CMatrix,
     order: *mut i64,
 ) -> c_int {
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_potrf", context, element_type, in_place(Routine::Potrf, uplo, &a, order)) }
+    unsafe { for_type!("cogemm_potrf", context, element_type, in_place(InPlaceRoutine::Potrf, uplo, &a, order)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_potri(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
-    a: Matrix,
+    a: CMatrix,
     order: *mut i64,
 ) -> c_int {
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_potri", context, element_type, in_place(Routine::Potri, uplo, &a, order)) }
+    unsafe { for_type!("cogemm_potri", context, element_type, in_place(InPlaceRoutine::Potri, uplo, &a, order)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_trtri(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
     diag: c_char,
-    a: Matrix,
+    a: CMatrix,
     order: *mut i64,
 ) -> c_int {
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_trtri", context, element_type, in_place(Routine::Trtri { diag }, uplo, &a, order)) }
+    unsafe {
+        for_type!("cogemm_trtri", context, element_type, in_place(InPlaceRoutine::Trtri { diag }, uplo, &a, order))
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_lauum(context: Handle, element_type: c_int, uplo: c_char, a: Matrix) -> c_int {
+unsafe extern "C" fn cogemm_lauum(context: CHandle, element_type: c_int, uplo: c_char, a: CMatrix) -> c_int {
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_lauum", context, element_type, in_place(Routine::Lauum, uplo, &a, null_mut())) }
+    unsafe { for_type!("cogemm_lauum", context, element_type, in_place(InPlaceRoutine::Lauum, uplo, &a, null_mut())) }
 }
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn hegst<T: Scalar>(context: &mut HeldContext, form: c_int, uplo: c_char, a: &Matrix, b: &Matrix) -> Result<()> {
+unsafe fn hegst<T: Scalar>(
+    context: &mut HeldContext,
+    form: c_int,
+    uplo: c_char,
+    a: &CMatrix,
+    b: &CMatrix,
+) -> Result<()> {
     // SAFETY: the caller's promise.
     let (form, uplo, a, b) = agree(context, |context| unsafe {
         let form = match form {
@@ -124,12 +133,12 @@ unsafe fn hegst<T: Scalar>(context: &mut HeldContext, form: c_int, uplo: c_char,
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_hegst(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     form: c_int,
     uplo: c_char,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
 ) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_hegst", context, element_type, hegst(form, uplo, &a, &b)) }

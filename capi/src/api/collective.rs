@@ -9,11 +9,11 @@ use cogemm::{Error, Result};
 
 use super::args;
 use super::context::{HeldContext, with_context};
-use super::handles::Handle;
+use super::handles::CHandle;
 use super::status::status_of;
 use crate::host;
 
-pub fn collective(routine: &str, context: Handle, body: impl FnOnce(&mut HeldContext) -> Result<()>) -> c_int {
+pub fn collective(routine: &str, context: CHandle, body: impl FnOnce(&mut HeldContext) -> Result<()>) -> c_int {
     status_of(routine, || {
         host::check_mpi().map_err(Error::Mpi)?;
         with_context(context, body)

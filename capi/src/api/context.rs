@@ -8,7 +8,7 @@ use cogemm::{Context, Error, Result};
 use mpi::ffi::{self, MPI_Comm};
 
 use super::args;
-use super::handles::{Exclusive, Handle, Table};
+use super::handles::{CHandle, Exclusive, Table};
 use super::options::options_or_environment;
 use super::processes::Processes;
 use super::status::status_of;
@@ -45,7 +45,7 @@ unsafe impl Send for ContextSlot {}
 static CONTEXTS: Table<(Arc<Exclusive<ContextSlot>>, Arc<Processes>)> = Table::new("context");
 
 /// Runs `action` on the context behind `handle`.
-pub fn with_context<R>(handle: Handle, action: impl FnOnce(&mut HeldContext) -> Result<R>) -> Result<R> {
+pub fn with_context<R>(handle: CHandle, action: impl FnOnce(&mut HeldContext) -> Result<R>) -> Result<R> {
     let refusal = |problem| Error::argument("context", problem);
     let slot = CONTEXTS.with("context", handle, |entry| Arc::clone(&entry.0))?;
     slot.with(|slot| action(slot.0.as_mut().ok_or_else(|| refusal("it was destroyed"))?)).map_err(refusal)?
@@ -70,10 +70,10 @@ pub unsafe fn fortran_handle_of(comm: MPI_Comm) -> Result<c_int> {
 ///
 /// # Safety
 /// `comm` is a Fortran handle of the running MPI, and `place` is null or writable.
-unsafe fn create(comm: Result<c_int>, options: Handle, place: *mut Handle) -> Result<()> {
+unsafe fn create(comm: Result<c_int>, options: CHandle, place: *mut CHandle) -> Result<()> {
     // SAFETY: the caller's promise.
     let store = |handle| unsafe { args::write("context", place, handle) };
-    let options = store(Handle::NULL).and_then(|()| options_or_environment(options));
+    let options = store(CHandle::NULL).and_then(|()| options_or_environment(options));
     let comm = comm?;
     // SAFETY: MPI is running, and a handle is an integer or a pointer. Open MPI gives null for a
     // number that it does not know, and would end the job if that were used.
@@ -89,13 +89,13 @@ unsafe fn create(comm: Result<c_int>, options: Handle, place: *mut Handle) -> Re
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_context_create(comm: MPI_Comm, options: Handle, context: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_context_create(comm: MPI_Comm, options: CHandle, context: *mut CHandle) -> c_int {
     // SAFETY: the header's contract.
     status_of("cogemm_context_create", || unsafe { create(fortran_handle_of(comm), options, context) })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_context_create_fortran(comm: c_int, options: Handle, context: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_context_create_fortran(comm: c_int, options: CHandle, context: *mut CHandle) -> c_int {
     status_of("cogemm_context_create", || {
         let comm = host::check_mpi().map(|()| comm).map_err(Error::Mpi);
         // SAFETY: the header's contract.
@@ -104,7 +104,7 @@ unsafe extern "C" fn cogemm_context_create_fortran(comm: c_int, options: Handle,
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_context_release(context: Handle) -> c_int {
+extern "C" fn cogemm_context_release(context: CHandle) -> c_int {
     status_of("cogemm_context_release", || {
         with_context(context, |context| {
             context.release();
@@ -113,14 +113,14 @@ extern "C" fn cogemm_context_release(context: Handle) -> c_int {
     })
 }
 
-fn destroy(handle: Handle) -> Result<()> {
+fn destroy(handle: CHandle) -> Result<()> {
     let Some((slot, _)) = CONTEXTS.remove(handle) else { return Ok(()) };
     let context = slot.wait().0.take();
     context.map_or(Ok(()), |held| held.context.finalize())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_context_destroy(context: Handle) -> c_int {
+extern "C" fn cogemm_context_destroy(context: CHandle) -> c_int {
     status_of("cogemm_context_destroy", || destroy(context))
 }
 
@@ -144,7 +144,7 @@ pub fn finalize_all() {
 
 /// `cogemm_stats`. New fields go at the end.
 #[repr(C)]
-struct Stats {
+struct CStats {
     calls: i64,
     bytes_held: i64,
     peak_bytes_held: i64,
@@ -160,10 +160,10 @@ struct Stats {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_context_stats(context: Handle, stats: *mut Stats, size: usize) -> c_int {
+unsafe extern "C" fn cogemm_context_stats(context: CHandle, stats: *mut CStats, size: usize) -> c_int {
     status_of("cogemm_context_stats", || {
         let found = with_context(context, |context| Ok(context.stats()))?;
-        let found = Stats {
+        let found = CStats {
             calls: found.calls as i64,
             bytes_held: found.bytes_held as i64,
             peak_bytes_held: found.peak_bytes_held as i64,
@@ -182,7 +182,7 @@ unsafe extern "C" fn cogemm_context_stats(context: Handle, stats: *mut Stats, si
         // older, and more if it is newer.
         unsafe {
             place.write_bytes(0, size);
-            place.copy_from_nonoverlapping((&raw const found).cast(), size.min(size_of::<Stats>()));
+            place.copy_from_nonoverlapping((&raw const found).cast(), size.min(size_of::<CStats>()));
         }
         Ok(())
     })

@@ -13,10 +13,10 @@ use cogemm::{Error, Result};
 /// What C knows as `cogemm_context *`, `cogemm_layout *` or `cogemm_options *`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Handle(*mut c_void);
+pub struct CHandle(*mut c_void);
 
-impl Handle {
-    pub const NULL: Handle = Handle(std::ptr::null_mut());
+impl CHandle {
+    pub const NULL: CHandle = CHandle(std::ptr::null_mut());
 
     pub fn is_null(self) -> bool {
         self.0.is_null()
@@ -38,33 +38,33 @@ impl<T: Clone> Table<T> {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, object: T) -> Handle {
+    pub fn add(&self, object: T) -> CHandle {
         // Multiples of 16, so that they pass for aligned pointers.
         static NEXT: AtomicUsize = AtomicUsize::new(16);
         let number = NEXT.fetch_add(16, Ordering::Relaxed);
         self.live().insert(number, object);
-        Handle(std::ptr::without_provenance_mut(number))
+        CHandle(std::ptr::without_provenance_mut(number))
     }
 
     /// Runs `action` under the table's lock. `name` is the argument that held the handle.
-    pub fn with<R>(&self, name: &str, handle: Handle, action: impl FnOnce(&mut T) -> R) -> Result<R> {
+    pub fn with<R>(&self, name: &str, handle: CHandle, action: impl FnOnce(&mut T) -> R) -> Result<R> {
         self.live().get_mut(&handle.0.addr()).map(action).ok_or_else(|| {
             let state = if handle.is_null() { "is null" } else { "was destroyed, or never created" };
             Error::argument(name, format!("the {} handle {state}", self.noun))
         })
     }
 
-    pub fn get(&self, name: &str, handle: Handle) -> Result<T> {
+    pub fn get(&self, name: &str, handle: CHandle) -> Result<T> {
         self.with(name, handle, |object| object.clone())
     }
 
-    pub fn remove(&self, handle: Handle) -> Option<T> {
+    pub fn remove(&self, handle: CHandle) -> Option<T> {
         self.live().remove(&handle.0.addr())
     }
 
     /// The oldest first.
-    pub fn handles(&self) -> Vec<Handle> {
-        self.live().keys().map(|&number| Handle(std::ptr::without_provenance_mut(number))).collect()
+    pub fn handles(&self) -> Vec<CHandle> {
+        self.live().keys().map(|&number| CHandle(std::ptr::without_provenance_mut(number))).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use cogemm::{Cyclic, Error, Grid, Layout, LocalBlock, Result};
 
 use super::args::{self, count, counts};
 use super::context::{processes_of_all, with_context};
-use super::handles::{Handle, Table};
+use super::handles::{CHandle, Table};
 use super::processes::HeldLayout;
 use super::status::status_of;
 
@@ -15,7 +15,7 @@ pub static LAYOUTS: Table<HeldLayout> = Table::new("layout");
 /// `cogemm_axis`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Axis {
+struct CAxis {
     length: i64,
     first_block: i64,
     block: i64,
@@ -23,7 +23,7 @@ struct Axis {
     source: c_int,
 }
 
-impl Axis {
+impl CAxis {
     const REPLICATED: c_int = -1;
 
     /// The axis, and the grid's extent along it.
@@ -45,13 +45,13 @@ impl Axis {
 /// Each place is null or writable.
 unsafe fn create<L: Into<HeldLayout>, const N: usize>(
     routine: &str,
-    places: [(&str, *mut Handle); N],
+    places: [(&str, *mut CHandle); N],
     make: impl FnOnce() -> Result<[L; N]>,
 ) -> c_int {
     // SAFETY: the caller's promise.
     let store = |(name, place), handle| unsafe { args::write(name, place, handle) };
     status_of(routine, || {
-        places.map(|place| store(place, Handle::NULL)).into_iter().collect::<Result<()>>()?;
+        places.map(|place| store(place, CHandle::NULL)).into_iter().collect::<Result<()>>()?;
         places.into_iter().zip(make()?).try_for_each(|(place, layout)| store(place, LAYOUTS.add(layout.into())))
     })
 }
@@ -71,7 +71,7 @@ unsafe extern "C" fn cogemm_layout_block_cyclic(
     grid_rows: c_int,
     grid_cols: c_int,
     order: c_char,
-    layout: *mut Handle,
+    layout: *mut CHandle,
 ) -> c_int {
     let make = || {
         let shape = (count("rows", rows)?, count("cols", cols)?);
@@ -83,7 +83,12 @@ unsafe extern "C" fn cogemm_layout_block_cyclic(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_layout_cyclic(rows: Axis, cols: Axis, ranks: *const c_int, layout: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_layout_cyclic(
+    rows: CAxis,
+    cols: CAxis,
+    ranks: *const c_int,
+    layout: *mut CHandle,
+) -> c_int {
     let make = || {
         let ((rows, grid_rows), (cols, grid_cols)) = (rows.decode("rows")?, cols.decode("cols")?);
         let grid = if ranks.is_null() {
@@ -111,7 +116,7 @@ unsafe fn of_descriptor(descriptor: *const c_int, stated: Option<Grid>) -> Resul
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_layout_blacs(descriptor: *const c_int, layout: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_layout_blacs(descriptor: *const c_int, layout: *mut CHandle) -> c_int {
     // SAFETY: the header's contract.
     unsafe { create("cogemm_layout_blacs", [("layout", layout)], || of_descriptor(descriptor, None)) }
 }
@@ -122,7 +127,7 @@ unsafe extern "C" fn cogemm_layout_descriptor(
     grid_rows: c_int,
     grid_cols: c_int,
     order: c_char,
-    layout: *mut Handle,
+    layout: *mut CHandle,
 ) -> c_int {
     // SAFETY: the header's contract.
     let make = || unsafe { of_descriptor(descriptor, Some(grid(grid_rows, grid_cols, order)?)) };
@@ -131,21 +136,21 @@ unsafe extern "C" fn cogemm_layout_descriptor(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_layout_row_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_layout_row_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut CHandle) -> c_int {
     let make = || Ok([Layout::row_slabs((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_row_slabs", [("layout", layout)], make) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_layout_column_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_layout_column_slabs(rows: i64, cols: i64, ranks: c_int, layout: *mut CHandle) -> c_int {
     let make = || Ok([Layout::column_slabs((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_column_slabs", [("layout", layout)], make) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_layout_replicated(rows: i64, cols: i64, ranks: c_int, layout: *mut Handle) -> c_int {
+unsafe extern "C" fn cogemm_layout_replicated(rows: i64, cols: i64, ranks: c_int, layout: *mut CHandle) -> c_int {
     let make = || Ok([Layout::replicated((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
     // SAFETY: `layout` is null or writable.
     unsafe { create("cogemm_layout_replicated", [("layout", layout)], make) }
@@ -158,7 +163,7 @@ unsafe extern "C" fn cogemm_layout_blocks(
     col_blocks: i64,
     col_cuts: *const i64,
     owners: *const c_int,
-    layout: *mut Handle,
+    layout: *mut CHandle,
 ) -> c_int {
     let make = || {
         let (height, width) = (count("row_blocks", row_blocks)?, count("col_blocks", col_blocks)?);
@@ -178,9 +183,9 @@ unsafe extern "C" fn cogemm_layout_native(
     n: i64,
     k: i64,
     ranks: c_int,
-    a: *mut Handle,
-    b: *mut Handle,
-    c: *mut Handle,
+    a: *mut CHandle,
+    b: *mut CHandle,
+    c: *mut CHandle,
 ) -> c_int {
     let make = || Layout::native(count("m", m)?, count("n", n)?, count("k", k)?, count("ranks", ranks)?);
     // SAFETY: each of the three is null or writable.
@@ -189,13 +194,13 @@ unsafe extern "C" fn cogemm_layout_native(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_context_native_layouts(
-    context: Handle,
+    context: CHandle,
     m: i64,
     n: i64,
     k: i64,
-    a: *mut Handle,
-    b: *mut Handle,
-    c: *mut Handle,
+    a: *mut CHandle,
+    b: *mut CHandle,
+    c: *mut CHandle,
 ) -> c_int {
     let make = || with_context(context, |it| it.native_layouts(count("m", m)?, count("n", n)?, count("k", k)?));
     // SAFETY: each of the three is null or writable.
@@ -203,7 +208,7 @@ unsafe extern "C" fn cogemm_context_native_layouts(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_layout_destroy(layout: Handle) -> c_int {
+extern "C" fn cogemm_layout_destroy(layout: CHandle) -> c_int {
     status_of("cogemm_layout_destroy", || {
         LAYOUTS.remove(layout);
         Ok(())
@@ -211,12 +216,12 @@ extern "C" fn cogemm_layout_destroy(layout: Handle) -> c_int {
 }
 
 /// The layout behind a handle, for a question about a rank of no named context.
-fn for_question(layout: Handle) -> Result<Layout> {
+fn for_question(layout: CHandle) -> Result<Layout> {
     LAYOUTS.get("layout", layout)?.in_smallest_of(processes_of_all)
 }
 
 /// `None` for array 0 of a rank that stores nothing, which spares block-cyclic callers a special case.
-fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBlock>> {
+fn local_block(layout: CHandle, rank: c_int, array: i64) -> Result<Option<LocalBlock>> {
     let (layout, rank, index) = (for_question(layout)?, count("rank", rank)?, count("array", array)?);
     match layout.local_block(rank, index) {
         None if index > 0 => {
@@ -227,7 +232,7 @@ fn local_block(layout: Handle, rank: c_int, array: i64) -> Result<Option<LocalBl
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_local_count(layout: Handle, rank: c_int, count: *mut i64) -> c_int {
+unsafe extern "C" fn cogemm_local_count(layout: CHandle, rank: c_int, count: *mut i64) -> c_int {
     status_of("cogemm_local_count", || {
         let blocks = for_question(layout)?.local_block_count(args::count("rank", rank)?);
         // SAFETY: `count` is null or writable.
@@ -237,7 +242,7 @@ unsafe extern "C" fn cogemm_local_count(layout: Handle, rank: c_int, count: *mut
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_local_shape(
-    layout: Handle,
+    layout: CHandle,
     rank: c_int,
     array: i64,
     rows: *mut i64,
@@ -252,7 +257,7 @@ unsafe extern "C" fn cogemm_local_shape(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_local_indices(
-    layout: Handle,
+    layout: CHandle,
     rank: c_int,
     array: i64,
     rows: *mut i64,

@@ -7,8 +7,8 @@ use cogemm::{Error, Layout, Op, Result, Scalar};
 use super::args;
 use super::collective::{agree, for_type};
 use super::context::HeldContext;
-use super::handles::Handle;
-use super::view::{Matrix, cogemm_view};
+use super::handles::CHandle;
+use super::view::{CMatrix, cogemm_view};
 
 /// C = alpha op(A) + beta C, or C = op(A) if there are no `factors`.
 ///
@@ -18,8 +18,8 @@ unsafe fn add<T: Scalar>(
     context: &mut HeldContext,
     trans: c_char,
     factors: Option<[*const c_void; 2]>,
-    a: &Matrix,
-    c: &Matrix,
+    a: &CMatrix,
+    c: &CMatrix,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let (alpha, a, beta, c) = agree(context, |context| unsafe {
@@ -41,11 +41,11 @@ unsafe fn add<T: Scalar>(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_redistribute(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     trans: c_char,
-    a: Matrix,
-    c: Matrix,
+    a: CMatrix,
+    c: CMatrix,
 ) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_redistribute", context, element_type, add(trans, None, &a, &c)) }
@@ -53,13 +53,13 @@ unsafe extern "C" fn cogemm_redistribute(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_add(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     trans: c_char,
     alpha: *const c_void,
-    a: Matrix,
+    a: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_add", context, element_type, add(trans, Some([alpha, beta]), &a, &c)) }
@@ -71,9 +71,9 @@ unsafe extern "C" fn cogemm_add(
 /// The arguments keep the header's contract.
 unsafe fn move_whole<T: Scalar>(
     context: &mut HeldContext,
-    a: &Matrix,
+    a: &CMatrix,
     root: c_int,
-    whole: &Matrix,
+    whole: &CMatrix,
     to_root: bool,
 ) -> Result<()> {
     let (from, to) = agree(context, |context| {
@@ -91,28 +91,28 @@ unsafe fn move_whole<T: Scalar>(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_gather(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
-    a: Matrix,
+    a: CMatrix,
     root: c_int,
     whole: *mut c_void,
     ld: i64,
 ) -> c_int {
-    let whole = cogemm_view(Handle::NULL, whole, ld);
+    let whole = cogemm_view(CHandle::NULL, whole, ld);
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_gather", context, element_type, move_whole(&a, root, &whole, true)) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_scatter(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     root: c_int,
     whole: *const c_void,
     ld: i64,
-    a: Matrix,
+    a: CMatrix,
 ) -> c_int {
-    let whole = cogemm_view(Handle::NULL, whole.cast_mut(), ld);
+    let whole = cogemm_view(CHandle::NULL, whole.cast_mut(), ld);
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_scatter", context, element_type, move_whole(&a, root, &whole, false)) }
 }
@@ -120,11 +120,11 @@ unsafe extern "C" fn cogemm_scatter(
 /// For the Fortran module alone: both of those with a view of `whole`, which knows the array's size.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_internal_move_whole(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
-    a: Matrix,
+    a: CMatrix,
     root: c_int,
-    whole: Matrix,
+    whole: CMatrix,
     to_root: c_int,
 ) -> c_int {
     let routine = if to_root != 0 { "cogemm_gather" } else { "cogemm_scatter" };

@@ -7,13 +7,13 @@ use cogemm::{Error, Op, Result, Scalar};
 use super::args::{self, with_type};
 use super::collective::{agree, demand_shape, for_type};
 use super::context::{HeldContext, with_context};
-use super::handles::Handle;
+use super::handles::CHandle;
 use super::status::status_of;
-use super::view::Matrix;
+use super::view::CMatrix;
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_trace<T: Scalar>(context: &mut HeldContext, a: &Matrix, trace: *mut T) -> Result<()> {
+unsafe fn find_trace<T: Scalar>(context: &mut HeldContext, a: &CMatrix, trace: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, trace) = agree(context, |context| {
@@ -26,14 +26,14 @@ unsafe fn find_trace<T: Scalar>(context: &mut HeldContext, a: &Matrix, trace: *m
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_trace(context: Handle, element_type: c_int, a: Matrix, trace: *mut c_void) -> c_int {
+unsafe extern "C" fn cogemm_trace(context: CHandle, element_type: c_int, a: CMatrix, trace: *mut c_void) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_trace", context, element_type, find_trace(&a, trace.cast())) }
 }
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_norm<T: Scalar>(context: &mut HeldContext, a: &Matrix, norm: *mut f64) -> Result<()> {
+unsafe fn find_norm<T: Scalar>(context: &mut HeldContext, a: &CMatrix, norm: *mut f64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, norm) = agree(context, |context| {
@@ -44,18 +44,18 @@ unsafe fn find_norm<T: Scalar>(context: &mut HeldContext, a: &Matrix, norm: *mut
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_norm(context: Handle, element_type: c_int, a: Matrix, norm: *mut f64) -> c_int {
+unsafe extern "C" fn cogemm_norm(context: CHandle, element_type: c_int, a: CMatrix, norm: *mut f64) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_norm", context, element_type, find_norm(&a, norm)) }
 }
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn find_dot<T: Scalar>(context: &mut HeldContext, a: &Matrix, b: &Matrix, dot: *mut T) -> Result<()> {
+unsafe fn find_dot<T: Scalar>(context: &mut HeldContext, a: &CMatrix, b: &CMatrix, dot: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         let (a, b, dot) = agree(context, |context| {
-            let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, true);
+            let input = |x: &CMatrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, true);
             let (a, b) = (input(a, "a")?, input(b, "b")?);
             demand_shape("b", b.shape(), a.shape())?;
             Ok((a, b, args::pointer("dot", dot)?))
@@ -65,17 +65,23 @@ unsafe fn find_dot<T: Scalar>(context: &mut HeldContext, a: &Matrix, b: &Matrix,
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cogemm_dot(context: Handle, element_type: c_int, a: Matrix, b: Matrix, dot: *mut c_void) -> c_int {
+unsafe extern "C" fn cogemm_dot(
+    context: CHandle,
+    element_type: c_int,
+    a: CMatrix,
+    b: CMatrix,
+    dot: *mut c_void,
+) -> c_int {
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_dot", context, element_type, find_dot(&a, &b, dot.cast())) }
 }
 
 /// `cogemm_element`
-type Element = Option<unsafe extern "C" fn(i64, i64, *mut c_void, *mut c_void)>;
+type ElementFunction = Option<unsafe extern "C" fn(i64, i64, *mut c_void, *mut c_void)>;
 
 /// # Safety
 /// The arguments keep the header's contract.
-unsafe fn fill<T: Scalar>(context: Handle, a: &Matrix, element: Element, data: *mut c_void) -> Result<()> {
+unsafe fn fill<T: Scalar>(context: CHandle, a: &CMatrix, element: ElementFunction, data: *mut c_void) -> Result<()> {
     let element = element.ok_or_else(|| Error::argument("element", "the pointer is null"))?;
     // The context is let go before the caller's function runs, which may want to use it.
     // SAFETY: the caller's promise.
@@ -90,10 +96,10 @@ unsafe fn fill<T: Scalar>(context: Handle, a: &Matrix, element: Element, data: *
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_fill(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
-    a: Matrix,
-    element: Element,
+    a: CMatrix,
+    element: ElementFunction,
     data: *mut c_void,
 ) -> c_int {
     status_of("cogemm_fill", || {

@@ -9,19 +9,19 @@ use num_complex::{Complex32, Complex64};
 use super::args::{self, with_type};
 use super::collective::{agree, collective, refuse_type};
 use super::context::{HeldContext, with_context};
-use super::handles::Handle;
+use super::handles::CHandle;
 use super::status::status_of;
-use super::view::Matrix;
+use super::view::CMatrix;
 
 /// What decides a product's plan, apart from its type.
-struct Product {
+struct GemmArguments {
     trans: [c_char; 2],
-    a: Matrix,
-    b: Matrix,
-    c: Matrix,
+    a: CMatrix,
+    b: CMatrix,
+    c: CMatrix,
 }
 
-impl Product {
+impl GemmArguments {
     fn problem(&self, context: &HeldContext, element_type: c_int) -> Result<Problem> {
         let a = (&self.a.operand(context, "a")?.layout()?, args::op("transa", self.trans[0])?);
         let b = (&self.b.operand(context, "b")?.layout()?, args::op("transb", self.trans[1])?);
@@ -85,92 +85,98 @@ unsafe fn workspace<'w>(start: *mut c_void, bytes: usize) -> Result<&'w mut [May
 }
 
 /// # Safety
-/// As for [`Product::run`].
-unsafe fn gemm<T: Scalar>(routine: &str, context: Handle, product: Product, alpha: *const T, beta: *const T) -> c_int {
+/// As for [`GemmArguments::run`].
+unsafe fn gemm<T: Scalar>(
+    routine: &str,
+    context: CHandle,
+    product: GemmArguments,
+    alpha: *const T,
+    beta: *const T,
+) -> c_int {
     // SAFETY: the caller's promise.
     collective(routine, context, |context| unsafe { product.run(context, [alpha, beta], None) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_sgemm(
-    context: Handle,
+    context: CHandle,
     transa: c_char,
     transb: c_char,
     alpha: f32,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: f32,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let trans = [transa, transb];
     // SAFETY: the header's contract.
-    unsafe { gemm("cogemm_sgemm", context, Product { trans, a, b, c }, &alpha, &beta) }
+    unsafe { gemm("cogemm_sgemm", context, GemmArguments { trans, a, b, c }, &alpha, &beta) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_dgemm(
-    context: Handle,
+    context: CHandle,
     transa: c_char,
     transb: c_char,
     alpha: f64,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: f64,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let trans = [transa, transb];
     // SAFETY: the header's contract.
-    unsafe { gemm("cogemm_dgemm", context, Product { trans, a, b, c }, &alpha, &beta) }
+    unsafe { gemm("cogemm_dgemm", context, GemmArguments { trans, a, b, c }, &alpha, &beta) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_cgemm(
-    context: Handle,
+    context: CHandle,
     transa: c_char,
     transb: c_char,
     alpha: *const Complex32,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const Complex32,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let trans = [transa, transb];
     // SAFETY: the header's contract.
-    unsafe { gemm("cogemm_cgemm", context, Product { trans, a, b, c }, alpha, beta) }
+    unsafe { gemm("cogemm_cgemm", context, GemmArguments { trans, a, b, c }, alpha, beta) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_zgemm(
-    context: Handle,
+    context: CHandle,
     transa: c_char,
     transb: c_char,
     alpha: *const Complex64,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const Complex64,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let trans = [transa, transb];
     // SAFETY: the header's contract.
-    unsafe { gemm("cogemm_zgemm", context, Product { trans, a, b, c }, alpha, beta) }
+    unsafe { gemm("cogemm_zgemm", context, GemmArguments { trans, a, b, c }, alpha, beta) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_gemm_with_workspace(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     transa: c_char,
     transb: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
     workspace: *mut c_void,
     bytes: usize,
 ) -> c_int {
     let trans = [transa, transb];
-    let (product, lent) = (Product { trans, a, b, c }, Some((workspace, bytes)));
+    let (product, lent) = (GemmArguments { trans, a, b, c }, Some((workspace, bytes)));
     collective("cogemm_gemm_with_workspace", context, |context| {
         with_type!(element_type, T => {
             // SAFETY: the header's contract.
@@ -181,18 +187,18 @@ unsafe extern "C" fn cogemm_gemm_with_workspace(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_workspace_bytes(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     transa: c_char,
     transb: c_char,
-    a: Matrix,
-    b: Matrix,
-    c: Matrix,
+    a: CMatrix,
+    b: CMatrix,
+    c: CMatrix,
     bytes: *mut usize,
 ) -> c_int {
     let trans = [transa, transb];
     status_of("cogemm_workspace_bytes", || {
-        let product = Product { trans, a, b, c };
+        let product = GemmArguments { trans, a, b, c };
         let needed =
             with_context(context, |context| context.workspace_bytes(&product.problem(context, element_type)?))?;
         // SAFETY: `bytes` is null or writable.

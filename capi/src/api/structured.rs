@@ -7,30 +7,24 @@ use cogemm::{Diag, Op, Result, Scalar, Side, Uplo};
 use super::args::{self, choice};
 use super::collective::{agree, demand_shape, for_type};
 use super::context::HeldContext;
-use super::handles::Handle;
-use super::view::Matrix;
+use super::handles::CHandle;
+use super::view::CMatrix;
+use crate::variants::Mirror::{self, Hermitian, Symmetric};
+use crate::variants::TriangularAction;
 
 const SIDES: &[(char, Side)] = &[('L', Side::Left), ('R', Side::Right)];
 pub const UPLOS: &[(char, Uplo)] = &[('U', Uplo::Upper), ('L', Uplo::Lower)];
 pub const DIAGS: &[(char, Diag)] = &[('N', Diag::NonUnit), ('U', Diag::Unit)];
 
-/// Whether the triangle that is not stored mirrors the other, or its conjugate.
-#[derive(Clone, Copy)]
-enum Mirror {
-    Symmetric,
-    Hermitian,
-}
-use Mirror::{Hermitian, Symmetric};
-
 /// Alpha or beta, as the caller passes it.
 #[derive(Clone, Copy)]
-enum Factor {
+enum GivenFactor {
     At(*const c_void),
     Real(f64),
 }
-use Factor::{At, Real};
+use GivenFactor::{At, Real};
 
-impl Factor {
+impl GivenFactor {
     /// # Safety
     /// A pointer is null, or points to a `T`.
     unsafe fn read<T: Scalar>(self, name: &str) -> Result<T> {
@@ -53,14 +47,14 @@ unsafe fn symm<T: Scalar>(
     context: &mut HeldContext,
     mirror: Mirror,
     [side, uplo]: [c_char; 2],
-    [alpha, beta]: [Factor; 2],
-    [a, b, c]: [&Matrix; 3],
+    [alpha, beta]: [GivenFactor; 2],
+    [a, b, c]: [&CMatrix; 3],
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let (side, uplo, alpha, a, b, beta, c) = agree(context, |context| unsafe {
         let (side, uplo) = (choice("side", side, SIDES)?, choice("uplo", uplo, UPLOS)?);
         let (alpha, beta) = (alpha.read::<T>("alpha")?, beta.read::<T>("beta")?);
-        let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, alpha != T::default());
+        let input = |x: &CMatrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, alpha != T::default());
         let (a, b, c) = (input(a, "a")?, input(b, "b")?, c.operand(context, "c")?.output(context)?);
         demand_shape("a", a.shape(), square_beside(side, c.shape()))?;
         demand_shape("b", b.shape(), c.shape())?;
@@ -74,15 +68,15 @@ unsafe fn symm<T: Scalar>(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_symm(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     side: c_char,
     uplo: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let factors = [At(alpha), At(beta)];
     // SAFETY: the header's contract.
@@ -91,15 +85,15 @@ unsafe extern "C" fn cogemm_symm(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_hemm(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     side: c_char,
     uplo: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let factors = [At(alpha), At(beta)];
     // SAFETY: the header's contract.
@@ -114,9 +108,9 @@ unsafe fn update<T: Scalar>(
     context: &mut HeldContext,
     mirror: Mirror,
     [uplo, trans]: [c_char; 2],
-    [alpha, beta]: [Factor; 2],
-    [a, c]: [&Matrix; 2],
-    b: Option<&Matrix>,
+    [alpha, beta]: [GivenFactor; 2],
+    [a, c]: [&CMatrix; 2],
+    b: Option<&CMatrix>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let (uplo, alpha, a, b, beta, c) = agree(context, |context| unsafe {
@@ -127,7 +121,7 @@ unsafe fn update<T: Scalar>(
             Hermitian => choice("trans", trans, &[('N', Op::Plain), ('C', Op::ConjTranspose)])?,
         };
         let (alpha, beta) = (alpha.read::<T>("alpha")?, beta.read::<T>("beta")?);
-        let input = |x: &Matrix, name| x.operand(context, name)?.input::<T>(context, op, alpha != T::default());
+        let input = |x: &CMatrix, name| x.operand(context, name)?.input::<T>(context, op, alpha != T::default());
         let (a, b, c) =
             (input(a, "a")?, b.map(|b| input(b, "b")).transpose()?, c.operand(context, "c")?.output(context)?);
         demand_shape("c", c.shape(), square_beside(Side::Left, a.shape()))?;
@@ -144,14 +138,14 @@ unsafe fn update<T: Scalar>(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_syrk(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
     trans: c_char,
     alpha: *const c_void,
-    a: Matrix,
+    a: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let (letters, factors) = ([uplo, trans], [At(alpha), At(beta)]);
     // SAFETY: the header's contract.
@@ -160,14 +154,14 @@ unsafe extern "C" fn cogemm_syrk(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_herk(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
     trans: c_char,
     alpha: f64,
-    a: Matrix,
+    a: CMatrix,
     beta: f64,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let (letters, factors) = ([uplo, trans], [Real(alpha), Real(beta)]);
     // SAFETY: the header's contract.
@@ -176,15 +170,15 @@ unsafe extern "C" fn cogemm_herk(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_syr2k(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
     trans: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: *const c_void,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let (letters, factors) = ([uplo, trans], [At(alpha), At(beta)]);
     // SAFETY: the header's contract.
@@ -193,35 +187,29 @@ unsafe extern "C" fn cogemm_syr2k(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_her2k(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     uplo: c_char,
     trans: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
     beta: f64,
-    c: Matrix,
+    c: CMatrix,
 ) -> c_int {
     let (letters, factors) = ([uplo, trans], [At(alpha), Real(beta)]);
     // SAFETY: the header's contract.
     unsafe { for_type!("cogemm_her2k", context, element_type, update(Hermitian, letters, factors, [&a, &c], Some(&b))) }
 }
 
-/// What a triangular matrix does to the other one.
-enum Action {
-    Multiply,
-    Solve,
-}
-
 /// # Safety
 /// The arguments keep the header's contract.
 unsafe fn triangular<T: Scalar>(
     context: &mut HeldContext,
-    action: Action,
+    action: TriangularAction,
     [side, uplo, trans, diag]: [c_char; 4],
     alpha: *const c_void,
-    [a, b]: [&Matrix; 2],
+    [a, b]: [&CMatrix; 2],
 ) -> Result<()> {
     // SAFETY: the caller's promise.
     let (side, uplo, diag, alpha, a, b) = agree(context, |context| unsafe {
@@ -235,41 +223,50 @@ unsafe fn triangular<T: Scalar>(
         Ok((side, uplo, diag, alpha, a, b))
     })?;
     match action {
-        Action::Multiply => context.trmm(side, uplo, diag, alpha, a, b),
-        Action::Solve => context.trsm(side, uplo, diag, alpha, a, b),
+        TriangularAction::Multiply => context.trmm(side, uplo, diag, alpha, a, b),
+        TriangularAction::Solve => context.trsm(side, uplo, diag, alpha, a, b),
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_trmm(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     side: c_char,
     uplo: c_char,
     trans: c_char,
     diag: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
 ) -> c_int {
     let letters = [side, uplo, trans, diag];
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_trmm", context, element_type, triangular(Action::Multiply, letters, alpha, [&a, &b])) }
+    unsafe {
+        for_type!(
+            "cogemm_trmm",
+            context,
+            element_type,
+            triangular(TriangularAction::Multiply, letters, alpha, [&a, &b])
+        )
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_trsm(
-    context: Handle,
+    context: CHandle,
     element_type: c_int,
     side: c_char,
     uplo: c_char,
     trans: c_char,
     diag: c_char,
     alpha: *const c_void,
-    a: Matrix,
-    b: Matrix,
+    a: CMatrix,
+    b: CMatrix,
 ) -> c_int {
     let letters = [side, uplo, trans, diag];
     // SAFETY: the header's contract.
-    unsafe { for_type!("cogemm_trsm", context, element_type, triangular(Action::Solve, letters, alpha, [&a, &b])) }
+    unsafe {
+        for_type!("cogemm_trsm", context, element_type, triangular(TriangularAction::Solve, letters, alpha, [&a, &b]))
+    }
 }

@@ -10,13 +10,13 @@ use smallvec::SmallVec;
 
 use super::args;
 use super::context::HeldContext;
-use super::handles::Handle;
+use super::handles::CHandle;
 use super::layout::LAYOUTS;
 
 /// `cogemm_array`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Array {
+struct CArray {
     data: *mut c_void,
     ld: i64,
 }
@@ -24,12 +24,12 @@ struct Array {
 /// `cogemm_matrix`. Its size is fixed for ever, its fields are not. Any bits are a valid value.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Matrix {
-    layout: Handle,
+pub struct CMatrix {
+    layout: CHandle,
     /// Bits that say which of the fields below count.
     flags: u64,
-    single: Array,
-    arrays: *const Array,
+    single: CArray,
+    arrays: *const CArray,
     array_count: i64,
     element_type: i64,
     size: i64,
@@ -42,7 +42,7 @@ pub struct Matrix {
     spare: [i64; 5],
 }
 
-const _: () = assert!(size_of::<Matrix>() == 20 * size_of::<i64>());
+const _: () = assert!(size_of::<CMatrix>() == 20 * size_of::<i64>());
 
 const LISTED: u64 = 1;
 const SIZED: u64 = 2;
@@ -52,39 +52,39 @@ const ON_DEVICE: u64 = 16;
 const TYPED: u64 = 32;
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cogemm_view(layout: Handle, data: *mut c_void, ld: i64) -> Matrix {
+pub extern "C" fn cogemm_view(layout: CHandle, data: *mut c_void, ld: i64) -> CMatrix {
     // SAFETY: every field is an integer or a raw pointer.
-    Matrix { layout, single: Array { data, ld }, ..unsafe { std::mem::zeroed() } }
+    CMatrix { layout, single: CArray { data, ld }, ..unsafe { std::mem::zeroed() } }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_view_checked(
-    layout: Handle,
+    layout: CHandle,
     data: *mut c_void,
     ld: i64,
     element_type: c_int,
     size: i64,
-) -> Matrix {
-    Matrix { flags: SIZED | TYPED, element_type: element_type.into(), size, ..cogemm_view(layout, data, ld) }
+) -> CMatrix {
+    CMatrix { flags: SIZED | TYPED, element_type: element_type.into(), size, ..cogemm_view(layout, data, ld) }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_view_arrays(layout: Handle, arrays: *const Array, array_count: i64) -> Matrix {
-    Matrix { flags: LISTED, arrays, array_count, ..cogemm_view(layout, std::ptr::null_mut(), 0) }
+extern "C" fn cogemm_view_arrays(layout: CHandle, arrays: *const CArray, array_count: i64) -> CMatrix {
+    CMatrix { flags: LISTED, arrays, array_count, ..cogemm_view(layout, std::ptr::null_mut(), 0) }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cogemm_view_arrays_checked(
-    layout: Handle,
-    arrays: *const Array,
+    layout: CHandle,
+    arrays: *const CArray,
     count: i64,
     element_type: c_int,
-) -> Matrix {
-    Matrix { flags: LISTED | TYPED, element_type: element_type.into(), ..cogemm_view_arrays(layout, arrays, count) }
+) -> CMatrix {
+    CMatrix { flags: LISTED | TYPED, element_type: element_type.into(), ..cogemm_view_arrays(layout, arrays, count) }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_sub(matrix: Matrix, row: i64, col: i64, rows: i64, cols: i64) -> Matrix {
+extern "C" fn cogemm_sub(matrix: CMatrix, row: i64, col: i64, rows: i64, cols: i64) -> CMatrix {
     let parent = match LAYOUTS.with("", matrix.layout, |layout| layout.shape()) {
         _ if matrix.has(OUTSIDE) => return matrix,
         _ if matrix.has(SUB) => matrix.extent,
@@ -97,20 +97,20 @@ extern "C" fn cogemm_sub(matrix: Matrix, row: i64, col: i64, rows: i64, cols: i6
     };
     if fits(0) && fits(1) {
         let origin = [0, 1].map(|side| matrix.origin[side].saturating_add(start[side]));
-        Matrix { flags: matrix.flags | SUB, origin, extent, ..matrix }
+        CMatrix { flags: matrix.flags | SUB, origin, extent, ..matrix }
     } else {
-        Matrix { flags: matrix.flags | OUTSIDE, origin: start, extent, parent, ..matrix }
+        CMatrix { flags: matrix.flags | OUTSIDE, origin: start, extent, parent, ..matrix }
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cogemm_on_device(matrix: Matrix, stream: *mut c_void) -> Matrix {
-    Matrix { flags: matrix.flags | ON_DEVICE, stream, ..matrix }
+extern "C" fn cogemm_on_device(matrix: CMatrix, stream: *mut c_void) -> CMatrix {
+    CMatrix { flags: matrix.flags | ON_DEVICE, stream, ..matrix }
 }
 
 /// An operand on the way to becoming a view.
-pub struct Operand<'a> {
-    matrix: &'a Matrix,
+pub struct GivenOperand<'a> {
+    matrix: &'a CMatrix,
     name: &'a str,
     layout: Layout,
 }
@@ -129,25 +129,25 @@ macro_rules! view_of {
     }};
 }
 
-impl Matrix {
+impl CMatrix {
     fn has(&self, flag: u64) -> bool {
         self.flags & flag != 0
     }
 
     /// `name` is the argument that held this value.
-    pub fn operand<'a>(&'a self, context: &HeldContext, name: &'a str) -> Result<Operand<'a>> {
+    pub fn operand<'a>(&'a self, context: &HeldContext, name: &'a str) -> Result<GivenOperand<'a>> {
         Ok(self.operand_in(name, LAYOUTS.get(name, self.layout)?.in_context(name, &context.processes)?))
     }
 
     /// The same memory, with `layout` in place of the value's own.
-    pub fn operand_in<'a>(&'a self, name: &'a str, layout: Layout) -> Operand<'a> {
-        Operand { matrix: self, name, layout }
+    pub fn operand_in<'a>(&'a self, name: &'a str, layout: Layout) -> GivenOperand<'a> {
+        GivenOperand { matrix: self, name, layout }
     }
 }
 
-impl Operand<'_> {
+impl GivenOperand<'_> {
     fn window(&self) -> Result<Option<[Range<usize>; 2]>> {
-        let Matrix { origin: [row, col], extent: [rows, cols], parent: [height, width], .. } = *self.matrix;
+        let CMatrix { origin: [row, col], extent: [rows, cols], parent: [height, width], .. } = *self.matrix;
         if self.matrix.has(OUTSIDE) {
             let problem =
                 format!("a {rows} x {cols} submatrix at offset ({row}, {col}) does not fit in {height} x {width}");
@@ -194,7 +194,7 @@ impl Operand<'_> {
             true => unsafe { args::slice(self.name, matrix.arrays, blocks.len()) }?,
             false => std::slice::from_ref(&matrix.single),
         };
-        let check = |(block, &Array { data, ld }): (&cogemm::LocalBlock, &Array)| {
+        let check = |(block, &CArray { data, ld }): (&cogemm::LocalBlock, &CArray)| {
             let (rows, cols) = block.shape();
             let reach = i128::from(ld) * (cols as i128 - 1) + rows as i128;
             if matrix.has(SIZED) && ld < 0 {

@@ -37,7 +37,7 @@ unsafe extern "C" {
 }
 
 type GridInfo<Int> = extern "C" fn(Int, &mut Int, &mut Int, &mut Int, &mut Int);
-type Get<Int> = unsafe extern "C" fn(&Int, &Int, &mut Int);
+type BlacsGet<Int> = unsafe extern "C" fn(&Int, &Int, &mut Int);
 type Abort<Int> = unsafe extern "C" fn(Int, *const c_char, Int);
 type Xerbla<Int> = unsafe extern "C" fn(&Int, *const c_char, &Int, usize);
 
@@ -187,7 +187,7 @@ impl Blacs {
             let mut comm = 0;
             // SAFETY: every BLACS gives the routine this signature. The handle is live, which
             // `blacs_get` does not check.
-            unsafe { transmute::<Untyped, Get<Int>>(self.get)(&(member.handle as Int), &COMMUNICATOR.into(), &mut comm) };
+            unsafe { transmute::<Untyped, BlacsGet<Int>>(self.get)(&(member.handle as Int), &COMMUNICATOR.into(), &mut comm) };
             comm as _
         })
     }

@@ -16,7 +16,7 @@ use crate::registry;
 /// COSMA's `struct block`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Block {
+struct CosmaBlock {
     data: *mut c_void,
     ld: c_int,
     row: c_int,
@@ -33,7 +33,7 @@ struct Description {
     col_cuts: *const c_int,
     owners: *const c_int,
     block_count: c_int,
-    blocks: *const Block,
+    blocks: *const CosmaBlock,
 }
 
 /// A layout, and the pointer and leading dimension of each of a rank's local blocks.

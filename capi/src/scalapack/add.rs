@@ -4,9 +4,9 @@
 
 use cogemm::{Complex32, Complex64, Op, Scalar};
 
-use super::call::Call;
+use super::call::ScalapackCall;
 use super::entry::routines;
-use super::hand_back::Outcome;
+use super::hand_back::BodyOutcome;
 use super::pblas::{Pblas, changes_nothing};
 
 routines! {
@@ -27,7 +27,7 @@ routines! {
     pztranc => |call| add::<Complex64>(call, Some(Op::ConjTranspose)),
 }
 
-fn add<T: Scalar>(call: &mut Call, fixed: Option<Op>) -> Outcome {
+fn add<T: Scalar>(call: &mut ScalapackCall, fixed: Option<Op>) -> BodyOutcome {
     let mut take = Pblas::new(call);
     let op = fixed.unwrap_or_else(|| take.op(T::KIND, "NTC"));
     let (m, n, alpha) = (take.size(), take.size(), take.scalar::<T>());

@@ -2,32 +2,32 @@
 
 use cogemm::{Complex64, Context, Grid, Scalar};
 
-use super::descriptor::{Descriptor, Seat, Window};
-use super::hand_back::{Outcome, SmallCall};
-use super::routine::{Parameter, Pointer, Routine};
+use super::descriptor::{Descriptor, Seat, Submatrix};
+use super::hand_back::{BodyOutcome, SmallCall};
+use super::routine::{Parameter, Pointer, ScalapackRoutine};
 use crate::blacs::{Blacs, Member, with_int};
 use crate::{guard, registry};
 
 /// One call of a routine. Each method that reads takes the next argument, or the next four, and
 /// panics if that is not what the routine has in this place.
-pub struct Call<'a> {
-    routine: &'static Routine,
+pub struct ScalapackCall<'a> {
+    routine: &'static ScalapackRoutine,
     blacs: &'static Blacs,
     arguments: &'a [Pointer],
     taken: usize,
 }
 
-impl<'a> Call<'a> {
+impl<'a> ScalapackCall<'a> {
     /// # Safety
     /// During `'a`, each argument is null or points to what the routine's parameter in its place
     /// says, with the integers of `blacs`.
     #[inline]
-    pub unsafe fn new(routine: &'static Routine, blacs: &'static Blacs, arguments: &'a [Pointer]) -> Self {
+    pub unsafe fn new(routine: &'static ScalapackRoutine, blacs: &'static Blacs, arguments: &'a [Pointer]) -> Self {
         Self { routine, blacs, arguments, taken: 0 }
     }
 
     #[inline]
-    pub fn routine(&self) -> &'static Routine {
+    pub fn routine(&self) -> &'static ScalapackRoutine {
         self.routine
     }
 
@@ -81,20 +81,20 @@ impl<'a> Call<'a> {
 
     /// The four arguments that name a submatrix of `size`, with a descriptor of either type.
     #[inline]
-    pub fn window(&mut self, size: [i64; 2]) -> Window {
+    pub fn window(&mut self, size: [i64; 2]) -> Submatrix {
         let (data, start) = (self.take(Parameter::Array), [self.int(), self.int()]);
         // SAFETY: as in `int`.
         let descriptor = unsafe { Descriptor::read(self.blacs.width, self.take(Parameter::Descriptor)) };
-        Window { data, start, size, descriptor, position: self.position() }
+        Submatrix { data, start, size, descriptor, position: self.position() }
     }
 
     /// The same for the routines that read nine entries, whatever type the descriptor claims.
-    pub fn window_of_nine(&mut self, size: [i64; 2]) -> Window {
+    pub fn window_of_nine(&mut self, size: [i64; 2]) -> Submatrix {
         let (data, start) = (self.take(Parameter::Array), [self.int(), self.int()]);
         // SAFETY: as in `int`.
         let descriptor =
             Descriptor::from_nine(unsafe { self.blacs.width.read(self.take(Parameter::DescriptorOfNine)) });
-        Window { data, start, size, descriptor, position: self.position() }
+        Submatrix { data, start, size, descriptor, position: self.position() }
     }
 
     /// An argument that receives an integer, as the function that sets it.
@@ -120,7 +120,7 @@ impl<'a> Call<'a> {
         small: Option<SmallCall>,
         bytes: usize,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
-    ) -> Outcome {
+    ) -> BodyOutcome {
         registry::with_state(self.blacs.communicator(member), bytes, |state| {
             if let Some((below, small)) = state.context.options().scalapack_below.zip(small)
                 && (small.smallest as usize) < below
@@ -146,11 +146,12 @@ mod tests {
     #[test]
     #[should_panic = "a routine takes its arguments as what they are"]
     fn a_real_factor_cannot_be_read_as_a_complex_one() {
-        static HERK: Routine = Routine::new(b"PZHERK", "alpha", &[Parameter::named("pzherk", "alpha")]);
+        static HERK: ScalapackRoutine =
+            ScalapackRoutine::new(b"PZHERK", "alpha", &[Parameter::named("pzherk", "alpha")]);
         let mut alpha = 2.0_f64;
         let arguments = [(&raw mut alpha).cast()];
         // SAFETY: the one argument is the real number that the routine takes.
-        let call = || unsafe { Call::new(&HERK, &Blacs::UNCALLED, &arguments) };
+        let call = || unsafe { ScalapackCall::new(&HERK, &Blacs::UNCALLED, &arguments) };
         assert_eq!(call().scalar::<f64>(), 2.0);
         call().scalar::<Complex64>();
     }

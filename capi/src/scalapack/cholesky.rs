@@ -6,10 +6,10 @@
 
 use cogemm::{Complex32, Complex64, Form, Scalar, Uplo};
 
-use super::call::Call;
-use super::descriptor::{Axis, Window};
+use super::call::ScalapackCall;
+use super::descriptor::{DescriptorAxis, Submatrix};
 use super::entry::routines;
-use super::hand_back::{Outcome, SmallCall};
+use super::hand_back::{BodyOutcome, SmallCall};
 use super::illegal::Rule;
 use super::lapack::Lapack;
 use super::pblas::Pblas;
@@ -17,7 +17,7 @@ use crate::blacs::Member;
 
 /// Demands square blocks, and a submatrix that starts where one does. A bad row is blamed on the
 /// offset `blamed`: 0 for the row's, or 1 where ScaLAPACK names the column's for both.
-fn demand_aligned(take: &mut Lapack, a: &Window, blamed: usize) {
+fn demand_aligned(take: &mut Lapack, a: &Submatrix, blamed: usize) {
     if take.sound_grid().is_none() {
         return;
     }
@@ -42,7 +42,7 @@ routines! {
 }
 
 /// A = L Lᴴ, or A = Uᴴ U
-fn potrf<T: Scalar>(call: &mut Call) -> Outcome {
+fn potrf<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 0);
@@ -53,7 +53,7 @@ fn potrf<T: Scalar>(call: &mut Call) -> Outcome {
 }
 
 /// The inverse of a matrix, from its Cholesky factor.
-fn potri<T: Scalar>(call: &mut Call) -> Outcome {
+fn potri<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
@@ -72,7 +72,7 @@ routines! {
 }
 
 /// The inverse of a triangular matrix.
-fn trtri<T: Scalar>(call: &mut Call) -> Outcome {
+fn trtri<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, diag, n, a) = (take.uplo(), take.diag(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
@@ -92,7 +92,7 @@ routines! {
 
 /// Lᴴ L, or U Uᴴ. ScaLAPACK's routine has no INFO and checks nothing, so that a bad descriptor is
 /// found only by the PBLAS routines that it calls. It gets their checks here.
-fn lauum<T: Scalar>(call: &mut Call) -> Outcome {
+fn lauum<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let (uplo, n) = (if call.letter() == b'U' { Uplo::Upper } else { Uplo::Lower }, call.int());
     let a = call.window([n, n]);
     // BLACS gives the handle -1 to a rank outside the grid, which holds nothing.
@@ -132,7 +132,7 @@ routines! {
 
 /// A = L⁻¹ A L⁻ᴴ, or A = Lᴴ A L, where B holds L; or the same for U. SCALE has the type `Real`.
 /// WORK is never used, but its size is demanded and reported as ScaLAPACK does it.
-fn hegst<T: Scalar, Real: Scalar>(call: &mut Call, work: Work) -> Outcome {
+fn hegst<T: Scalar, Real: Scalar>(call: &mut ScalapackCall, work: Work) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (form, uplo, n, a, b) = (take.form(), take.uplo(), take.order(), take.matrix(), take.matrix());
     take.call.number_output::<Real>()(1.0);
@@ -161,10 +161,10 @@ const QUERY: i64 = -1;
 const LWORK_BLAMED: i64 = 13;
 
 /// Demands that B is dealt out as A is.
-fn demand_alike(take: &mut Lapack, member: &Member, a: &Window, b: &Window) {
+fn demand_alike(take: &mut Lapack, member: &Member, a: &Submatrix, b: &Submatrix) {
     let rule = Rule::Other("the submatrix of B must start at a block, and on the same rank as that of A");
     for which in 0..2 {
-        let source = |window: &Window| window.part(which, member.shape[which]).source;
+        let source = |window: &Submatrix| window.part(which, member.shape[which]).source;
         take.demand(b.starts_a_block(which) && source(a) == source(b), b.offset_key(which), b.start[which], rule);
     }
     let (entry, [a, b]) = (100 * b.position, [a.descriptor, b.descriptor]);
@@ -176,9 +176,9 @@ fn demand_alike(take: &mut Lapack, member: &Member, a: &Window, b: &Window) {
 }
 
 /// The least workspace that `p?syngst` accepts, and the one with which it takes its faster way.
-fn workspace(member: &Member, a: &Window) -> [i64; 2] {
+fn workspace(member: &Member, a: &Submatrix) -> [i64; 2] {
     let block = a.descriptor.axes[0].block;
-    let axis = Axis { len: a.size[0], first_block: block, block, source: 0 };
+    let axis = DescriptorAxis { len: a.size[0], first_block: block, block, source: 0 };
     let [rows, cols] = member.shape.map(|processes| axis.local_len(0, processes));
     [(rows + 1).max(3), (2 * rows + cols).saturating_add(block)].map(|vectors| vectors.saturating_mul(block))
 }

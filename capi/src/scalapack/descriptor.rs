@@ -13,7 +13,7 @@ pub const REPLICATED: i64 = -1;
 
 /// How the rows, or the columns, of a whole matrix are dealt out. Unchecked.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Axis {
+pub struct DescriptorAxis {
     pub len: i64,
     pub first_block: i64,
     pub block: i64,
@@ -25,13 +25,13 @@ pub struct Axis {
 pub struct Descriptor {
     pub dtype: i64,
     pub handle: i64,
-    pub axes: [Axis; 2],
+    pub axes: [DescriptorAxis; 2],
     pub lld: i64,
 }
 
 /// The part of a matrix that a call names. Unchecked.
 #[derive(Clone, Copy, Debug)]
-pub struct Window {
+pub struct Submatrix {
     /// This rank's local array of the whole matrix.
     pub data: Pointer,
     pub descriptor: Descriptor,
@@ -53,7 +53,7 @@ pub struct Seat<'a> {
     pub place: [i64; 2],
 }
 
-impl Axis {
+impl DescriptorAxis {
     /// How many indices the process at `place` holds, of `processes` along this axis.
     /// The axis must be valid.
     #[inline]
@@ -120,7 +120,7 @@ impl Descriptor {
 
     #[inline]
     fn from_eleven(entries: [i64; 11]) -> Self {
-        let axis = |which: usize| Axis {
+        let axis = |which: usize| DescriptorAxis {
             len: entries[2 + which],
             first_block: entries[4 + which],
             block: entries[6 + which],
@@ -146,7 +146,7 @@ impl Descriptor {
     }
 }
 
-impl Window {
+impl Submatrix {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.size[0] == 0 || self.size[1] == 0
@@ -177,13 +177,14 @@ impl Window {
 
     /// The window's rows (0) or columns (1) as an axis of their own. The descriptor must be valid.
     #[inline]
-    pub fn part(&self, which: usize, processes: i64) -> Axis {
+    pub fn part(&self, which: usize, processes: i64) -> DescriptorAxis {
         self.descriptor.axes[which].part(self.start[which] - 1, self.size[which], processes)
     }
 
     /// The local rows (0) or columns (1) of the window on the process at `place`. The descriptor must be valid.
     pub fn local_range(&self, which: usize, place: i64, processes: i64) -> Range<usize> {
-        let held_of_first = |len| Axis { len, ..self.descriptor.axes[which] }.local_len(place, processes) as usize;
+        let held_of_first =
+            |len| DescriptorAxis { len, ..self.descriptor.axes[which] }.local_len(place, processes) as usize;
         held_of_first(self.skipped(which))..held_of_first(self.skipped(which) + self.size[which])
     }
 
@@ -212,8 +213,11 @@ impl Window {
     #[inline(always)]
     fn side(&self, which: usize, seat: &Seat, processes: i64) -> (Cyclic, usize) {
         let (whole, skipped) = (self.descriptor.axes[which], self.skipped(which));
-        let before =
-            if skipped == 0 { 0 } else { Axis { len: skipped, ..whole }.local_len(seat.place[which], processes) };
+        let before = if skipped == 0 {
+            0
+        } else {
+            DescriptorAxis { len: skipped, ..whole }.local_len(seat.place[which], processes)
+        };
         (whole.part(skipped, self.size[which], processes).cyclic(), before as usize)
     }
 
@@ -232,7 +236,7 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
-    use super::Axis;
+    use super::DescriptorAxis;
 
     #[test]
     fn local_len_counts_the_indices_that_a_process_owns() {
@@ -242,7 +246,7 @@ mod tests {
             for (source, place) in (0..processes * processes).map(|i| (i / processes, i % processes)) {
                 let block_of = |i| if i < first_block { 0 } else { 1 + (i - first_block) / block };
                 let owned = (0..len).filter(|&i| (source + block_of(i)) % processes == place);
-                let axis = Axis { len, first_block, block, source };
+                let axis = DescriptorAxis { len, first_block, block, source };
                 assert_eq!(axis.local_len(place, processes), owned.count() as i64, "{axis:?}");
             }
         }
@@ -250,7 +254,7 @@ mod tests {
 
     #[test]
     fn local_len_does_not_overflow_on_the_longest_axis() {
-        let axis = Axis { len: i64::MAX, first_block: 1, block: i64::MAX, source: 2 };
+        let axis = DescriptorAxis { len: i64::MAX, first_block: 1, block: i64::MAX, source: 2 };
         assert_eq!([0, 1, 2].map(|place| axis.local_len(place, 3)), [i64::MAX - 1, 0, 1]);
     }
 }

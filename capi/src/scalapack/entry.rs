@@ -1,20 +1,20 @@
 //! The exported symbols: from a C or Fortran call to a routine's body, and on to ScaLAPACK's own
 //! routine if the body hands the call back.
 
-use super::call::Call;
-use super::hand_back::{HandedBack, Outcome};
+use super::call::ScalapackCall;
+use super::hand_back::{BodyOutcome, HandedBack};
 use super::lifetime;
-use super::routine::{Pointer, Routine};
+use super::routine::{Pointer, ScalapackRoutine};
 use crate::blacs::{Blacs, Width};
 use crate::guard;
 
 /// Runs a routine's `body`. Any failure ends the job, because these routines have no status for it.
 ///
 /// # Safety
-/// As for [`Call::new`], with integers of `width`.
+/// As for [`ScalapackCall::new`], with integers of `width`.
 pub unsafe fn run(
-    routine: &'static Routine,
-    body: fn(&mut Call) -> Outcome,
+    routine: &'static ScalapackRoutine,
+    body: fn(&mut ScalapackCall) -> BodyOutcome,
     width: Width,
     arguments: &[Pointer],
 ) -> Option<HandedBack> {
@@ -22,7 +22,7 @@ pub unsafe fn run(
     let mut handed_back = None;
     guard::or_abort(routine.name, || {
         // SAFETY: the caller's promise.
-        let mut call = unsafe { Call::new(routine, Blacs::of_host(width)?, arguments) };
+        let mut call = unsafe { ScalapackCall::new(routine, Blacs::of_host(width)?, arguments) };
         body(&mut call).map(|outcome| handed_back = outcome)
     });
     handed_back
@@ -42,11 +42,11 @@ macro_rules! routines {
         const _: () = {
             use $crate::blacs::Width;
             use $crate::scalapack::entry::{capitals, run};
-            use $crate::scalapack::routine::{Original, Parameter, Pointer, Routine};
+            use $crate::scalapack::routine::{Original, Parameter, Pointer, ScalapackRoutine};
 
             const NAME: [u8; stringify!($name).len()] = capitals(stringify!($name));
-            static ROUTINE: Routine = Routine::new(&NAME, stringify! $parameters, routines!(@kinds $name $parameters));
-            const BODY: fn(&mut Call) -> Outcome = $body;
+            static ROUTINE: ScalapackRoutine = ScalapackRoutine::new(&NAME, stringify! $parameters, routines!(@kinds $name $parameters));
+            const BODY: fn(&mut ScalapackCall) -> BodyOutcome = $body;
             routines!(@symbol $name "" Width::Narrow, $parameters);
             routines!(@symbol $name "_" Width::Narrow, $parameters);
             routines!(@symbol $name "_ilp64" Width::Wide, $parameters);

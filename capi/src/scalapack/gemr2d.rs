@@ -6,10 +6,10 @@
 use cogemm::{Complex32, Complex64, Grid, Scalar};
 use smallvec::{SmallVec, smallvec};
 
-use super::call::Call;
-use super::descriptor::{Axis, Descriptor, REPLICATED, Seat, Window};
+use super::call::ScalapackCall;
+use super::descriptor::{Descriptor, DescriptorAxis, REPLICATED, Seat, Submatrix};
 use super::entry::routines;
-use super::hand_back::Outcome;
+use super::hand_back::BodyOutcome;
 use super::illegal::{ELEVEN, Faults};
 use super::pblas::check_window;
 use crate::blacs::Member;
@@ -33,10 +33,10 @@ const FACTS: usize = 8;
 /// A rank's own part in A or B.
 struct Held {
     member: Member,
-    window: Window,
+    window: Submatrix,
 }
 
-fn copy<T: Scalar>(call: &mut Call) -> Outcome {
+fn copy<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let size = [call.int(), call.int()];
     if size.contains(&0) {
         return Ok(None);
@@ -75,7 +75,7 @@ fn copy<T: Scalar>(call: &mut Call) -> Outcome {
 
 impl Held {
     /// Takes the next matrix from the call and checks it. `None` if this rank is not in its grid.
-    fn take(call: &mut Call, size: [i64; 2]) -> Result<Option<Self>, Fault> {
+    fn take(call: &mut ScalapackCall, size: [i64; 2]) -> Result<Option<Self>, Fault> {
         let mut window = call.window_of_nine(size);
         let Some(member) = call.blacs().member(window.descriptor.handle) else { return Ok(None) };
         // ScaLAPACK ignores the type here, and lets a rank with no rows pass a stride of 0.
@@ -98,10 +98,10 @@ impl Held {
     /// such as the size of the whole matrix, or the block size along an axis that one process has whole.
     fn facts(&self) -> [i64; FACTS] {
         let along = |which: usize| match (self.member.shape[which], self.window.part(which, self.member.shape[which])) {
-            (processes, Axis { len, first_block, source, .. }) if processes == 1 || len <= first_block => {
+            (processes, DescriptorAxis { len, first_block, source, .. }) if processes == 1 || len <= first_block => {
                 [processes, len, len, source]
             }
-            (processes, Axis { first_block, block, source, .. }) => [processes, first_block, block, source],
+            (processes, DescriptorAxis { first_block, block, source, .. }) => [processes, first_block, block, source],
         };
         let along = [along(0), along(1)];
         std::array::from_fn(|fact| along[fact / 4][fact % 4])
@@ -109,7 +109,7 @@ impl Held {
 }
 
 /// The grid and the window of the matrix `name`, from what its holders told.
-fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&Held>) -> Result<(Grid, Window), Fault> {
+fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&Held>) -> Result<(Grid, Submatrix), Fault> {
     let (facts, cells) = known.split_first_chunk::<FACTS>().expect("the facts come first");
     if facts[0] == UNKNOWN {
         return Err(format!("DESC{name} names a grid on no rank of ICTXT").into());
@@ -133,10 +133,11 @@ fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&Held>) -> Resu
         .into());
     }
     let from_outside = || {
-        let axis = |len, facts: &[i64]| Axis { len, first_block: facts[1], block: facts[2], source: facts[3] };
+        let axis =
+            |len, facts: &[i64]| DescriptorAxis { len, first_block: facts[1], block: facts[2], source: facts[3] };
         let axes = [axis(size[0], &facts[..4]), axis(size[1], &facts[4..])];
         let descriptor = Descriptor { axes, lld: 1, ..Descriptor::default() };
-        Window { data: std::ptr::null_mut(), descriptor, start: [1, 1], size, position: 0 }
+        Submatrix { data: std::ptr::null_mut(), descriptor, start: [1, 1], size, position: 0 }
     };
     Ok((Grid::with_ranks(grid_rows, grid_cols, &ranks)?, held.map_or_else(from_outside, |held| held.window)))
 }

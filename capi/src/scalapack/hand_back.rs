@@ -9,21 +9,21 @@ use std::ops::Range;
 
 use cogemm::Scalar;
 
-use super::descriptor::Window;
+use super::descriptor::Submatrix;
 use super::routine::{Original, Pointer};
 use crate::blacs::Member;
 use crate::guard::Fault;
 
 /// How a routine's body ends: with the call that ScaLAPACK is to make in its place, if any.
-pub type Outcome = Result<Option<HandedBack>, Fault>;
+pub type BodyOutcome = Result<Option<HandedBack>, Fault>;
 
 /// A call that may go back.
 #[derive(Clone, Copy)]
 pub struct SmallCall<'a> {
     /// The least of its sizes.
     pub smallest: i64,
-    inputs: [Option<&'a Window>; 2],
-    output: &'a Window,
+    inputs: [Option<&'a Submatrix>; 2],
+    output: &'a Submatrix,
     element_bytes: usize,
 }
 
@@ -53,7 +53,7 @@ struct LocalWindow {
 
 impl<'a> SmallCall<'a> {
     /// A call that writes `output`, and reads no other matrix.
-    pub fn in_place(smallest: i64, output: &'a Window) -> Self {
+    pub fn in_place(smallest: i64, output: &'a Submatrix) -> Self {
         Self { smallest, inputs: [None; 2], output, element_bytes: 0 }
     }
 
@@ -63,7 +63,7 @@ impl<'a> SmallCall<'a> {
     /// If the call gets to run, which it does only once its windows have passed their checks, then
     /// the caller's arrays hold the inputs, in elements of `T`.
     #[inline]
-    pub unsafe fn new<T: Scalar>(smallest: i64, alpha: T, inputs: &[&'a Window], output: &'a Window) -> Self {
+    pub unsafe fn new<T: Scalar>(smallest: i64, alpha: T, inputs: &[&'a Submatrix], output: &'a Submatrix) -> Self {
         let inputs = [0, 1].map(|which| inputs.get(which).copied().filter(|_| alpha != T::default()));
         Self { smallest, inputs, output, element_bytes: size_of::<T>() }
     }
@@ -84,7 +84,7 @@ impl<'a> SmallCall<'a> {
     }
 
     /// `None` if this rank holds nothing of the window.
-    fn local(&self, window: &Window, member: &Member) -> Option<LocalWindow> {
+    fn local(&self, window: &Submatrix, member: &Member) -> Option<LocalWindow> {
         let [rows, cols] = [0, 1].map(|which| window.local_range(which, member.place[which], member.shape[which]));
         let (data, stride) = (window.data.cast::<u8>(), window.descriptor.lld as usize);
         let is_held = !(rows.is_empty() || cols.is_empty() || data.is_null());

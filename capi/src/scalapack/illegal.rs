@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::routine::Routine;
+use super::routine::ScalapackRoutine;
 
 /// The entries of a descriptor as PBLAS numbers them, even in one that has only nine.
 pub const ELEVEN: &[&str] = &["DTYPE", "CTXT", "M", "N", "IMB", "INB", "MB", "NB", "RSRC", "CSRC", "LLD"];
@@ -48,7 +48,7 @@ impl Illegal {
 
     /// A sentence about the fault. `entries` names a descriptor's entries as the key counts them.
     #[cold]
-    pub fn describe(&self, routine: &Routine, entries: &[&str]) -> String {
+    pub fn describe(&self, routine: &ScalapackRoutine, entries: &[&str]) -> String {
         let (name, value, rule) = (routine.parameter(self.key / 100), self.value, self.rule);
         match (self.key % 100, rule) {
             (_, Rule::Letters(_)) => format!("{name} is {:?}, but {rule}", value as u8 as char),

@@ -5,9 +5,9 @@
 use cogemm::{Context, Diag, Error, Form, Uplo};
 use smallvec::SmallVec;
 
-use super::call::Call;
-use super::descriptor::{Descriptor, Seat, Window};
-use super::hand_back::{Outcome, SmallCall};
+use super::call::ScalapackCall;
+use super::descriptor::{Descriptor, Seat, Submatrix};
+use super::hand_back::{BodyOutcome, SmallCall};
 use super::illegal::{Faults, Illegal, Rule, code};
 use super::pblas::check_stride;
 use crate::blacs::Member;
@@ -17,7 +17,7 @@ const NINE: &[&str] = &["DTYPE", "CTXT", "M", "N", "MB", "NB", "RSRC", "CSRC", "
 
 /// A call that is being read. Values come back even if they are illegal, and [`Lapack::run`] refuses.
 pub struct Lapack<'a, 'c> {
-    pub call: &'a mut Call<'c>,
+    pub call: &'a mut ScalapackCall<'c>,
     /// Faults that `CHK1MAT` finds. They hide all others.
     in_matrices: Faults,
     /// The first of the routine's own rules that is broken, in the order of the demands.
@@ -34,7 +34,7 @@ pub struct Lapack<'a, 'c> {
 }
 
 impl<'a, 'c> Lapack<'a, 'c> {
-    pub fn new(call: &'a mut Call<'c>) -> Self {
+    pub fn new(call: &'a mut ScalapackCall<'c>) -> Self {
         let (in_matrices, shared) = Default::default();
         Self { call, in_matrices, broken: None, shared, order: (0, 0), grid: None, elements: 0, hint: "" }
     }
@@ -77,7 +77,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
         self.order.0
     }
 
-    pub fn matrix(&mut self) -> Window {
+    pub fn matrix(&mut self) -> Submatrix {
         let window = self.call.window_of_nine([self.order.0; 2]);
         let Descriptor { dtype, handle, axes: [rows, cols], .. } = window.descriptor;
         let member = self.call.blacs().member(handle);
@@ -108,13 +108,13 @@ impl<'a, 'c> Lapack<'a, 'c> {
     }
 
     /// Takes INFO, which is the last argument. Refuses the call, or returns if it is `idle`, or does
-    /// as [`Call::run`] does. So `body` runs only if every submatrix has passed its checks.
+    /// as [`ScalapackCall::run`] does. So `body` runs only if every submatrix has passed its checks.
     pub fn run<T>(
         &mut self,
         idle: bool,
         small: SmallCall,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
-    ) -> Outcome {
+    ) -> BodyOutcome {
         let (set_info, routine, blacs) = (self.call.int_output(), self.call.routine(), self.call.blacs());
         let refuse = |handle: i64, key: i64, fault: Option<String>| {
             set_info(code(key));
@@ -163,7 +163,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
 }
 
 /// Checks a square submatrix, whose order has the key `order_key`, as `CHK1MAT` does.
-fn check_matrix(faults: &mut Faults, member: &Member, window: &Window, order_key: i64) {
+fn check_matrix(faults: &mut Faults, member: &Member, window: &Submatrix, order_key: i64) {
     let Descriptor { dtype, axes: [rows, cols], lld, .. } = window.descriptor;
     let (entry, order, [row, col]) = (100 * window.position, window.size[0], window.start);
     let dealt = faults.demand(dtype == 1, entry + 1, dtype, Rule::Other("must be 1"))

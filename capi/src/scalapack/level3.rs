@@ -2,10 +2,12 @@
 
 use cogemm::{Complex32, Complex64, Op, Scalar, Side};
 
-use super::call::Call;
+use super::call::ScalapackCall;
 use super::entry::routines;
-use super::hand_back::{Outcome, SmallCall};
+use super::hand_back::{BodyOutcome, SmallCall};
 use super::pblas::{Pblas, changes_nothing};
+use crate::variants::Mirror::{self, Hermitian, Symmetric};
+use crate::variants::TriangularAction::{self, Multiply, Solve};
 
 routines! {
     { transa transb m n k alpha a ia ja desca b ib jb descb beta c ic jc descc }
@@ -16,7 +18,7 @@ routines! {
 }
 
 /// C = alpha op(A) op(B) + beta C
-fn gemm<T: Scalar>(call: &mut Call) -> Outcome {
+fn gemm<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Pblas::new(call);
     let (op_a, op_b) = (take.op(T::KIND, "NTC"), take.op(T::KIND, "NTC"));
     let (m, n, k, alpha) = (take.size(), take.size(), take.size(), take.scalar::<T>());
@@ -33,22 +35,12 @@ fn gemm<T: Scalar>(call: &mut Call) -> Outcome {
     })
 }
 
-/// Whether the triangle that is not stored mirrors the other, or its conjugate.
-#[derive(Clone, Copy)]
-enum Mirror {
-    Symmetric,
-    Hermitian,
-}
-use Mirror::{Hermitian, Symmetric};
-
-impl Mirror {
-    /// The letters that TRANS may be in an update of rank k or 2k.
-    fn transposes<T: Scalar>(self) -> &'static str {
-        match self {
-            Hermitian => "NC",
-            Symmetric if T::KIND.is_complex() => "NT",
-            Symmetric => "NTC",
-        }
+/// The letters that TRANS may be in an update of rank k or 2k.
+fn transposes<T: Scalar>(mirror: Mirror) -> &'static str {
+    match mirror {
+        Hermitian => "NC",
+        Symmetric if T::KIND.is_complex() => "NT",
+        Symmetric => "NTC",
     }
 }
 
@@ -68,7 +60,7 @@ routines! {
 }
 
 /// C = alpha A B + beta C, or C = alpha B A + beta C, with one triangle of A stored.
-fn symm<T: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
+fn symm<T: Scalar>(call: &mut ScalapackCall, mirror: Mirror) -> BodyOutcome {
     let mut take = Pblas::new(call);
     let (side, uplo, m, n, alpha) = (take.side(), take.uplo(), take.size(), take.size(), take.scalar::<T>());
     let a = take.matrix(Op::Plain, [order(side, m, n); 2]);
@@ -98,9 +90,9 @@ routines! {
 }
 
 /// C = alpha op(A) op(A)ᵀ + beta C, in one triangle of C. Alpha and beta have the type `S`.
-fn syrk<T: Scalar, S: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
+fn syrk<T: Scalar, S: Scalar>(call: &mut ScalapackCall, mirror: Mirror) -> BodyOutcome {
     let mut take = Pblas::new(call);
-    let (uplo, op) = (take.uplo(), take.op(T::KIND, mirror.transposes::<T>()));
+    let (uplo, op) = (take.uplo(), take.op(T::KIND, transposes::<T>(mirror)));
     let (n, k, alpha) = (take.size(), take.size(), take.scalar::<S>().widen());
     let a = take.matrix(op, [n, k]);
     let beta = take.scalar::<S>().widen();
@@ -128,9 +120,9 @@ routines! {
 }
 
 /// C = alpha op(A) op(B)ᵀ + its mirror image + beta C, in one triangle of C. Beta has the type `S`.
-fn syr2k<T: Scalar, S: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
+fn syr2k<T: Scalar, S: Scalar>(call: &mut ScalapackCall, mirror: Mirror) -> BodyOutcome {
     let mut take = Pblas::new(call);
-    let (uplo, op) = (take.uplo(), take.op(T::KIND, mirror.transposes::<T>()));
+    let (uplo, op) = (take.uplo(), take.op(T::KIND, transposes::<T>(mirror)));
     let (n, k, alpha) = (take.size(), take.size(), take.scalar::<T>());
     let a = take.matrix(op, [n, k]);
     let b = take.matrix(op, [n, k]);
@@ -148,14 +140,6 @@ fn syr2k<T: Scalar, S: Scalar>(call: &mut Call, mirror: Mirror) -> Outcome {
     })
 }
 
-/// What a triangular matrix does to the other one.
-#[derive(Clone, Copy)]
-enum Action {
-    Multiply,
-    Solve,
-}
-use Action::{Multiply, Solve};
-
 routines! {
     { side uplo transa diag m n alpha a ia ja desca b ib jb descb }
     pstrmm => |call| triangular::<f32>(call, Multiply),
@@ -169,7 +153,7 @@ routines! {
 }
 
 /// B = alpha op(A) B, or B = alpha op(A)⁻¹ B, or the same with A on the right.
-fn triangular<T: Scalar>(call: &mut Call, action: Action) -> Outcome {
+fn triangular<T: Scalar>(call: &mut ScalapackCall, action: TriangularAction) -> BodyOutcome {
     let mut take = Pblas::new(call);
     let (side, uplo, op, diag) = (take.side(), take.uplo(), take.op(T::KIND, "NTC"), take.diag());
     let (m, n, alpha) = (take.size(), take.size(), take.scalar::<T>());

@@ -3,15 +3,15 @@
 
 use cogemm::{Context, Diag, Kind, Op, Scalar, Side, Uplo};
 
-use super::call::Call;
-use super::descriptor::{Descriptor, REPLICATED, Seat, Window};
-use super::hand_back::{Outcome, SmallCall};
+use super::call::ScalapackCall;
+use super::descriptor::{Descriptor, REPLICATED, Seat, Submatrix};
+use super::hand_back::{BodyOutcome, SmallCall};
 use super::illegal::{ELEVEN, Faults, Illegal, Rule, code};
 use crate::blacs::Member;
 
 /// A call that is being read. Values come back even if they are illegal, and [`Pblas::run`] refuses.
 pub struct Pblas<'a, 'c> {
-    call: &'a mut Call<'c>,
+    call: &'a mut ScalapackCall<'c>,
     faults: Faults,
     /// The grid of the first matrix, or the fault that it is none. `None` before that matrix.
     grid: Option<Result<Member, Illegal>>,
@@ -23,7 +23,7 @@ pub struct Pblas<'a, 'c> {
 
 impl<'a, 'c> Pblas<'a, 'c> {
     #[inline]
-    pub fn new(call: &'a mut Call<'c>) -> Self {
+    pub fn new(call: &'a mut ScalapackCall<'c>) -> Self {
         Self { call, faults: Faults::default(), grid: None, elements: 0, hint: "" }
     }
 
@@ -73,14 +73,14 @@ impl<'a, 'c> Pblas<'a, 'c> {
 
     /// A submatrix that has `rows` and `cols` after `op`.
     #[inline(always)]
-    pub fn matrix(&mut self, op: Op, [rows, cols]: [i64; 2]) -> Window {
+    pub fn matrix(&mut self, op: Op, [rows, cols]: [i64; 2]) -> Submatrix {
         let window = self.call.window(if op.transposes() { [cols, rows] } else { [rows, cols] });
         self.admit(&window);
         window
     }
 
     /// Checks a submatrix that has been read.
-    pub fn admit(&mut self, window: &Window) {
+    pub fn admit(&mut self, window: &Submatrix) {
         let (blacs, handle) = (self.call.blacs(), window.descriptor.handle);
         let grid =
             self.grid.get_or_insert_with(|| blacs.member(handle).ok_or(Illegal::dead_grid(window.position, handle)));
@@ -93,7 +93,7 @@ impl<'a, 'c> Pblas<'a, 'c> {
         self.elements = self.elements.saturating_add(window.elements());
     }
 
-    /// Refuses the call, or returns if it is `idle`, or does as [`Call::run`] does. So `body` runs
+    /// Refuses the call, or returns if it is `idle`, or does as [`ScalapackCall::run`] does. So `body` runs
     /// only if every submatrix has passed its checks.
     #[inline]
     pub fn run<T>(
@@ -101,7 +101,7 @@ impl<'a, 'c> Pblas<'a, 'c> {
         idle: bool,
         small: Option<SmallCall>,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
-    ) -> Outcome {
+    ) -> BodyOutcome {
         match (self.grid.as_ref().expect("every routine has a matrix"), &self.faults.first) {
             (Err(fault), _) => self.refuse(fault.value, fault),
             (Ok(member), Some(fault)) => self.refuse(member.handle(), fault),
@@ -111,7 +111,7 @@ impl<'a, 'c> Pblas<'a, 'c> {
     }
 
     #[cold]
-    fn refuse(&self, handle: i64, fault: &Illegal) -> Outcome {
+    fn refuse(&self, handle: i64, fault: &Illegal) -> BodyOutcome {
         let (routine, blacs) = (self.call.routine(), self.call.blacs());
         blacs.abort(handle, routine.name, code(fault.key), &(fault.describe(routine, ELEVEN) + self.hint));
         Ok(None)
@@ -120,7 +120,7 @@ impl<'a, 'c> Pblas<'a, 'c> {
 
 /// Checks a submatrix's descriptor, and the two offsets that stand before it, as `PB_Cchkmat` does.
 #[inline]
-pub fn check_window(faults: &mut Faults, member: &Member, window: &Window, least_stride: i64) {
+pub fn check_window(faults: &mut Faults, member: &Member, window: &Submatrix, least_stride: i64) {
     let (Descriptor { dtype, handle, ref axes, lld }, entry) = (window.descriptor, 100 * window.position);
     for which in 0..2 {
         faults.at_least(window.offset_key(which), window.start[which], 1);
@@ -164,6 +164,6 @@ pub fn check_stride(faults: &mut Faults, key: i64, member: &Member, descriptor: 
 
 /// Whether `c = alpha * (a sum of k terms) + beta * c` leaves `c` as it is.
 #[inline]
-pub fn changes_nothing<T: Scalar, U: Scalar>(alpha: T, k: i64, beta: U, c: &Window) -> bool {
+pub fn changes_nothing<T: Scalar, U: Scalar>(alpha: T, k: i64, beta: U, c: &Submatrix) -> bool {
     c.is_empty() || (k == 0 || alpha == T::default()) && beta.widen() == cogemm::Complex64::ONE
 }

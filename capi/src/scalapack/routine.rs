@@ -61,7 +61,7 @@ impl Parameter {
 }
 
 /// One routine for one element type.
-pub struct Routine {
+pub struct ScalapackRoutine {
     /// In capitals, as ScaLAPACK's messages have it.
     pub name: &'static str,
     /// The names of the parameters, with spaces between them.
@@ -70,7 +70,7 @@ pub struct Routine {
     original: OnceLock<Option<Original>>,
 }
 
-impl Routine {
+impl ScalapackRoutine {
     pub const fn new(name: &'static [u8], names: &'static str, parameters: &'static [Parameter]) -> Self {
         match str::from_utf8(name) {
             Ok(name) => Self { name, names, parameters, original: OnceLock::new() },

@@ -18,12 +18,12 @@ Signatures = dict[str, list[str]]
 UNDECLARED = re.compile(r"cogemm_internal_\w+|cogemm_p.(geadd|tran.?|gemr2d)(_ilp64)?|\w+_")
 # Macros define these in Rust and declare them in C; the C tests call them through the header.
 PREFIXED = re.compile(r"cogemm_p[sdcz]\w+")
-STRUCTS = {"Matrix": "cogemm_matrix", "Axis": "cogemm_axis", "Array": "cogemm_array", "Stats": "cogemm_stats"}
+STRUCTS = {f"C{name.title()}": f"cogemm_{name}" for name in ("matrix", "axis", "array", "stats")}
 ALIKE = STRUCTS | {
     **dict.fromkeys(("int64_t", "long", "size_t", "i64", "usize"), "64 bits"),
     **dict.fromkeys(("c_char", "signed char"), "char"),
-    **{"c_int": "int", "f32": "float", "f64": "double", "": "void", "Handle": "pointer"},
-    **dict.fromkeys(("cogemm_element", "Element"), "pointer"),
+    **{"c_int": "int", "f32": "float", "f64": "double", "": "void", "CHandle": "pointer"},
+    **dict.fromkeys(("cogemm_element", "ElementFunction"), "pointer"),
 }
 
 
@@ -88,7 +88,7 @@ class InStep(unittest.TestCase):
     def test_rust_structs_have_the_headers_fields(self) -> None:
         found = re.findall(r"#\[repr\(C\)\]\s*(?:pub )?struct (\w+) \{(.*?)\}", RUST, re.S)
         rust = {STRUCTS[name]: rust_items(body) for name, body in found if name in STRUCTS}
-        words = re.search(r"size_of::<Matrix>\(\) == (\d+) \* size_of::<i64>", RUST)
+        words = re.search(r"size_of::<CMatrix>\(\) == (\d+) \* size_of::<i64>", RUST)
         assert words
         self.assertEqual(rust | {"cogemm_matrix": [("opaque", f"64 bits[{words[1]}]")]}, c_structs(HEADER))
 

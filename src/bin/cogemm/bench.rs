@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use cogemm::{Options, Plan};
 use serde_json::{Value, json};
 
-use crate::case::Case;
-use crate::choice::Choice;
+use crate::case::TrialCase;
+use crate::choice::RoutineChoice;
 use crate::output::{self, bytes, count, row, seconds};
-use crate::product::{self, Product, Spread};
+use crate::product::{self, ProductArgs, Spread};
 use crate::team::Team;
-use crate::trial::{Effort, Outcome, Timing, Trial};
-use crate::{Fault, scalapack};
+use crate::trial::{Effort, Timing, Trial, TrialOutcome};
+use crate::{CommandFault, scalapack};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,7 @@ The default layout is cyclic. COGEMM_ settings apply; options override them.";
 /// Check and time a product or another routine, under mpirun or on threads, beside ScaLAPACK
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct BenchArgs {
     /// Without mpirun: run this many ranks as threads [default: 1]
     #[arg(long, short = 'P', value_parser = product::positive)]
     ranks: Option<usize>,
@@ -40,25 +40,25 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(i8).range(-1..=1))]
     beta: i8,
     #[command(flatten)]
-    rival: scalapack::Choice,
+    rival: scalapack::RivalChoice,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    choice: Choice,
+    choice: RoutineChoice,
     #[command(flatten)]
-    product: Product,
+    product: ProductArgs,
 }
 
-impl Args {
-    fn case(&self, spreads: [Spread; 3], ranks: usize) -> Result<Case, Fault> {
+impl BenchArgs {
+    fn case(&self, spreads: [Spread; 3], ranks: usize) -> Result<TrialCase, CommandFault> {
         self.choice.admit([("--alpha", "alpha", self.alpha != 1), ("--beta", "beta", self.beta != 0)])?;
-        Ok(Case { alpha: self.alpha, beta: self.beta, ..self.choice.case(&self.product, spreads, ranks)? })
+        Ok(TrialCase { alpha: self.alpha, beta: self.beta, ..self.choice.case(&self.product, spreads, ranks)? })
     }
 }
 
-struct Report<'a> {
-    case: &'a Case,
+struct BenchReport<'a> {
+    case: &'a TrialCase,
     ranks: usize,
     /// Only a product has one plan.
     plan: Option<Plan>,
@@ -68,10 +68,10 @@ struct Report<'a> {
     /// `plan` is the CPU's, so it does not count on a GPU.
     on_gpu: bool,
     threads: usize,
-    outcome: Outcome,
+    outcome: TrialOutcome,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+pub fn run(args: &BenchArgs) -> Result<ExitCode, CommandFault> {
     let team = Team::start(args.ranks.unwrap_or(1))?;
     let (ranks, processes) = (team.ranks(), team.is_mpi());
     if let Some(asked) = args.ranks.filter(|&asked| asked != ranks) {
@@ -94,7 +94,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         let threads = context.options().threads.unwrap_or(1);
         let on_gpu = context.stats().peak_gpu_bytes_held > 0;
         let kernel = if on_gpu { context.device() } else { context.kernel() };
-        Ok(Report { case, ranks, plan, spreads, processes, kernel, on_gpu, threads, outcome: outcome? })
+        Ok(BenchReport { case, ranks, plan, spreads, processes, kernel, on_gpu, threads, outcome: outcome? })
     })?;
     let Some(report) = report else { return Ok(ExitCode::SUCCESS) };
     let library = scalapack.as_ref().map_or("", |library| &library.name);
@@ -106,7 +106,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
     }
 }
 
-impl Report<'_> {
+impl BenchReport<'_> {
     fn plan(&self) -> Option<&Plan> {
         self.plan.as_ref().filter(|_| !self.on_gpu)
     }
@@ -120,7 +120,7 @@ impl Report<'_> {
     }
 
     fn text(&self, library: &str) -> String {
-        let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
+        let TrialOutcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let line = |name: &str, timing: &Timing| {
             let speed = if self.case.flops() > 0.0 { format!("{:.1}", self.gflops(timing)) } else { "-".into() };
             let verdict = if timing.right { "exact" } else { "WRONG" };
@@ -165,7 +165,7 @@ impl Report<'_> {
     }
 
     fn json(&self, library: &str) -> Value {
-        let Outcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
+        let TrialOutcome { ours, theirs, bytes_received, workspace_bytes, .. } = &self.outcome;
         let figures = json!({
             "layouts": self.case.spread_names(self.spreads),
             "ranks": self.ranks,

@@ -3,15 +3,15 @@
 use cogemm::{Context, Diag, Form, Kind, Layout, Matrix, Op, Problem, Scalar, Side, Uplo};
 use serde_json::{Value, json};
 
-use crate::Fault;
+use crate::CommandFault;
 use crate::product::Spread;
 use crate::routine::MATRICES;
-use crate::routine::Routine::{self, *};
+use crate::routine::RoutineName::{self, *};
 
-/// What a routine does not take keeps the value that [`Case::new`] gives it.
+/// What a routine does not take keeps the value that [`TrialCase::new`] gives it.
 #[derive(Clone)]
-pub struct Case {
-    pub routine: Routine,
+pub struct TrialCase {
+    pub routine: RoutineName,
     pub kind: Kind,
     /// The result is m x n, and k is the length of its sums.
     pub sizes: [usize; 3],
@@ -30,9 +30,9 @@ pub struct Case {
     pub twice: bool,
 }
 
-impl Case {
-    pub fn new(routine: Routine, kind: Kind) -> Case {
-        Case {
+impl TrialCase {
+    pub fn new(routine: RoutineName, kind: Kind) -> TrialCase {
+        TrialCase {
             routine,
             kind,
             sizes: [0; 3],
@@ -53,8 +53,8 @@ impl Case {
     pub fn lay_out(
         mut self,
         [m, n, k]: [usize; 3],
-        mut layout: impl FnMut(usize, (usize, usize)) -> Result<Layout, Fault>,
-    ) -> Result<Case, Fault> {
+        mut layout: impl FnMut(usize, (usize, usize)) -> Result<Layout, CommandFault>,
+    ) -> Result<TrialCase, CommandFault> {
         let routine = self.routine;
         let m = if routine.takes("m") { m } else { n };
         let k = [if self.side == Side::Left { m } else { n }, k][usize::from(routine.takes("k"))];
@@ -161,7 +161,7 @@ impl Case {
 
     /// Collective: makes the call.
     pub fn run<T: Scalar>(&self, context: &mut Context, [a, b, c]: &mut [Matrix<T>; 3]) -> cogemm::Result<()> {
-        let Case { side, uplo, diag, ops: [op_a, op_b], .. } = *self;
+        let TrialCase { side, uplo, diag, ops: [op_a, op_b], .. } = *self;
         let [real_alpha, real_beta] = [self.alpha, self.beta].map(f64::from);
         let [alpha, beta] = [real_alpha, real_beta].map(|factor| T::narrow(factor.into()));
         match self.routine {

@@ -2,18 +2,18 @@
 
 use cogemm::{Diag, Form, Side, Uplo};
 
-use crate::Fault;
-use crate::case::Case;
-use crate::product::{Product, Spread};
-use crate::routine::{self, Routine};
+use crate::CommandFault;
+use crate::case::TrialCase;
+use crate::product::{ProductArgs, Spread};
+use crate::routine::{self, RoutineName};
 
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "The routine")]
-pub struct Choice {
+pub struct RoutineChoice {
     /// The routine. Its result is M x N
     #[arg(long, value_name = "NAME", default_value = "gemm", ignore_case = true)]
-    pub routine: Routine,
+    pub routine: RoutineName,
     /// The side on which a symmetric or triangular A stands: L or R [default: L]
     #[arg(long, value_parser = routine::side)]
     side: Option<Side>,
@@ -28,9 +28,9 @@ pub struct Choice {
     form: Option<Form>,
 }
 
-impl Choice {
+impl RoutineChoice {
     /// Refuses what the routine does not take. Each option comes with its argument, and whether it is given.
-    pub fn admit<const N: usize>(&self, options: [(&str, &str, bool); N]) -> Result<(), Fault> {
+    pub fn admit<const N: usize>(&self, options: [(&str, &str, bool); N]) -> Result<(), CommandFault> {
         let routine = self.routine;
         match options.into_iter().find(|&(_, argument, given)| given && !routine.takes(argument)) {
             Some((option, ..)) => {
@@ -40,7 +40,7 @@ impl Choice {
         }
     }
 
-    pub fn admit_letters(&self) -> Result<(), Fault> {
+    pub fn admit_letters(&self) -> Result<(), CommandFault> {
         self.admit([
             ("--side", "side", self.side.is_some()),
             ("--uplo", "uplo", self.uplo.is_some()),
@@ -49,7 +49,7 @@ impl Choice {
         ])
     }
 
-    pub fn case(&self, product: &Product, spreads: [Spread; 3], ranks: usize) -> Result<Case, Fault> {
+    pub fn case(&self, product: &ProductArgs, spreads: [Spread; 3], ranks: usize) -> Result<TrialCase, CommandFault> {
         let (routine, sizes @ [m, n, _]) = (self.routine, product.sizes());
         self.admit_letters()?;
         self.admit(product.optional())?;
@@ -59,8 +59,8 @@ impl Choice {
         if routine.letters("op") == 1 && product.op[0] != product.op[1] {
             return Err(format!("{routine} takes one letter for --op").into());
         }
-        let default = Case::new(routine, product.kind());
-        let case = Case {
+        let default = TrialCase::new(routine, product.kind());
+        let case = TrialCase {
             side: self.side.unwrap_or(default.side),
             uplo: self.uplo.unwrap_or(default.uplo),
             diag: self.diag.unwrap_or(default.diag),
@@ -68,7 +68,7 @@ impl Choice {
             ops: product.op,
             ..default
         };
-        let problem = (routine == Routine::Gemm).then(|| product.problem(spreads, ranks)).transpose()?;
+        let problem = (routine == RoutineName::Gemm).then(|| product.problem(spreads, ranks)).transpose()?;
         case.lay_out(sizes, |x, shape| match &problem {
             Some(problem) => Ok(problem.layouts()[x].clone()),
             None => Ok(spreads[x].layout(shape, ranks)?),

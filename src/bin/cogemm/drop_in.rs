@@ -13,27 +13,27 @@ pub enum DropIn {
 
 /// The integers of a ScaLAPACK. Both kinds have the same names for their routines.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Width {
+pub enum IntegerModel {
     Lp64,
     Ilp64,
 }
 
-impl Width {
+impl IntegerModel {
     /// The file name of a ScaLAPACK, or of a drop-in, is all that tells.
-    pub fn of_library(name: &str) -> Width {
+    pub fn of_library(name: &str) -> IntegerModel {
         let is_wide = ["scalapack64", "scalapack_64", "scalapack-64"].iter().any(|word| name.contains(word))
             || name.contains("ilp64") && (name.contains("scalapack") || name.starts_with("libcogemm"));
-        if is_wide { Width::Ilp64 } else { Width::Lp64 }
+        if is_wide { IntegerModel::Ilp64 } else { IntegerModel::Lp64 }
     }
 
     /// As far as the libraries that a program names itself show it.
-    pub fn of_needed(names: &[String]) -> Width {
-        let is_wide = names.iter().any(|name| Width::of_library(name) == Width::Ilp64);
-        if is_wide { Width::Ilp64 } else { Width::Lp64 }
+    pub fn of_needed(names: &[String]) -> IntegerModel {
+        let is_wide = names.iter().any(|name| IntegerModel::of_library(name) == IntegerModel::Ilp64);
+        if is_wide { IntegerModel::Ilp64 } else { IntegerModel::Lp64 }
     }
 
     pub fn bits(self) -> usize {
-        if self == Width::Ilp64 { 64 } else { 32 }
+        if self == IntegerModel::Ilp64 { 64 } else { 32 }
     }
 }
 
@@ -68,9 +68,9 @@ impl DropIn {
     }
 
     /// What follows `libcogemm_` in its file's name, and `cogemm-` in its name for pkg-config.
-    pub fn full_name(self, width: Width) -> String {
+    pub fn full_name(self, width: IntegerModel) -> String {
         // COSMA's interface has 32-bit integers only.
-        let suffix = if width == Width::Ilp64 && self != DropIn::Cosma { "_ilp64" } else { "" };
+        let suffix = if width == IntegerModel::Ilp64 && self != DropIn::Cosma { "_ilp64" } else { "" };
         format!("{}{suffix}", self.name())
     }
 
@@ -80,7 +80,7 @@ impl DropIn {
     }
 
     /// Its file in `folder`, or else beside this command or on the library path.
-    pub fn find(self, width: Width, folder: Option<&Path>) -> Result<PathBuf, String> {
+    pub fn find(self, width: IntegerModel, folder: Option<&Path>) -> Result<PathBuf, String> {
         let name = format!("libcogemm_{}.so", self.full_name(width));
         let folders = folder.map_or_else(usual_folders, |folder| vec![folder.into()]);
         let mut files = folders.iter().filter_map(|folder| std::path::absolute(folder.join(&name)).ok());

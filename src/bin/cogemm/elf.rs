@@ -9,7 +9,7 @@ use object::elf::{DF_1_PIE, DT_FLAGS_1, DT_NEEDED, ET_DYN, SHT_DYNSYM, SHT_SYMTA
 use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
 use object::{Endianness, ReadCache, StringTable};
 
-use crate::Fault;
+use crate::CommandFault;
 use crate::drop_in::DropIn;
 
 /// Symbols that only one family of MPI libraries has.
@@ -20,7 +20,7 @@ pub const BLAS: &str = "dgemm_";
 pub const COGEMM: &str = "cogemm";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ElfKind {
     Program,
     StaticProgram,
     SharedObject,
@@ -29,7 +29,7 @@ pub enum Kind {
 /// Of the symbols, only those named above are kept, and routines of ScaLAPACK and COSMA as [`DropIn::of`] spells them.
 pub struct Elf {
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: ElfKind,
     pub is_privileged: bool,
     /// The libraries that it names itself.
     pub needed: Vec<String>,
@@ -83,20 +83,20 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(data: &'a ReadCache<File>) -> Result<Self, Fault> {
+    fn new(data: &'a ReadCache<File>) -> Result<Self, CommandFault> {
         let header = Header::parse(data)?;
         let endian = header.endian()?;
         Ok(Reader { data, header, endian, sections: header.sections(endian, data)? })
     }
 
     /// Reads the whole table at once; the cache would make one system call for each name.
-    fn strings(&self, section: object::SectionIndex) -> Result<StringTable<'a>, Fault> {
+    fn strings(&self, section: object::SectionIndex) -> Result<StringTable<'a>, CommandFault> {
         let bytes = self.sections.section(section)?.data(self.endian, self.data)?;
         Ok(StringTable::new(bytes, 0, bytes.len() as u64))
     }
 
     /// The libraries that it needs, and whether it is marked as a position-independent program.
-    fn dynamic(&self) -> Result<(Vec<String>, bool), Fault> {
+    fn dynamic(&self) -> Result<(Vec<String>, bool), CommandFault> {
         let Some((entries, strings)) = self.sections.dynamic(self.endian, self.data)? else {
             return Ok((Vec::new(), false));
         };
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The kept symbols of one table, by their index.
-    fn symbols(&self, table: u32) -> Result<BTreeMap<usize, Symbol<'a>>, Fault> {
+    fn symbols(&self, table: u32) -> Result<BTreeMap<usize, ElfSymbol<'a>>, CommandFault> {
         let table = self.sections.symbols(self.endian, self.data, table)?;
         if table.is_empty() {
             return Ok(BTreeMap::new());
@@ -121,13 +121,13 @@ impl<'a> Reader<'a> {
         let strings = self.strings(table.string_section())?;
         let symbols = table.iter().enumerate().filter_map(|(index, entry)| {
             let spelling = entry.name(self.endian, strings).ok()?;
-            Some((index, Symbol { name: kept(spelling)?, spelling, entry }))
+            Some((index, ElfSymbol { name: kept(spelling)?, spelling, entry }))
         });
         Ok(symbols.collect())
     }
 
     /// The indices of the symbols whose addresses the loader fills in.
-    fn relocated(&self) -> Result<BTreeSet<usize>, Fault> {
+    fn relocated(&self) -> Result<BTreeSet<usize>, CommandFault> {
         let mut indices = BTreeSet::new();
         for section in self.sections.iter() {
             if let Some((entries, table)) = section.rela(self.endian, self.data)?
@@ -140,19 +140,19 @@ impl<'a> Reader<'a> {
     }
 }
 
-struct Symbol<'a> {
+struct ElfSymbol<'a> {
     name: String,
     spelling: &'a [u8],
     entry: &'a Sym64<Endianness>,
 }
 
 /// [`Elf::needed`] alone, which is cheap enough for every rank of a job to read.
-pub fn needed(path: &Path) -> Result<Vec<String>, Fault> {
+pub fn needed(path: &Path) -> Result<Vec<String>, CommandFault> {
     Ok(Reader::new(&ReadCache::new(File::open(path)?))?.dynamic()?.0)
 }
 
 impl Elf {
-    pub fn read(path: &Path) -> Result<Elf, Fault> {
+    pub fn read(path: &Path) -> Result<Elf, CommandFault> {
         let file = File::open(path)?;
         let is_privileged = file.metadata()?.mode() & 0o6000 != 0;
         let data = ReadCache::new(file);
@@ -161,15 +161,15 @@ impl Elf {
         let (needed, is_pie) = reader.dynamic()?;
         let segments = reader.header.program_headers(endian, &data)?;
         let kind = match segments.iter().any(|segment| segment.p_type.get(endian) == object::elf::PT_INTERP) {
-            true => Kind::Program,
-            false if reader.header.e_type(endian) == ET_DYN && !is_pie => Kind::SharedObject,
-            false => Kind::StaticProgram,
+            true => ElfKind::Program,
+            false if reader.header.e_type(endian) == ET_DYN && !is_pie => ElfKind::SharedObject,
+            false => ElfKind::StaticProgram,
         };
 
         let (dynamic, linked) = (reader.symbols(SHT_DYNSYM)?, reader.symbols(SHT_SYMTAB)?);
-        let is_defined = |symbol: &&Symbol| !symbol.entry.is_undefined(endian);
-        let name = |symbol: &Symbol| symbol.name.clone();
-        let definitions: Vec<&Symbol> = dynamic.values().chain(linked.values()).filter(is_defined).collect();
+        let is_defined = |symbol: &&ElfSymbol| !symbol.entry.is_undefined(endian);
+        let name = |symbol: &ElfSymbol| symbol.name.clone();
+        let definitions: Vec<&ElfSymbol> = dynamic.values().chain(linked.values()).filter(is_defined).collect();
         let exported = dynamic.values().filter(is_defined).filter(|symbol| symbol.entry.st_bind() != STB_LOCAL);
         let exported: BTreeSet<String> = exported.map(name).collect();
         let relocated = if exported.is_empty() { BTreeSet::new() } else { reader.relocated()? };

@@ -26,7 +26,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 /// Why a command stopped. Its text names the cause and, where there is one, the cure.
-type Fault = Box<dyn std::error::Error + Send + Sync>;
+type CommandFault = Box<dyn std::error::Error + Send + Sync>;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,10 +49,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Plan(plan::Args),
-    Bench(bench::Args),
-    Doctor(doctor::Args),
-    Run(run::Args),
-    Replay(replay::Args),
+    Bench(bench::BenchArgs),
+    Doctor(doctor::DoctorArgs),
+    Run(run::RunArgs),
+    Replay(replay::ReplayArgs),
 }
 
 fn main() -> ExitCode {

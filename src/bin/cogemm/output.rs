@@ -7,10 +7,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
-use crate::{Fault, team};
+use crate::{CommandFault, team};
 
 /// Prints a result. A reader that has left, as `head` does, is no error.
-pub fn print(text: impl Display) -> Result<(), Fault> {
+pub fn print(text: impl Display) -> Result<(), CommandFault> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the result: {error}").into()),
         _ => Ok(()),
@@ -19,7 +19,7 @@ pub fn print(text: impl Display) -> Result<(), Fault> {
 
 /// Reports an error from the first rank. Another rank speaks only if the ranks have not `agreed` on the error,
 /// and the launcher has not ended the job meanwhile, as it does when the first rank fails too.
-pub fn complain(fault: &Fault, agreed: bool) {
+pub fn complain(fault: &CommandFault, agreed: bool) {
     let rank = team::launched_rank();
     if rank > 0 {
         // Leaving at once would end the job, perhaps before the first has spoken.

@@ -13,7 +13,7 @@ type Pair = (usize, usize);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The product")]
-pub struct Product {
+pub struct ProductArgs {
     /// Rows of op(A) and of C
     #[arg(short, value_parser = positive)]
     m: usize,
@@ -109,7 +109,7 @@ impl Display for Spread {
     }
 }
 
-impl Product {
+impl ProductArgs {
     pub fn sizes(&self) -> [usize; 3] {
         [self.m, self.n.unwrap_or(self.m), self.k.unwrap_or(self.m)]
     }

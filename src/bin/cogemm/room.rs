@@ -6,12 +6,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use cogemm::{Context, Error, Result};
 
-use crate::case::Case;
+use crate::case::TrialCase;
 use crate::output::{bytes, count};
 use crate::team;
 
 /// Collective: fails on all ranks if those of one node together need more memory than it has free.
-pub fn check(context: &mut Context, case: &Case) -> Result<()> {
+pub fn check(context: &mut Context, case: &TrialCase) -> Result<()> {
     // An input that the result replaces is kept for the next call.
     let held = case.stored().chain(case.routine.is_in_place().then(|| case.routine.output()));
     let shapes = held.flat_map(|x| case.layouts[x].local_blocks(context.rank())).map(|block| block.shape());

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use cogemm::{Diag, Form, Op, Side, Uplo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Routine {
+pub enum RoutineName {
     Gemm,
     Symm,
     Hemm,
@@ -25,14 +25,14 @@ pub enum Routine {
     Add,
     Redistribute,
 }
-use Routine::*;
+use RoutineName::*;
 
 /// The names of the matrices, as in the API. Their places here number them.
 pub const MATRICES: [&str; 3] = ["a", "b", "c"];
 
-impl Routine {
-    pub fn named(name: &str) -> Option<Routine> {
-        Routine::from_str(name, false).ok()
+impl RoutineName {
+    pub fn named(name: &str) -> Option<RoutineName> {
+        RoutineName::from_str(name, false).ok()
     }
 
     /// In ScaLAPACK's order.
@@ -105,7 +105,7 @@ impl Routine {
     }
 }
 
-impl Display for Routine {
+impl Display for RoutineName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }

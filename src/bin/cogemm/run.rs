@@ -9,9 +9,9 @@ use std::process::{Command, ExitCode};
 
 use cogemm::Options;
 
-use crate::drop_in::{DropIn, Width};
-use crate::elf::{self, Elf, Kind};
-use crate::{Fault, output, team};
+use crate::drop_in::{DropIn, IntegerModel};
+use crate::elf::{self, Elf, ElfKind};
+use crate::{CommandFault, output, team};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ The exit status is the program's; 127 if it is not found, and 126 if it cannot b
 /// Run an unmodified program with cogemm in place of ScaLAPACK's and COSMA's p?gemm
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct RunArgs {
     /// Take over all that cogemm can: the same as --pblas --cholesky --redist
     #[arg(long)]
     all: bool,
@@ -59,12 +59,12 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+pub fn run(args: &RunArgs) -> Result<ExitCode, CommandFault> {
     let mut options = Options::from_env()?;
     let program = Path::new(&args.command[0]);
     let file = elf::which(program);
     let needed = file.as_ref().and_then(|file| elf::needed(file).ok()).unwrap_or_default();
-    let width = if args.ilp64 { Width::Ilp64 } else { Width::of_needed(&needed) };
+    let width = if args.ilp64 { IntegerModel::Ilp64 } else { IntegerModel::of_needed(&needed) };
 
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
@@ -96,7 +96,7 @@ fn is_executable(file: &Path) -> bool {
 }
 
 /// The files of the drop-ins that the flags ask for.
-fn libraries(args: &Args, width: Width) -> Result<Vec<PathBuf>, Fault> {
+fn libraries(args: &RunArgs, width: IntegerModel) -> Result<Vec<PathBuf>, CommandFault> {
     // libcogemm_pblas has p?gemm too.
     let products = if args.all || args.pblas { DropIn::Pblas } else { DropIn::Pxgemm };
     let wanted =
@@ -107,13 +107,13 @@ fn libraries(args: &Args, width: Width) -> Result<Vec<PathBuf>, Fault> {
         .map_err(|why| format!("{why}; build it with make, or give its folder with --lib-dir"))?;
     // A call of COSMA may hide in any library of the program, or behind a script, so its names are always taken.
     // Nobody asks for them, and so a folder that lacks them is no error.
-    if width == Width::Lp64 {
+    if width == IntegerModel::Lp64 {
         files.extend(DropIn::Cosma.find(width, files[0].parent()));
     }
     Ok(files)
 }
 
-fn preload(command: &mut Command, libraries: &[PathBuf]) -> Result<(), Fault> {
+fn preload(command: &mut Command, libraries: &[PathBuf]) -> Result<(), CommandFault> {
     let (mut names, mut folders) = (Vec::new(), Vec::new());
     for library in libraries {
         let has = |letter: u8| library.as_os_str().as_encoded_bytes().contains(&letter);
@@ -145,7 +145,7 @@ fn what_is_missed(program: &Elf) -> Option<&'static str> {
         _ if has_own(DropIn::Cosma) => Some("has COSMA linked into it"),
         _ if has_own(DropIn::Pxgemm) => Some("has p?gemm linked into it"),
         _ if program.uses_cogemm() => None,
-        Elf { kind: Kind::StaticProgram, .. } => Some("is linked statically"),
+        Elf { kind: ElfKind::StaticProgram, .. } => Some("is linked statically"),
         Elf { is_privileged: true, .. } => Some("is set-user-ID or set-group-ID"),
         _ => None,
     }

@@ -2,7 +2,7 @@
 
 use cogemm::{Context, Cyclic, Grid, Layout, Matrix, Options};
 
-use crate::Fault;
+use crate::CommandFault;
 
 /// What launchers call a process's rank and the job's size.
 const LAUNCHERS: [(&str, &str); 5] = [
@@ -38,16 +38,16 @@ pub enum Team {
 }
 
 /// The Fortran handle of a context's ranks, if they are MPI processes.
-pub type Handle = Option<i32>;
+pub type CommHandle = Option<i32>;
 
 impl Team {
     /// The launcher's processes, or without one `threads` threads.
-    pub fn start(threads: usize) -> Result<Team, Fault> {
+    pub fn start(threads: usize) -> Result<Team, CommandFault> {
         launched().map_or(Ok(Team::Threads(threads)), |(_, size)| Team::join(size))
     }
 
     #[cfg(feature = "mpi")]
-    fn join(size: Option<usize>) -> Result<Team, Fault> {
+    fn join(size: Option<usize>) -> Result<Team, CommandFault> {
         let started = cogemm::mpi::initialize_with_threading(cogemm::mpi::Threading::Funneled);
         let team = Team::Processes(started.ok_or("MPI does not start")?.0);
         match size {
@@ -62,7 +62,7 @@ impl Team {
     }
 
     #[cfg(not(feature = "mpi"))]
-    fn join(_: Option<usize>) -> Result<Team, Fault> {
+    fn join(_: Option<usize>) -> Result<Team, CommandFault> {
         Err("this cogemm was built without MPI; start it without a launcher".into())
     }
 
@@ -88,7 +88,7 @@ impl Team {
     }
 
     /// Collective: if a process has a fault, all get the first such. Nodes may differ in their files.
-    pub fn agree<T>(&self, outcome: Result<T, Fault>) -> Result<T, Fault> {
+    pub fn agree<T>(&self, outcome: Result<T, CommandFault>) -> Result<T, CommandFault> {
         match self {
             Team::Threads(_) => outcome,
             #[cfg(feature = "mpi")]
@@ -116,12 +116,12 @@ impl Team {
         &self,
         ranks: usize,
         options: cogemm::Result<Options>,
-        body: impl Fn(&mut Context, Handle) -> Result<R, Fault> + Sync,
-    ) -> Result<Option<R>, Fault> {
+        body: impl Fn(&mut Context, CommHandle) -> Result<R, CommandFault> + Sync,
+    ) -> Result<Option<R>, CommandFault> {
         match self {
             Team::Threads(_) => {
                 let results = Context::on_threads(ranks, options?, |context| body(context, None))?;
-                Ok(results.into_iter().collect::<Result<Vec<R>, Fault>>()?.into_iter().next())
+                Ok(results.into_iter().collect::<Result<Vec<R>, CommandFault>>()?.into_iter().next())
             }
             #[cfg(feature = "mpi")]
             Team::Processes(universe) => {
@@ -135,7 +135,7 @@ impl Team {
                     // SAFETY: the communicator is live.
                     let result = body(&mut context, Some(unsafe { cogemm::mpi::ffi::RSMPI_Comm_c2f(comm.as_raw()) }))?;
                     context.finalize()?;
-                    Ok::<R, Fault>(result)
+                    Ok::<R, CommandFault>(result)
                 });
                 // The ranks that sit out must learn of a failure, or they would wait in the next collective.
                 Ok(self.agree(outcome.transpose())?.filter(|_| self.leads()))

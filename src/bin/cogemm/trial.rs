@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use cogemm::{Complex32, Complex64, Context, Kind, Layout, Matrix, Scalar};
 
-use crate::case::Case;
+use crate::case::TrialCase;
 use crate::measured::Measured;
 use crate::scalapack::Scalapack;
-use crate::team::{self, Handle};
-use crate::{Fault, check, room};
+use crate::team::{self, CommHandle};
+use crate::{CommandFault, check, room};
 
 /// How thoroughly to time.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl Timing {
     }
 }
 
-pub struct Outcome {
+pub struct TrialOutcome {
     pub ours: Timing,
     /// Or why ScaLAPACK did not run.
     pub theirs: Result<Timing, String>,
@@ -47,17 +47,17 @@ pub struct Outcome {
 }
 
 pub struct Trial<'a> {
-    pub case: &'a Case,
+    pub case: &'a TrialCase,
     pub effort: Effort,
     pub scalapack: &'a Result<Scalapack, String>,
-    pub comm: Handle,
+    pub comm: CommHandle,
 }
 
 /// Makes one library's call on `a`, `b` and `c`.
 type Contender<'a, T> = &'a dyn Fn(&mut Context, &mut [Matrix<T>; 3]) -> cogemm::Result<()>;
 
 /// The matrices of a call.
-struct Operands<T> {
+struct TrialMatrices<T> {
     matrices: [Matrix<T>; 3],
     output: usize,
     /// The input that the result replaces, if there is one. A factor cannot be factorised again.
@@ -66,7 +66,7 @@ struct Operands<T> {
 
 impl Trial<'_> {
     /// Collective. `tick` is called after each round of samples.
-    pub fn run(&self, context: &mut Context, tick: &dyn Fn()) -> Result<Outcome, Fault> {
+    pub fn run(&self, context: &mut Context, tick: &dyn Fn()) -> Result<TrialOutcome, CommandFault> {
         room::check(context, self.case)?;
         let missing = self.scalapack.as_ref().map(drop).map_err(|why| cogemm::Error::argument("scalapack", why));
         let scalapack = match context.agree(missing) {
@@ -89,13 +89,13 @@ impl Trial<'_> {
     }
 
     /// Collective.
-    fn operands<T: Scalar>(&self, context: &mut Context) -> cogemm::Result<Operands<T>> {
+    fn operands<T: Scalar>(&self, context: &mut Context) -> cogemm::Result<TrialMatrices<T>> {
         let (empty, routine) = (nothing(context)?, self.case.routine);
         let (mut original, output) = (routine.is_in_place().then(|| empty.clone()), routine.output());
         let mut matrices = [empty.clone(), empty.clone(), empty];
         self.case.stored().try_for_each(|x| self.fill(context, x, &mut matrices[x]))?;
         original.iter_mut().try_for_each(|original| self.fill(context, output, original))?;
-        Ok(Operands { matrices, output, original })
+        Ok(TrialMatrices { matrices, output, original })
     }
 
     fn race<T: Scalar>(
@@ -103,7 +103,7 @@ impl Trial<'_> {
         context: &mut Context,
         scalapack: Result<&Scalapack, String>,
         tick: &dyn Fn(),
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<TrialOutcome, CommandFault> {
         let (case, mut operands) = (self.case, self.operands::<T>(context)?);
         let rival = scalapack.and_then(|library| {
             library.set_threads(context.options().threads.unwrap_or(1));
@@ -152,7 +152,13 @@ impl Trial<'_> {
         timings.iter_mut().for_each(|timing| timing.samples.sort_by(f64::total_cmp));
         let ours = timings.remove(0);
         let theirs = rival.as_ref().map(|_| timings.remove(0)).map_err(String::clone);
-        Ok(Outcome { ours, theirs, bytes_received: held[0], workspace_bytes: held[1], planning: held[2] as f64 * 1e-9 })
+        Ok(TrialOutcome {
+            ours,
+            theirs,
+            bytes_received: held[0],
+            workspace_bytes: held[1],
+            planning: held[2] as f64 * 1e-9,
+        })
     }
 }
 
@@ -160,7 +166,7 @@ fn nothing<T: Scalar>(context: &Context) -> cogemm::Result<Matrix<T>> {
     Matrix::zeros(context, &Layout::on_rank((0, 0), 0))
 }
 
-impl<T: Scalar> Operands<T> {
+impl<T: Scalar> TrialMatrices<T> {
     fn restore(&mut self) {
         if let Some(original) = &self.original {
             self.matrices[self.output].local_mut().copy_from_slice(original.local());

@@ -14,14 +14,14 @@ use crate::view::{Location, View};
 
 /// Which terms of α A B + β C₀ there are. The operands of the others must not be read.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct UsedTerms {
     pub product: bool,
     pub old: bool,
 }
 
-impl Terms {
-    pub fn of(call: &Call) -> Terms {
-        Terms { product: call.alpha != Complex64::ZERO && depth(call) > 0, old: call.beta != Complex64::ZERO }
+impl UsedTerms {
+    pub fn of(call: &Call) -> UsedTerms {
+        UsedTerms { product: call.alpha != Complex64::ZERO && depth(call) > 0, old: call.beta != Complex64::ZERO }
     }
 }
 

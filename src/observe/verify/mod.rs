@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::quiet::quietly;
 use crate::transport::Transport;
 use crate::view::Location;
-use elements::Terms;
+use elements::UsedTerms;
 use product::Sums;
 use residual::Residual;
 use verdict::solves;
@@ -41,7 +41,7 @@ impl Check {
     }
 
     fn read_inputs(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
-        if call.views[C].shape().contains(&0) || !Terms::of(call).product && call.beta == Complex64::ONE {
+        if call.views[C].shape().contains(&0) || !UsedTerms::of(call).product && call.beta == Complex64::ONE {
             return Ok(Check::Settled(Verdict::Passed));
         }
         let mut obstacles = [

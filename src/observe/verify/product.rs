@@ -5,7 +5,7 @@
 
 use num_complex::Complex64;
 
-use super::elements::{Copies, Terms, for_each};
+use super::elements::{Copies, UsedTerms, for_each};
 use super::powers::{exponent, random, scale};
 use super::scales::Scales;
 use super::verdict::{Verdict, unexplained, wrong_rows};
@@ -42,7 +42,7 @@ fn add(sum: &mut [f64], value: Complex64) {
 impl Sums {
     /// Collective: reads the inputs.
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Sums> {
-        let (terms, [m, n]) = (Terms::of(call), call.views[C].shape());
+        let (terms, [m, n]) = (UsedTerms::of(call), call.views[C].shape());
         let scales = Scales::measure(transport, call)?;
         let x = (0..n).map(|j| random(seed, j)).collect();
         let mut sums = Sums { scales, x, rows: vec![[0.0; 6]; m], holes: Vec::new() };

@@ -2,7 +2,7 @@
 
 use num_complex::Complex64;
 
-use super::elements::{Copies, Terms, depth, for_each};
+use super::elements::{Copies, UsedTerms, depth, for_each};
 use super::powers::{Limits, NOT_FINITE, NOTHING, exponent, scale};
 use crate::call::Call;
 use crate::dims::Operand::{A, B, C};
@@ -45,7 +45,7 @@ fn share<const N: usize>(transport: &mut dyn Transport, lists: [&mut Vec<i32>; N
 impl Scales {
     /// Collective. α and β are finite.
     pub fn measure(transport: &mut dyn Transport, call: &Call) -> Result<Scales> {
-        let (used, [m, n], limits) = (Terms::of(call), call.views[C].shape(), Limits::of(call.kind));
+        let (used, [m, n], limits) = (UsedTerms::of(call), call.views[C].shape(), Limits::of(call.kind));
         let k = if used.product { depth(call) } else { 0 };
         let [mut a_rows, mut old_rows, mut inner, mut b_cols, mut terms, mut old_cols] =
             [m, m, k, n, n, n].map(|len| vec![NOTHING; len]);

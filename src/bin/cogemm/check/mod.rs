@@ -10,10 +10,10 @@ use std::num::Wrapping;
 
 use cogemm::{Complex64, Context, Form, Layout, Matrix, Op, Result, Scalar, Side};
 use num_complex::Complex;
-use patterns::{Pattern, Whole, hash};
+use patterns::{TestMatrix, TestPattern, hash};
 
-use crate::case::Case;
-use crate::routine::Routine::*;
+use crate::case::TrialCase;
+use crate::routine::RoutineName::*;
 use crate::team;
 
 type Residue = Complex<Wrapping<u64>>;
@@ -23,8 +23,8 @@ const GRAIN: f64 = 4.0;
 const RESULT_GRAIN: f64 = GRAIN * GRAIN * GRAIN;
 
 /// This rank's part of matrix `x`, as it is before the call.
-pub fn matrix<T: Scalar>(context: &Context, case: &Case, x: usize) -> Result<Matrix<T>> {
-    let whole = Whole::of(case, x);
+pub fn matrix<T: Scalar>(context: &Context, case: &TrialCase, x: usize) -> Result<Matrix<T>> {
+    let whole = TestMatrix::of(case, x);
     Matrix::from_fn(context, &case.layouts[x], |i, j| T::narrow(whole.stored(i, j)))
 }
 
@@ -37,9 +37,9 @@ fn weight(side: u64, index: usize) -> Wrapping<u64> {
 }
 
 /// The products, of one to three matrices, that α multiplies.
-fn products(case: &Case) -> Vec<Vec<Whole<'_>>> {
-    let ([a, b], mirror) = ([0, 1].map(|x| Whole::of(case, x).op(case.op(x))), case.routine.mirror());
-    let [l, inverse] = [Pattern::Factor, Pattern::Inverse].map(|pattern| Whole::lower(case, pattern));
+fn products(case: &TrialCase) -> Vec<Vec<TestMatrix<'_>>> {
+    let ([a, b], mirror) = ([0, 1].map(|x| TestMatrix::of(case, x).op(case.op(x))), case.routine.mirror());
+    let [l, inverse] = [TestPattern::Factor, TestPattern::Inverse].map(|pattern| TestMatrix::lower(case, pattern));
     let [l_adjoint, inverse_adjoint] = [l, inverse].map(|lower| lower.op(Op::ConjTranspose));
     let beside_b = |square| if case.side == Side::Left { vec![square, b] } else { vec![b, square] };
     vec![match case.routine {
@@ -59,7 +59,7 @@ fn products(case: &Case) -> Vec<Vec<Whole<'_>>> {
 }
 
 /// Collective: v, or a square matrix times v, on every rank.
-fn right_weights(context: &mut Context, n: usize, matrix: Option<&Whole>) -> Result<Vec<Residue>> {
+fn right_weights(context: &mut Context, n: usize, matrix: Option<&TestMatrix>) -> Result<Vec<Residue>> {
     let Some(matrix) = matrix else {
         return Ok((0..n).map(|j| residue(Complex64::ONE, GRAIN) * weight(1, j)).collect());
     };
@@ -75,7 +75,7 @@ fn right_weights(context: &mut Context, n: usize, matrix: Option<&Whole>) -> Res
 
 /// Collective: whether `c` is the result of one call of `case` on the test matrices, and is unchanged where the
 /// routine must not write.
-pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) -> Result<bool> {
+pub fn is_right<T: Scalar>(context: &mut Context, case: &TrialCase, c: &Matrix<T>) -> Result<bool> {
     let ([m, n, k], rank, products) = (case.sizes, context.rank(), products(case));
     // If C is empty, no matrix need be as long as its other side or k, so they can be any number.
     if m == 0 || n == 0 {
@@ -95,8 +95,8 @@ pub fn is_right<T: Scalar>(context: &mut Context, case: &Case, c: &Matrix<T>) ->
         }
     }
 
-    let (old, [alpha, beta]) = (Whole::of(case, case.routine.output()), [case.alpha, case.beta].map(f64::from));
-    let is_mirrored = old.pattern != Pattern::Noise && alone.is_none();
+    let (old, [alpha, beta]) = (TestMatrix::of(case, case.routine.output()), [case.alpha, case.beta].map(f64::from));
+    let is_mirrored = old.pattern != TestPattern::Noise && alone.is_none();
     let mut values = c.local().iter().map(|value| value.widen());
     for block in c.layout().local_blocks(rank) {
         let rows: Vec<usize> = block.rows().collect();
@@ -127,11 +127,11 @@ mod tests {
     use cogemm::{Complex32, Diag, Grid, Kind, Options, Uplo};
 
     use super::*;
-    use crate::routine::Routine;
+    use crate::routine::RoutineName;
 
     /// With each choice that the routine takes set by one bit of `choices`.
-    fn case(routine: Routine, choices: usize, sizes: [usize; 3]) -> Case {
-        let mut case = Case::new(routine, Kind::C32);
+    fn case(routine: RoutineName, choices: usize, sizes: [usize; 3]) -> TrialCase {
+        let mut case = TrialCase::new(routine, Kind::C32);
         let is_set = |name: &str, bit: usize| routine.takes(name) && choices >> bit & 1 == 1;
         case.uplo = if is_set("uplo", 0) { Uplo::Upper } else { Uplo::Lower };
         case.ops = [if is_set("op", 1) { routine.mirror() } else { Op::Plain }; 2];
@@ -144,7 +144,9 @@ mod tests {
 
     #[test]
     fn one_wrong_element_on_one_rank_fails_the_check_of_every_routine_in_either_triangle() {
-        for (&routine, choices) in Routine::value_variants().iter().flat_map(|it| (0..16).map(move |bits| (it, bits))) {
+        for (&routine, choices) in
+            RoutineName::value_variants().iter().flat_map(|it| (0..16).map(move |bits| (it, bits)))
+        {
             let case = case(routine, choices, [9, 11, 7]);
             let verdicts = Context::on_threads(2, Options::default(), |context| {
                 let mut matrices = [0, 1, 2].map(|x| matrix::<Complex32>(context, &case, x).unwrap());

@@ -6,8 +6,8 @@
 
 use cogemm::{Complex64, Diag, Op, Uplo};
 
-use crate::case::Case;
-use crate::routine::Routine::*;
+use crate::case::TrialCase;
+use crate::routine::RoutineName::*;
 
 /// The output function of SplitMix64, on a seed and two indices.
 pub fn hash(seed: u64, i: usize, j: usize) -> u64 {
@@ -18,7 +18,7 @@ pub fn hash(seed: u64, i: usize, j: usize) -> u64 {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pattern {
+pub enum TestPattern {
     /// The parts of its elements are -3, -1, 1 or 3: sums stay small, as the mean is 0.
     Noise,
     /// One triangle of the same, and its mirror image.
@@ -31,31 +31,31 @@ pub enum Pattern {
 
 /// A whole matrix of one case, after an operation.
 #[derive(Clone, Copy)]
-pub struct Whole<'a> {
-    case: &'a Case,
+pub struct TestMatrix<'a> {
+    case: &'a TrialCase,
     seed: u64,
-    pub pattern: Pattern,
+    pub pattern: TestPattern,
     transposed: bool,
     conjugated: bool,
 }
 
-impl<'a> Whole<'a> {
+impl<'a> TestMatrix<'a> {
     /// What matrix `x` stands for before the call, without its operation.
-    pub fn of(case: &'a Case, x: usize) -> Self {
+    pub fn of(case: &'a TrialCase, x: usize) -> Self {
         let pattern = match (case.routine, x) {
-            (Symm | Hemm | Hegst, 0) | (Syrk | Herk | Syr2k | Her2k, 2) => Pattern::Mirrored,
-            (Trmm | Trsm | Potri | Trtri | Lauum, 0) | (Hegst, 1) => Pattern::Factor,
-            (Potrf, _) => Pattern::Square,
-            _ => Pattern::Noise,
+            (Symm | Hemm | Hegst, 0) | (Syrk | Herk | Syr2k | Her2k, 2) => TestPattern::Mirrored,
+            (Trmm | Trsm | Potri | Trtri | Lauum, 0) | (Hegst, 1) => TestPattern::Factor,
+            (Potrf, _) => TestPattern::Square,
+            _ => TestPattern::Noise,
         };
         let seed = if case.twice && x == 1 { 1 } else { x as u64 + 1 };
-        let whole = Whole { case, seed, pattern, transposed: false, conjugated: false };
-        if pattern == Pattern::Factor { whole.in_its_triangle() } else { whole }
+        let whole = TestMatrix { case, seed, pattern, transposed: false, conjugated: false };
+        if pattern == TestPattern::Factor { whole.in_its_triangle() } else { whole }
     }
 
     /// L or L⁻¹.
-    pub fn lower(case: &'a Case, pattern: Pattern) -> Self {
-        Whole { case, seed: 0, pattern, transposed: false, conjugated: false }
+    pub fn lower(case: &'a TrialCase, pattern: TestPattern) -> Self {
+        TestMatrix { case, seed: 0, pattern, transposed: false, conjugated: false }
     }
 
     /// A lower triangular matrix, or its adjoint if the case stores the upper triangle.
@@ -65,13 +65,13 @@ impl<'a> Whole<'a> {
 
     pub fn op(self, op: Op) -> Self {
         let conjugated = self.conjugated != (op == Op::ConjTranspose);
-        Whole { transposed: self.transposed != op.transposes(), conjugated, ..self }
+        TestMatrix { transposed: self.transposed != op.transposes(), conjugated, ..self }
     }
 
     /// Whether the routine may touch the stored element (i, j).
     pub fn is_referenced(&self, i: usize, j: usize) -> bool {
         match self.pattern {
-            Pattern::Noise => true,
+            TestPattern::Noise => true,
             _ if i == j => self.case.diag == Diag::NonUnit,
             _ => (i > j) == (self.case.uplo == Uplo::Lower),
         }
@@ -86,13 +86,13 @@ impl<'a> Whole<'a> {
     pub fn at(&self, i: usize, j: usize) -> Complex64 {
         let (i, j) = if self.transposed { (j, i) } else { (i, j) };
         let value = match self.pattern {
-            Pattern::Noise => self.noise(i, j),
-            Pattern::Mirrored => self.mirrored(i, j),
-            Pattern::Factor => self.factor(i, j),
-            Pattern::Inverse if i == j => self.pivot(i).recip().into(),
-            Pattern::Inverse => -self.factor(i, j) / (self.pivot(i) * self.pivot(j)),
-            Pattern::Square if i < j => self.square(j, i).conj(),
-            Pattern::Square => self.square(i, j),
+            TestPattern::Noise => self.noise(i, j),
+            TestPattern::Mirrored => self.mirrored(i, j),
+            TestPattern::Factor => self.factor(i, j),
+            TestPattern::Inverse if i == j => self.pivot(i).recip().into(),
+            TestPattern::Inverse => -self.factor(i, j) / (self.pivot(i) * self.pivot(j)),
+            TestPattern::Square if i < j => self.square(j, i).conj(),
+            TestPattern::Square => self.square(i, j),
         };
         if self.conjugated { value.conj() } else { value }
     }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::Findings;
-use crate::Fault;
-use crate::drop_in::{DropIn, Width};
-use crate::elf::{Elf, Kind};
+use crate::CommandFault;
+use crate::drop_in::{DropIn, IntegerModel};
+use crate::elf::{Elf, ElfKind};
 
 /// In the order in which the loader searches them for a symbol.
 pub struct Files {
@@ -24,9 +24,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn of(file: &Elf) -> Result<Listing, Fault> {
+    pub fn of(file: &Elf) -> Result<Listing, CommandFault> {
         let mut listing = Listing::default();
-        if file.kind == Kind::StaticProgram {
+        if file.kind == ElfKind::StaticProgram {
             return Ok(listing);
         }
         let ldd = Command::new("ldd").arg("--").arg(&file.path).env("LC_ALL", "C").stdin(Stdio::null()).output();
@@ -95,9 +95,11 @@ impl Files {
         self.all.iter().filter(move |file| self.is_own(file) || !file.is_ours() && !serves(file))
     }
 
-    pub fn width(&self) -> Width {
+    pub fn width(&self) -> IntegerModel {
         let real = |file: &Elf| file.path.canonicalize().unwrap_or_default();
         let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Width::of_needed(&self.scalapacks().flat_map(|file| [file.file_name(), name(&real(file))]).collect::<Vec<_>>())
+        IntegerModel::of_needed(
+            &self.scalapacks().flat_map(|file| [file.file_name(), name(&real(file))]).collect::<Vec<_>>(),
+        )
     }
 }

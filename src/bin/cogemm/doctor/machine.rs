@@ -10,7 +10,7 @@ use cogemm::{Context, Device, Kernel, Layout, Matrix, Options};
 use serde_json::{Value, json};
 
 use super::Findings;
-use crate::Fault;
+use crate::CommandFault;
 use crate::measured::Measured;
 use crate::output::{self, bytes, count, row};
 use crate::team::{self, Team};
@@ -23,7 +23,7 @@ const SAMPLES: usize = 12;
 const SHOWN: usize = 32;
 
 #[derive(Clone, Default)]
-pub struct Rank {
+pub struct RankReport {
     host: String,
     /// Those that it may run on.
     cpus: Vec<usize>,
@@ -37,7 +37,7 @@ pub struct Rank {
     settings: String,
 }
 
-impl Rank {
+impl RankReport {
     pub fn json(&self) -> Value {
         json!({
             "host": self.host, "cpus": self.cpus, "threads": self.threads, "kernel": self.kernel,
@@ -47,14 +47,14 @@ impl Rank {
         })
     }
 
-    fn from_json(value: &Value) -> Option<Rank> {
+    fn from_json(value: &Value) -> Option<RankReport> {
         let (text, number) =
             (|name: &str| value[name].as_str().map(String::from), |v: &Value| Some(v.as_u64()? as usize));
         let speed = |name: &str| {
             let [median, spread] = ["per_thread", "spread"].map(|end| value[format!("{name}_{end}")].as_f64());
             Some(Measured { median: median?, spread })
         };
-        Some(Rank {
+        Some(RankReport {
             host: text("host")?,
             cpus: value["cpus"].as_array()?.iter().map(number).collect::<Option<_>>()?,
             threads: number(&value["threads"])?,
@@ -75,7 +75,11 @@ impl Rank {
 }
 
 /// Collective: the ranks' reports, on rank 0. `blas` is loaded first, so that the kernel is the program's.
-pub fn examine(team: &Team, blas: Option<&Path>, findings: &mut Findings) -> Result<Option<Vec<Rank>>, Fault> {
+pub fn examine(
+    team: &Team,
+    blas: Option<&Path>,
+    findings: &mut Findings,
+) -> Result<Option<Vec<RankReport>>, CommandFault> {
     if let Some(file) = blas.and_then(|path| CString::new(path.as_os_str().as_bytes()).ok()) {
         // SAFETY: it is a BLAS, which the user's program loads too. It stays loaded.
         if unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) }.is_null() {
@@ -92,7 +96,10 @@ pub fn examine(team: &Team, blas: Option<&Path>, findings: &mut Findings) -> Res
         team.run(team.ranks(), options, |context, _| {
             let mine = this_rank(context.options(), context.kernel(), context.device()).json().to_string();
             let all = team::gather_text(context, &mine)?;
-            Ok(all.iter().filter_map(|text| Rank::from_json(&serde_json::from_str(text).ok()?)).collect::<Vec<Rank>>())
+            Ok(all
+                .iter()
+                .filter_map(|text| RankReport::from_json(&serde_json::from_str(text).ok()?))
+                .collect::<Vec<RankReport>>())
         })
     };
     let ranks = survey(options).or_else(|fault| {
@@ -118,7 +125,7 @@ pub fn examine(team: &Team, blas: Option<&Path>, findings: &mut Findings) -> Res
     Ok(Some(ranks))
 }
 
-fn this_rank(options: &Options, kernel: String, gpu: String) -> Rank {
+fn this_rank(options: &Options, kernel: String, gpu: String) -> RankReport {
     let mut host = [0u8; 256];
     // SAFETY: the length given leaves a NUL at the end of the buffer.
     unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len() - 1) };
@@ -126,7 +133,7 @@ fn this_rank(options: &Options, kernel: String, gpu: String) -> Rank {
     let settings: BTreeSet<String> =
         variables.filter(|text| text.starts_with("COGEMM_") || text.starts_with("OMP_NUM_THREADS=")).collect();
     let builtin_gflops = speed(Kernel::Builtin);
-    Rank {
+    RankReport {
         host: CStr::from_bytes_until_nul(&host).unwrap_or_default().to_string_lossy().into(),
         cpus: allowed_cpus(),
         threads: options.threads.unwrap_or(1),
@@ -181,7 +188,7 @@ fn is_slow(gflops: Measured, builtin: Measured) -> bool {
 }
 
 /// The built-in kernel's speed, beside that of the BLAS that `rank` uses.
-fn compare_builtin(rank: &Rank) -> String {
+fn compare_builtin(rank: &RankReport) -> String {
     let verdict = match rank.builtin_gflops.median > rank.gflops.median {
         _ if !rank.builtin_gflops.clearly_differs_from(rank.gflops) => "no clear difference",
         true => "faster than the BLAS",
@@ -191,7 +198,7 @@ fn compare_builtin(rank: &Rank) -> String {
 }
 
 /// A BLAS that cogemm passes over still does the rest of the program's work.
-fn check_blas(blas: &Path, rank: &Rank, findings: &mut Findings) {
+fn check_blas(blas: &Path, rank: &RankReport, findings: &mut Findings) {
     let gflops = if rank.kernel.starts_with("built-in") { speed(Kernel::Blas) } else { return };
     if gflops.median > 0.0 && is_slow(gflops, rank.builtin_gflops) {
         findings.problem(
@@ -206,9 +213,9 @@ fn check_blas(blas: &Path, rank: &Rank, findings: &mut Findings) {
 }
 
 /// `memory` is that of rank 0's node, and stands for all.
-fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
+fn diagnose(ranks: &[RankReport], memory: f64, findings: &mut Findings) {
     let first = &ranks[0];
-    let find = |test: &dyn Fn(&Rank) -> bool| ranks.iter().enumerate().find(|(_, rank)| test(rank));
+    let find = |test: &dyn Fn(&RankReport) -> bool| ranks.iter().enumerate().find(|(_, rank)| test(rank));
     if let Some((number, rank)) = find(&|rank| rank.settings != first.settings) {
         findings.problem(
             format!("rank {number} has other settings than rank 0: {:?}", rank.settings),
@@ -221,7 +228,7 @@ fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
             "give all nodes the same libraries",
         );
     }
-    if let Some((_, Rank { kernel, gflops, builtin_gflops, .. })) =
+    if let Some((_, RankReport { kernel, gflops, builtin_gflops, .. })) =
         find(&|rank| is_slow(rank.gflops, rank.builtin_gflops))
     {
         findings.problem(
@@ -238,7 +245,7 @@ fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
             ),
         );
     }
-    let mut nodes: BTreeMap<&str, Vec<&Rank>> = BTreeMap::new();
+    let mut nodes: BTreeMap<&str, Vec<&RankReport>> = BTreeMap::new();
     ranks.iter().for_each(|rank| nodes.entry(&rank.host).or_default().push(rank));
     // Nodes are usually alike, so each kind of problem is told for the first that has it.
     let mut told = BTreeMap::new();
@@ -250,7 +257,7 @@ fn diagnose(ranks: &[Rank], memory: f64, findings: &mut Findings) {
     told.into_iter().for_each(|(cure, problem)| findings.problem(problem, cure));
 }
 
-fn node_problems(ranks: &[&Rank], memory: f64) -> Vec<(String, &'static str)> {
+fn node_problems(ranks: &[&RankReport], memory: f64) -> Vec<(String, &'static str)> {
     let mut problems = Vec::new();
     let crowded = ranks.iter().find_map(|rank| {
         let sharing: Vec<_> =
@@ -283,7 +290,7 @@ fn ranges(cpus: &[usize]) -> String {
     cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
 }
 
-pub fn table(ranks: &[Rank]) -> String {
+pub fn table(ranks: &[RankReport]) -> String {
     let mut rows = vec![row!["rank", "node", "CPUs", "threads", "GFLOP/s", "spread", "workspace", "GPU"]];
     rows.extend(ranks.iter().enumerate().take(SHOWN).map(|(number, rank)| {
         row![
@@ -306,8 +313,8 @@ mod tests {
     use super::*;
 
     /// The problems of two nodes with two ranks and two GPUs each, after a change to the last rank.
-    fn problems(change: impl Fn(&mut Rank)) -> Vec<String> {
-        let rank = |number: usize| Rank {
+    fn problems(change: impl Fn(&mut RankReport)) -> Vec<String> {
+        let rank = |number: usize| RankReport {
             host: format!("node{}", number / 2),
             cpus: vec![number % 2 * 2, number % 2 * 2 + 1],
             threads: 2,
@@ -315,7 +322,7 @@ mod tests {
             builtin_gflops: Measured::exact(50.0),
             gpu: format!("GPU {} (Model 100), one of 2 visible", number % 2),
             budget: 400,
-            ..Rank::default()
+            ..RankReport::default()
         };
         let (mut ranks, mut findings) = ([0, 1, 2, 3].map(rank), Findings::default());
         change(&mut ranks[3]);
@@ -327,8 +334,9 @@ mod tests {
     fn a_kernel_is_not_blamed_for_a_difference_within_the_spread() {
         let noisy = Measured::of(&[5.0, 20.0, 55.0]);
         assert_eq!(problems(|rank| rank.gflops = noisy), [""; 0]);
-        let verdict =
-            |gflops| compare_builtin(&Rank { gflops, builtin_gflops: Measured::exact(50.0), ..Rank::default() });
+        let verdict = |gflops| {
+            compare_builtin(&RankReport { gflops, builtin_gflops: Measured::exact(50.0), ..RankReport::default() })
+        };
         assert_eq!(verdict(noisy), "50.0 GFLOP/s (spread 0.0): no clear difference");
         assert!(verdict(Measured::of(&[39.0, 41.0])).ends_with("faster than the BLAS"));
     }

@@ -11,8 +11,8 @@ use std::process::ExitCode;
 
 use serde_json::{Map, Value, json};
 
-use crate::Fault;
-use crate::drop_in::{DropIn, Width};
+use crate::CommandFault;
+use crate::drop_in::{DropIn, IntegerModel};
 use crate::output::{self, count};
 use crate::team::{FAMILY, Team};
 
@@ -27,7 +27,7 @@ Start it as you start the job, with the same launcher and settings. The exit sta
 /// Check MPI, the kernel, threads, GPUs and settings, and which routines of a program cogemm would take
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct DoctorArgs {
     /// A program, shared object or Python script to examine. It is not run, but its BLAS is loaded and timed
     program: Option<PathBuf>,
     /// If PROGRAM is Python itself: the script, or the name of a module
@@ -46,7 +46,7 @@ struct Findings {
     facts: Vec<(&'static str, String)>,
     /// What is wrong, and its cure.
     problems: Vec<[String; 2]>,
-    routines: Vec<routines::Group>,
+    routines: Vec<routines::RoutineGroup>,
 }
 
 impl Findings {
@@ -62,11 +62,11 @@ impl Findings {
     }
 }
 
-pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+pub fn run(args: &DoctorArgs) -> Result<ExitCode, CommandFault> {
     let (team, mut findings) = (Team::start(1)?, Findings::default());
     findings.fact("cogemm", env!("CARGO_PKG_VERSION"));
     findings.fact("MPI", describe_mpi());
-    let drop_in = DropIn::Pxgemm.find(Width::Lp64, args.lib_dir.as_deref());
+    let drop_in = DropIn::Pxgemm.find(IntegerModel::Lp64, args.lib_dir.as_deref());
     findings.fact("drop-in", drop_in.map_or_else(|why| why, |library| library.display().to_string()));
     let blas = args.program.as_ref().map(|path| program::examine(path, args, &mut findings));
     let blas = team.agree(blas.transpose())?.flatten();
@@ -86,11 +86,11 @@ fn describe_mpi() -> String {
 }
 
 impl Findings {
-    fn text(&self, ranks: &[machine::Rank]) -> String {
+    fn text(&self, ranks: &[machine::RankReport]) -> String {
         let mut lines: Vec<String> = self.facts.iter().map(|(topic, text)| format!("{topic:<11}{text}")).collect();
         if !self.routines.is_empty() {
             lines.push(String::new());
-            lines.extend(self.routines.iter().map(routines::Group::text));
+            lines.extend(self.routines.iter().map(routines::RoutineGroup::text));
         }
         lines.push(format!("\n{}\n", machine::table(ranks)));
         lines.extend(self.problems.iter().map(|[problem, cure]| format!("problem    {problem}\n  cure     {cure}\n")));
@@ -102,7 +102,7 @@ impl Findings {
         lines.join("\n")
     }
 
-    fn json(&self, ranks: &[machine::Rank]) -> Value {
+    fn json(&self, ranks: &[machine::RankReport]) -> Value {
         let facts: Map<String, Value> =
             self.facts.iter().map(|(topic, text)| (topic.to_lowercase(), json!(text))).collect();
         let problems = self.problems.iter().map(|[problem, cure]| json!({ "problem": problem, "cure": cure }));
@@ -111,8 +111,8 @@ impl Findings {
             "ok": self.problems.is_empty(),
             "mpi_family": FAMILY,
             "facts": facts,
-            "routines": self.routines.iter().flat_map(routines::Group::json).collect::<Vec<Value>>(),
-            "ranks": ranks.iter().map(machine::Rank::json).collect::<Vec<Value>>(),
+            "routines": self.routines.iter().flat_map(routines::RoutineGroup::json).collect::<Vec<Value>>(),
+            "ranks": ranks.iter().map(machine::RankReport::json).collect::<Vec<Value>>(),
             "problems": problems.collect::<Vec<Value>>(),
         })
     }

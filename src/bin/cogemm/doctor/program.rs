@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use super::files::{Files, Listing};
 use super::python::{self, Python};
-use super::routines::{self, Group, Verdict};
-use super::{Args, Findings};
-use crate::Fault;
-use crate::drop_in::{DropIn, Width};
-use crate::elf::{self, BLAS, Elf, FAMILIES, Kind, MPI};
+use super::routines::{self, RoutineGroup, Takeover};
+use super::{DoctorArgs, Findings};
+use crate::CommandFault;
+use crate::drop_in::{DropIn, IntegerModel};
+use crate::elf::{self, BLAS, Elf, ElfKind, FAMILIES, MPI};
 use crate::team::FAMILY;
 
 /// Returns the shared BLAS that the program would use.
-pub fn examine(program: &Path, args: &Args, findings: &mut Findings) -> Result<Option<PathBuf>, Fault> {
+pub fn examine(program: &Path, args: &DoctorArgs, findings: &mut Findings) -> Result<Option<PathBuf>, CommandFault> {
     let path = elf::which(program).or(program.is_file().then(|| Path::new(".").join(program)));
     let path = path.ok_or_else(|| format!("there is no program {}", program.display()))?;
     findings.fact("program", path.display().to_string());
@@ -32,7 +32,7 @@ pub fn examine(program: &Path, args: &Args, findings: &mut Findings) -> Result<O
 }
 
 /// `None` if there is nothing to examine, which is then a problem in `findings`.
-fn open(path: &Path, script: Option<&Path>, findings: &mut Findings) -> Result<Option<Files>, Fault> {
+fn open(path: &Path, script: Option<&Path>, findings: &mut Findings) -> Result<Option<Files>, CommandFault> {
     let python = match (python::is_interpreter(path), script) {
         (true, Some(script)) => Some(Python::new(path, script)),
         (true, None) => return Err("name the script or the module too: cogemm doctor python3 script.py".into()),
@@ -89,21 +89,21 @@ fn check_mpi(files: &Files, findings: &mut Findings) {
     }
 }
 
-fn relink(drop_in: DropIn, width: Width) -> String {
+fn relink(drop_in: DropIn, width: IntegerModel) -> String {
     format!("link it with the flags of `pkg-config --libs cogemm-{}` before ScaLAPACK's", drop_in.full_name(width))
 }
 
 /// Products that stay where they are make a problem. Other routines are only listed.
-fn check_obstacles(files: &Files, groups: &[Group], findings: &mut Findings) {
+fn check_obstacles(files: &Files, groups: &[RoutineGroup], findings: &mut Findings) {
     for (drop_in, name) in [(DropIn::Pxgemm, "p?gemm"), (DropIn::Cosma, "COSMA")] {
         for group in groups.iter().filter(|group| group.has(drop_in)) {
             let why = match &group.verdict {
-                Verdict::LinkedInto(file) if *file == files.all[0].path => {
+                Takeover::LinkedInto(file) if *file == files.all[0].path => {
                     format!("the program has {name} linked into it")
                 }
-                Verdict::LinkedInto(file) => format!("{} has {name} linked into it", file.display()),
-                Verdict::Privileged => "the program is set-user-ID or set-group-ID".into(),
-                Verdict::Missing(why) => {
+                Takeover::LinkedInto(file) => format!("{} has {name} linked into it", file.display()),
+                Takeover::Privileged => "the program is set-user-ID or set-group-ID".into(),
+                Takeover::Missing(why) => {
                     findings.problem(why, "build it with make, or give its folder with --lib-dir");
                     continue;
                 }
@@ -133,7 +133,7 @@ fn check_linked_drop_ins(files: &Files, findings: &mut Findings) {
             let problem = format!("{name} is linked, but {} comes first and hides it", first.path.display());
             findings.problem(problem, relink(drop_in, width));
         }
-        let ours = Width::of_library(&name);
+        let ours = IntegerModel::of_library(&name);
         if let Some(scalapack) = files.scalapacks().next().filter(|_| ours != width) {
             let (theirs, ours) = (width.bits(), ours.bits());
             let problem = format!("{} has {theirs}-bit integers, and {name} {ours}-bit ones", scalapack.path.display());
@@ -143,7 +143,7 @@ fn check_linked_drop_ins(files: &Files, findings: &mut Findings) {
 }
 
 /// Says how `p?gemm` reaches cogemm, and makes it a problem if nothing does.
-fn check_use(files: &Files, groups: &[Group], args: &Args, findings: &mut Findings) {
+fn check_use(files: &Files, groups: &[RoutineGroup], args: &DoctorArgs, findings: &mut Findings) {
     let is_drop_in = |file: &Elf| file.defined.iter().any(|routine| routine != elf::COGEMM && file.forwards(routine));
     let direct = files.callers().find(|file| file.uses_cogemm() && !is_drop_in(file));
     if let Some(file) = direct {
@@ -153,14 +153,14 @@ fn check_use(files: &Files, groups: &[Group], args: &Args, findings: &mut Findin
         let gemm = file.defines(DropIn::Pxgemm)?;
         (file.exported.contains(gemm) || files.is_own(file)).then_some((file, gemm))
     });
-    let is_used = direct.is_some() || groups.iter().any(|group| group.verdict != Verdict::Unknown);
+    let is_used = direct.is_some() || groups.iter().any(|group| group.verdict != Takeover::Unknown);
     let Some((source, gemm)) = source else {
         if !is_used {
             let (problem, relink) =
-                ("no p?gemm is found in the program or its libraries", relink(DropIn::Pxgemm, Width::Lp64));
+                ("no p?gemm is found in the program or its libraries", relink(DropIn::Pxgemm, IntegerModel::Lp64));
             let cure = format!("if ScaLAPACK is linked into it and stripped, {relink}");
             match files.all[0].kind {
-                Kind::StaticProgram => findings.problem(format!("{problem}, and it is linked statically"), cure),
+                ElfKind::StaticProgram => findings.problem(format!("{problem}, and it is linked statically"), cure),
                 _ => findings.problem(problem, format!("if it loads a library later, examine that one; {cure}")),
             }
         }
@@ -170,10 +170,10 @@ fn check_use(files: &Files, groups: &[Group], args: &Args, findings: &mut Findin
     if source.forwards(gemm) {
         return findings.fact("p?gemm", format!("is cogemm's already ({path})"));
     }
-    let gemms: Vec<&Verdict> =
+    let gemms: Vec<&Takeover> =
         groups.iter().filter(|group| group.has(DropIn::Pxgemm)).map(|group| &group.verdict).collect();
-    let is_preloaded = gemms.iter().any(|verdict| matches!(verdict, Verdict::Preloaded(_)));
-    let is_privileged = files.all[0].is_privileged && files.all[0].kind == Kind::Program;
+    let is_preloaded = gemms.iter().any(|verdict| matches!(verdict, Takeover::Preloaded(_)));
+    let is_privileged = files.all[0].is_privileged && files.all[0].kind == ElfKind::Program;
     let calls_itself = source.bound_late.iter().any(|routine| DropIn::of(routine) == Some(DropIn::Pxgemm));
     let callers = match (is_preloaded, calls_itself) {
         (true, true) => "the program's calls and ScaLAPACK's own",

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use super::Findings;
 use super::files::{Files, Listing};
-use crate::Fault;
+use crate::CommandFault;
 use crate::drop_in::DropIn;
 use crate::elf::{Elf, MPI};
 
@@ -41,7 +41,7 @@ impl Python {
         (script.extension()? == "py").then(|| Python::new("python3".as_ref(), script))
     }
 
-    fn modules(&self) -> Result<Vec<Elf>, Fault> {
+    fn modules(&self) -> Result<Vec<Elf>, CommandFault> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).arg("-c").arg(include_str!("imports.py")).arg(&self.script);
         // Otherwise a file of the current folder could stand in for a standard module, and be run.
@@ -57,7 +57,7 @@ impl Python {
     }
 
     /// The modules that use MPI, ScaLAPACK, COSMA or cogemm, with their libraries. `None` if there is no such module.
-    pub fn files(&self, findings: &mut Findings) -> Result<Option<Files>, Fault> {
+    pub fn files(&self, findings: &mut Findings) -> Result<Option<Files>, CommandFault> {
         let matters = |file: &Elf| {
             let mut symbols = file.defined.union(&file.bound_late);
             file.uses_cogemm() || symbols.any(|symbol| symbol == MPI || DropIn::of(symbol).is_some())

@@ -7,12 +7,12 @@ use std::path::Path;
 use cogemm::{Action, Plan};
 
 use super::cannot_write;
-use crate::Fault;
+use crate::CommandFault;
 
 /// The steps of all ranks together. Each takes several lines, so more would make a file of gigabytes.
 const MOST_STEPS: usize = 1 << 24;
 
-pub fn save(plan: &Plan, path: &Path) -> Result<(), Fault> {
+pub fn save(plan: &Plan, path: &Path) -> Result<(), CommandFault> {
     let (steps, ranks) = (plan.steps(), plan.ranks());
     if steps.saturating_mul(ranks) > MOST_STEPS {
         return Err(format!("--actions lists at most {MOST_STEPS} steps, but {ranks} ranks take {steps} each").into());

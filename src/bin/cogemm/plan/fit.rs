@@ -4,7 +4,7 @@ use cogemm::{Error, Plan, Problem};
 use serde_json::{Value, json};
 
 use super::{Args, MAX_RANKS, most};
-use crate::Fault;
+use crate::CommandFault;
 use crate::output::bytes;
 use crate::product::{self, Spread};
 
@@ -40,7 +40,7 @@ pub struct Fit {
 }
 
 impl Price {
-    fn of(args: &Args, count: &Count) -> Result<Price, Fault> {
+    fn of(args: &Args, count: &Count) -> Result<Price, CommandFault> {
         let free = args.plan(count.ranks, usize::MAX)?;
         let ratio = |figure: fn(&Plan) -> f64| figure(&count.plan) / figure(&free);
         Ok(Price {
@@ -55,7 +55,7 @@ impl Price {
 }
 
 impl Fit {
-    pub fn find(args: &Args, memory: usize) -> Result<Fit, Fault> {
+    pub fn find(args: &Args, memory: usize) -> Result<Fit, CommandFault> {
         let fewest = fewest_ranks(args, memory)?;
         let (price, mut roomy) = (Price::of(args, &fewest)?, None);
         let larger = std::iter::successors(Some(fewest.ranks), |ranks| Some(ranks + ranks.div_ceil(8))).skip(1);
@@ -98,7 +98,7 @@ pub fn matrix_bytes(problem: &Problem, ranks: usize) -> f64 {
     (0..ranks).map(|rank| product::matrix_bytes(problem, rank)).fold(0.0, f64::max)
 }
 
-fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, Fault> {
+fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, CommandFault> {
     let spreads = args.product.spreads(Spread::Native, ranks);
     let problem = args.product.problem_on(spreads, ranks, args.cluster.planner(ranks, usize::MAX)?)?;
     let left = memory as f64 - matrix_bytes(&problem, ranks);
@@ -115,7 +115,7 @@ fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, 
 
 /// More ranks do not always fit better, since some counts have no good grid. So the search walks up from
 /// the count that holds the bare matrices, and bisects only its last stride.
-fn fewest_ranks(args: &Args, memory: usize) -> Result<Count, Fault> {
+fn fewest_ranks(args: &Args, memory: usize) -> Result<Count, CommandFault> {
     let [m, n, k] = args.product.sizes().map(|size| size as f64);
     let total = (m * n + m * k + k * n) * args.product.kind().bytes() as f64;
     let least = ((total / memory as f64).ceil() as usize).max(1);

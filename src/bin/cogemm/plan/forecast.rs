@@ -1,24 +1,24 @@
 //! The report on any routine but `gemm`: the sum of the products and moves that it issues.
 
 use cogemm::Symmetry::{Hermitian, Symmetric};
-use cogemm::{Forecast, Routine as Call};
+use cogemm::{Forecast, Routine};
 use serde_json::{Value, json};
 
 use super::{Args, most, time};
-use crate::Fault;
-use crate::case::Case;
+use crate::CommandFault;
+use crate::case::TrialCase;
 use crate::output::{self, bytes, count};
 use crate::product::{self, Spread};
-use crate::routine::Routine::*;
+use crate::routine::RoutineName::*;
 
 struct Report {
-    case: Case,
+    case: TrialCase,
     spreads: [Spread; 3],
     forecast: Forecast,
     knows_network: bool,
 }
 
-pub fn run(args: &Args) -> Result<(), Fault> {
+pub fn run(args: &Args) -> Result<(), CommandFault> {
     let for_gemm = [
         ("--fit", args.fit.is_some()),
         ("--svg", args.svg.is_some()),
@@ -40,24 +40,24 @@ pub fn run(args: &Args) -> Result<(), Fault> {
     output::print(if args.json { format!("{:#}", report.json()) } else { report.text() })
 }
 
-fn call(case: &Case) -> Call {
-    let Case { side, uplo, diag, form, .. } = *case;
+fn call(case: &TrialCase) -> Routine {
+    let TrialCase { side, uplo, diag, form, .. } = *case;
     match case.routine {
-        Gemm => Call::Gemm,
-        Symm => Call::Symm(Symmetric, side, uplo),
-        Hemm => Call::Symm(Hermitian, side, uplo),
-        Syrk => Call::Syrk(Symmetric, uplo),
-        Herk => Call::Syrk(Hermitian, uplo),
-        Syr2k => Call::Syr2k(Symmetric, uplo),
-        Her2k => Call::Syr2k(Hermitian, uplo),
-        Trmm => Call::Trmm(side, uplo, diag),
-        Trsm => Call::Trsm(side, uplo, diag),
-        Potrf => Call::Potrf(uplo),
-        Potri => Call::Potri(uplo),
-        Trtri => Call::Trtri(uplo, diag),
-        Lauum => Call::Lauum(uplo),
-        Hegst => Call::Hegst(form, uplo),
-        Add | Redistribute => Call::Add,
+        Gemm => Routine::Gemm,
+        Symm => Routine::Symm(Symmetric, side, uplo),
+        Hemm => Routine::Symm(Hermitian, side, uplo),
+        Syrk => Routine::Syrk(Symmetric, uplo),
+        Herk => Routine::Syrk(Hermitian, uplo),
+        Syr2k => Routine::Syr2k(Symmetric, uplo),
+        Her2k => Routine::Syr2k(Hermitian, uplo),
+        Trmm => Routine::Trmm(side, uplo, diag),
+        Trsm => Routine::Trsm(side, uplo, diag),
+        Potrf => Routine::Potrf(uplo),
+        Potri => Routine::Potri(uplo),
+        Trtri => Routine::Trtri(uplo, diag),
+        Lauum => Routine::Lauum(uplo),
+        Hegst => Routine::Hegst(form, uplo),
+        Add | Redistribute => Routine::Add,
     }
 }
 

@@ -16,11 +16,11 @@ use clap::builder::RangedU64ValueParser;
 use cogemm::{Census, Plan, Prediction, Traffic};
 use serde_json::{Value, json};
 
-use crate::choice::Choice;
+use crate::choice::RoutineChoice;
 use crate::output::{self, bytes, row, seconds};
-use crate::product::{self, Product, Spread};
-use crate::routine::Routine;
-use crate::{Fault, team};
+use crate::product::{self, ProductArgs, Spread};
+use crate::routine::RoutineName;
+use crate::{CommandFault, team};
 use cluster::Cluster;
 use compare::Cost;
 use fit::Fit;
@@ -66,9 +66,9 @@ pub struct Args {
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
-    choice: Choice,
+    choice: RoutineChoice,
     #[command(flatten)]
-    product: Product,
+    product: ProductArgs,
 }
 
 fn rank_count() -> RangedU64ValueParser<usize> {
@@ -82,7 +82,7 @@ impl Args {
     }
 }
 
-fn cannot_write(path: &Path, error: &std::io::Error) -> Fault {
+fn cannot_write(path: &Path, error: &std::io::Error) -> CommandFault {
     format!("cannot write {}: {error}", path.display()).into()
 }
 
@@ -117,11 +117,11 @@ struct Survey {
     planning_seconds: f64,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+pub fn run(args: &Args) -> Result<ExitCode, CommandFault> {
     if team::launched_rank() > 0 {
         return Ok(ExitCode::SUCCESS);
     }
-    if args.choice.routine != Routine::Gemm {
+    if args.choice.routine != RoutineName::Gemm {
         return forecast::run(args).map(|()| ExitCode::SUCCESS);
     }
     args.choice.admit_letters()?;
@@ -230,7 +230,7 @@ impl Survey {
         let ((summa_grid, summa), bound) = (compare::summa(plan), compare::bound(plan));
         let census = self.census.as_ref().map(|census| &census.0);
         let figures = json!({
-            "routine": Routine::Gemm.to_string(),
+            "routine": RoutineName::Gemm.to_string(),
             "flops": plan.problem().flops(),
             "grid": plan.grid(),
             "idle_ranks": plan.ranks() - plan.grid().iter().product::<usize>(),

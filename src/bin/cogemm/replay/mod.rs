@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use crate::measured::Measured;
 use crate::output::{self, count, row, seconds};
-use crate::routine::Routine;
+use crate::routine::RoutineName;
 use crate::team::Team;
-use crate::trial::{Effort, Outcome, Trial};
-use crate::{Fault, product, scalapack};
-use recording::{Entry, Recording};
+use crate::trial::{Effort, Trial, TrialOutcome};
+use crate::{CommandFault, product, scalapack};
+use recording::{RecordedCall, Recording};
 
 /// Without a launcher, each recorded rank becomes a thread.
 const MAX_THREADS: usize = 256;
@@ -35,7 +35,7 @@ Use as many ranks as the program had. Without mpirun, ranks are threads and ScaL
 /// Rerun a program's recorded calls beside ScaLAPACK, and say what it would gain
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ReplayArgs {
     /// A file that COGEMM_RECORD wrote
     file: PathBuf,
     /// Timed samples of each distinct call
@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long)]
     list: bool,
     #[command(flatten)]
-    rival: scalapack::Choice,
+    rival: scalapack::RivalChoice,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -62,7 +62,7 @@ struct Total {
 }
 
 impl Total {
-    fn of(entry: &Entry, outcome: Option<&Outcome>) -> Total {
+    fn of(entry: &RecordedCall, outcome: Option<&TrialOutcome>) -> Total {
         let calls = entry.calls as f64;
         // The first call of a shape also pays for its plan.
         let ours = outcome.map(|outcome| outcome.ours.seconds().times(calls) + Measured::exact(outcome.planning));
@@ -135,20 +135,20 @@ impl Total {
     }
 }
 
-struct Report<'a> {
+struct ReplayReport<'a> {
     recording: &'a Recording,
     /// By the line of the entry. Empty for a listing.
-    outcomes: BTreeMap<usize, Outcome>,
+    outcomes: BTreeMap<usize, TrialOutcome>,
     kernel: Option<String>,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode, Fault> {
+pub fn run(args: &ReplayArgs) -> Result<ExitCode, CommandFault> {
     // A setting that is still exported must not overwrite the recording, even through a preloaded drop-in.
     // SAFETY: no other thread has been started.
     unsafe { std::env::remove_var("COGEMM_RECORD") };
     let team = Team::start(1)?;
     let recording = team.agree(recording::read(&args.file))?;
-    let mut report = Report { recording: &recording, outcomes: BTreeMap::new(), kernel: None };
+    let mut report = ReplayReport { recording: &recording, outcomes: BTreeMap::new(), kernel: None };
     if !args.list {
         measure(args, &team, &mut report)?;
     }
@@ -156,15 +156,15 @@ pub fn run(args: &Args) -> Result<ExitCode, Fault> {
         return Ok(ExitCode::SUCCESS);
     }
     output::print(if args.json { format!("{:#}", report.json()) } else { report.text() })?;
-    let is_wrong = |entry: &&Entry| report.outcomes.get(&entry.line).is_some_and(|outcome| !outcome.ours.right);
+    let is_wrong = |entry: &&RecordedCall| report.outcomes.get(&entry.line).is_some_and(|outcome| !outcome.ours.right);
     match recording.entries.iter().find(is_wrong) {
         Some(entry) => Err(format!("the {} of line {} is wrong", entry.case.result(), entry.line).into()),
         None => Ok(ExitCode::SUCCESS),
     }
 }
 
-fn measure(args: &Args, team: &Team, report: &mut Report) -> Result<(), Fault> {
-    let mut groups: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
+fn measure(args: &ReplayArgs, team: &Team, report: &mut ReplayReport) -> Result<(), CommandFault> {
+    let mut groups: BTreeMap<usize, Vec<&RecordedCall>> = BTreeMap::new();
     report.recording.entries.iter().for_each(|entry| groups.entry(entry.ranks).or_default().push(entry));
     let available = if team.is_mpi() { team.ranks() } else { MAX_THREADS };
     if let Some((ranks, entries)) = groups.last_key_value().filter(|(ranks, _)| **ranks > available) {
@@ -193,21 +193,21 @@ fn measure(args: &Args, team: &Team, report: &mut Report) -> Result<(), Fault> {
 }
 
 /// The totals of each routine, those that cost most first.
-fn by_routine(totals: &[(&Entry, Total)]) -> Vec<(Routine, Total)> {
-    let mut routines: BTreeMap<Routine, Total> = BTreeMap::new();
+fn by_routine(totals: &[(&RecordedCall, Total)]) -> Vec<(RoutineName, Total)> {
+    let mut routines: BTreeMap<RoutineName, Total> = BTreeMap::new();
     for (entry, total) in totals {
         routines.entry(entry.case.routine).and_modify(|sum| *sum = sum.plus(*total)).or_insert(*total);
     }
-    let mut routines: Vec<(Routine, Total)> = routines.into_iter().collect();
+    let mut routines: Vec<(RoutineName, Total)> = routines.into_iter().collect();
     routines.sort_by(|a, b| b.1.weight().total_cmp(&a.1.weight()));
     routines
 }
 
-impl Report<'_> {
+impl ReplayReport<'_> {
     /// The entries that cost most come first.
-    fn totals(&self) -> (Vec<(&Entry, Total)>, Total) {
+    fn totals(&self) -> (Vec<(&RecordedCall, Total)>, Total) {
         let total = |entry| (entry, Total::of(entry, self.outcomes.get(&entry.line)));
-        let mut totals: Vec<(&Entry, Total)> = self.recording.entries.iter().map(total).collect();
+        let mut totals: Vec<(&RecordedCall, Total)> = self.recording.entries.iter().map(total).collect();
         totals.sort_by(|a, b| b.1.weight().total_cmp(&a.1.weight()));
         let all = totals.iter().map(|entry| entry.1).fold(Total::default(), Total::plus);
         (totals, all)
@@ -227,8 +227,9 @@ impl Report<'_> {
         heading.truncate(all.row("").len());
         let (shown, rest) =
             totals.split_at(if self.outcomes.is_empty() { totals.len() } else { totals.len().min(SHOWN) });
-        let name =
-            |Entry { line, case, ranks, .. }: &Entry| format!("{line}: {} {} on {ranks}", case.routine, case.title());
+        let name = |RecordedCall { line, case, ranks, .. }: &RecordedCall| {
+            format!("{line}: {} {} on {ranks}", case.routine, case.title())
+        };
         let mut rows = vec![heading];
         rows.extend(shown.iter().map(|(entry, total)| total.row(&name(entry))));
         rows.extend(
@@ -255,7 +256,7 @@ impl Report<'_> {
 
     fn json(&self) -> Value {
         let (totals, all) = self.totals();
-        let product = |(entry, total): &(&Entry, Total)| {
+        let product = |(entry, total): &(&RecordedCall, Total)| {
             let outcome = self.outcomes.get(&entry.line);
             let theirs = outcome.and_then(|outcome| outcome.theirs.as_ref().ok());
             let figures = json!({
@@ -266,7 +267,7 @@ impl Report<'_> {
             });
             output::join([json!({ "line": entry.line }), entry.case.json(), figures, total.json()])
         };
-        let routine = |(routine, total): (Routine, Total)| {
+        let routine = |(routine, total): (RoutineName, Total)| {
             let name = json!({ "routine": routine.to_string(), "calls": total.calls, "flops": total.flops });
             output::join([name, total.json()])
         };

@@ -8,18 +8,18 @@ use std::path::Path;
 use clap::ValueEnum;
 use cogemm::{Cyclic, Grid, Layout, Op};
 
-use crate::case::Case;
+use crate::case::TrialCase;
 use crate::output::bytes;
-use crate::routine::{self, MATRICES, Routine};
-use crate::{Fault, product};
+use crate::routine::{self, MATRICES, RoutineName};
+use crate::{CommandFault, product};
 
 const MAGIC: &str = "cogemm-record";
 const MAX_FILE: u64 = 1 << 30;
 const MAX_LINE: u64 = 4 << 20;
 
 /// Equal calls.
-pub struct Entry {
-    pub case: Case,
+pub struct RecordedCall {
+    pub case: TrialCase,
     pub ranks: usize,
     pub calls: u64,
     /// Where the first is.
@@ -29,12 +29,12 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Recording {
     /// In the order of their first call.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<RecordedCall>,
     /// The number of a last line that was cut off, and is left out.
     pub cut_off: Option<usize>,
 }
 
-pub fn read(path: &Path) -> Result<Recording, Fault> {
+pub fn read(path: &Path) -> Result<Recording, CommandFault> {
     let open = || File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
     let outcome = match open() {
         Ok((len, _)) if len > MAX_FILE => Err(too_large()),
@@ -44,11 +44,11 @@ pub fn read(path: &Path) -> Result<Recording, Fault> {
     outcome.map_err(|fault| format!("{}: {fault}", path.display()).into())
 }
 
-fn too_large() -> Fault {
+fn too_large() -> CommandFault {
     format!("it is above the limit of {}; replay its first lines (head -n)", bytes(MAX_FILE as f64)).into()
 }
 
-fn parse(mut input: impl BufRead) -> Result<Recording, Fault> {
+fn parse(mut input: impl BufRead) -> Result<Recording, CommandFault> {
     let (mut recording, mut known) = (Recording::default(), HashMap::<String, usize>::new());
     let (mut buffer, mut total, mut has_header) = (Vec::new(), 0, false);
     for number in 1.. {
@@ -79,7 +79,7 @@ fn parse(mut input: impl BufRead) -> Result<Recording, Fault> {
             match call(line) {
                 Ok((case, ranks)) => {
                     known.insert(line.into(), recording.entries.len());
-                    recording.entries.push(Entry { case, ranks, calls: 1, line: number });
+                    recording.entries.push(RecordedCall { case, ranks, calls: 1, line: number });
                 }
                 Err(_) if !buffer.ends_with(b"\n") && is_unfinished(line) => recording.cut_off = Some(number),
                 Err(why) => return Err(format!("line {number}: {why}").into()),
@@ -92,13 +92,14 @@ fn parse(mut input: impl BufRead) -> Result<Recording, Fault> {
 /// Whether a line stops before the end of its routine's name, or of its letters, which come last.
 fn is_unfinished(line: &str) -> bool {
     let Some((name, fields)) = line.split_once(char::is_whitespace) else {
-        return Routine::value_variants().iter().any(|routine| routine.to_string().starts_with(line));
+        return RoutineName::value_variants().iter().any(|routine| routine.to_string().starts_with(line));
     };
     let len = |argument: &str| {
         let mut values = fields.split_whitespace().filter_map(|field| field.strip_prefix(argument)?.strip_prefix('='));
         values.next().map_or(0, str::len)
     };
-    Routine::named(name).is_some_and(|routine| routine.arguments().iter().any(|name| len(name) < routine.letters(name)))
+    RoutineName::named(name)
+        .is_some_and(|routine| routine.arguments().iter().any(|name| len(name) < routine.letters(name)))
 }
 
 fn header(line: &str, raw: &[u8]) -> Result<(), String> {
@@ -124,11 +125,11 @@ fn excerpt(text: &str) -> String {
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }
 
-fn call(line: &str) -> Result<(Case, usize), Fault> {
+fn call(line: &str) -> Result<(TrialCase, usize), CommandFault> {
     let (mut words, mut values) = (line.split_whitespace(), HashMap::new());
     let name = words.next().unwrap_or_default();
-    let routine = Routine::named(name).ok_or_else(|| {
-        let names: Vec<String> = Routine::value_variants().iter().map(Routine::to_string).collect();
+    let routine = RoutineName::named(name).ok_or_else(|| {
+        let names: Vec<String> = RoutineName::value_variants().iter().map(RoutineName::to_string).collect();
         format!("a call begins with one of {}, not {}", names.join(", "), excerpt(name))
     })?;
     let names = [&["type", "ranks"], routine.arguments()].concat();
@@ -144,8 +145,8 @@ fn call(line: &str) -> Result<(Case, usize), Fault> {
     let fields = Fields { routine, values };
     let sizes = [fields.or(0, "m", number)?, fields.or(0, "n", number)?, fields.or(0, "k", number)?];
     let (ranks, default) =
-        (fields.get("ranks", product::positive)?, Case::new(routine, fields.get("type", product::kind)?));
-    let case = Case {
+        (fields.get("ranks", product::positive)?, TrialCase::new(routine, fields.get("type", product::kind)?));
+    let case = TrialCase {
         side: fields.or(default.side, "side", routine::side)?,
         uplo: fields.or(default.uplo, "uplo", routine::uplo)?,
         diag: fields.or(default.diag, "diag", routine::diag)?,
@@ -153,7 +154,7 @@ fn call(line: &str) -> Result<(Case, usize), Fault> {
         ops: fields.or(default.ops, "op", |text| ops(text, routine.letters("op")))?,
         alpha: fields.or(default.alpha, "alpha", factor)?,
         beta: fields.or(default.beta, "beta", factor)?,
-        twice: routine == Routine::Gemm && fields.values.get("b") == Some(&"a"),
+        twice: routine == RoutineName::Gemm && fields.values.get("b") == Some(&"a"),
         ..default
     };
     let twice = case.twice;
@@ -174,7 +175,7 @@ fn call(line: &str) -> Result<(Case, usize), Fault> {
 }
 
 struct Fields<'a> {
-    routine: Routine,
+    routine: RoutineName,
     values: HashMap<&'a str, &'a str>,
 }
 
@@ -213,7 +214,7 @@ fn factor(text: &str) -> Result<i8, String> {
     }
 }
 
-fn layout(text: &str, shape: (usize, usize)) -> Result<Layout, Fault> {
+fn layout(text: &str, shape: (usize, usize)) -> Result<Layout, CommandFault> {
     let axis = |text: &str, len: usize| match text.split(',').collect::<Vec<_>>()[..] {
         [first, block, "all"] => Ok(Cyclic::new(len, number(block)?).first(number(first)?).replicated()),
         [first, block, source] => Ok(Cyclic::new(len, number(block)?).first(number(first)?).source(number(source)?)),

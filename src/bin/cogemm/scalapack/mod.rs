@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 
 use cogemm::Grid;
 
-use crate::Fault;
+use crate::CommandFault;
 use crate::team::{FAMILY, Team};
 
-type Int = *const c_int;
+type IntPointer = *const c_int;
 
 /// Which ScaLAPACK to compare with.
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct RivalChoice {
     /// The ScaLAPACK library to compare with [default: the system's, if there is one]
     #[arg(long, value_name = "FILE")]
     scalapack: Option<PathBuf>,
@@ -25,9 +25,9 @@ pub struct Choice {
     no_scalapack: bool,
 }
 
-impl Choice {
+impl RivalChoice {
     /// The library, or why there is none. That is an error only if one was named.
-    pub fn load(&self, team: &Team) -> Result<Result<Scalapack, String>, Fault> {
+    pub fn load(&self, team: &Team) -> Result<Result<Scalapack, String>, CommandFault> {
         let found = match &self.scalapack {
             _ if self.no_scalapack => Err("--no-scalapack is given".into()),
             _ if !team.is_mpi() => Err("it needs MPI ranks; start this command with mpirun".into()),
@@ -46,8 +46,8 @@ pub struct Scalapack {
     /// The address of its handle from `dlopen`.
     handle: usize,
     start: unsafe extern "C" fn(*mut c_int, *mut c_int),
-    map_grid: unsafe extern "C" fn(*mut c_int, Int, Int, Int, Int),
-    exit_grid: unsafe extern "C" fn(Int),
+    map_grid: unsafe extern "C" fn(*mut c_int, IntPointer, IntPointer, IntPointer, IntPointer),
+    exit_grid: unsafe extern "C" fn(IntPointer),
 }
 
 /// # Safety

@@ -5,17 +5,17 @@ use std::ffi::{CString, c_int, c_void};
 use cogemm::{Complex64, Cyclic, Form, Grid, Layout, Matrix, Op, Scalar};
 
 use super::Scalapack;
-use crate::case::Case;
+use crate::case::TrialCase;
 use crate::routine::MATRICES;
-use crate::routine::Routine::*;
-use crate::team::Handle;
+use crate::routine::RoutineName::*;
+use crate::team::CommHandle;
 
 /// Enough for the 19 arguments of `p?gemm` and the lengths of its two words.
 const MOST_ARGUMENTS: usize = 21;
 /// A Fortran routine takes pointers, and then the length of each word. The caller removes them from the stack, so
 /// one that takes fewer ignores the rest.
 type P = *const c_void;
-type Entry = unsafe extern "C" fn(P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P);
+type RivalEntry = unsafe extern "C" fn(P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P, P);
 
 /// Stands in where no layout of a call tells what block the program had.
 const USUAL_BLOCK: usize = 64;
@@ -32,13 +32,13 @@ enum Argument {
 
 /// A block-cyclic matrix.
 #[derive(Clone, Copy)]
-struct Dealt<'a> {
+struct CyclicMatrix<'a> {
     layout: &'a Layout,
     axes: [Cyclic; 2],
     grid: &'a Grid,
 }
 
-impl Dealt<'_> {
+impl CyclicMatrix<'_> {
     /// Whether a descriptor of nine entries can describe it from its first element.
     fn is_plain(&self) -> bool {
         self.axes.iter().all(|axis| axis.first == axis.block && axis.source.is_some())
@@ -68,16 +68,16 @@ impl Dealt<'_> {
 ///
 /// A layout forgets the block of an axis that one process has whole. Only `p?gemm` does not care, so for the others
 /// such an axis gets the block of one that is dealt out, as far as that leaves the distribution as it is.
-fn deal(case: &Case) -> Result<Vec<Dealt<'_>>, &'static str> {
+fn deal(case: &TrialCase) -> Result<Vec<CyclicMatrix<'_>>, &'static str> {
     let dealt = |x: usize| {
         let layout = &case.layouts[x];
-        layout.as_cyclic().map(|(rows, cols, grid)| Dealt { layout, axes: [rows, cols], grid })
+        layout.as_cyclic().map(|(rows, cols, grid)| CyclicMatrix { layout, axes: [rows, cols], grid })
     };
-    let all: Option<Vec<Dealt>> = case.routine.matrices().map(dealt).collect();
+    let all: Option<Vec<CyclicMatrix>> = case.routine.matrices().map(dealt).collect();
     let mut all = all.ok_or("it takes only block-cyclic layouts")?;
     if case.routine != Gemm {
         let split = all.iter().flat_map(|matrix| matrix.axes).find(|axis| axis.first < axis.len).map(|axis| axis.block);
-        let is_bound = |matrix: &Dealt, side: usize| <[usize; 2]>::from(matrix.grid.shape())[side] > 1;
+        let is_bound = |matrix: &CyclicMatrix, side: usize| <[usize; 2]>::from(matrix.grid.shape())[side] > 1;
         let bound = all.iter().flat_map(|it| [0, 1].map(|side| is_bound(it, side).then_some(it.axes[side].len)));
         let block = split.unwrap_or(bound.flatten().fold(USUAL_BLOCK, usize::max));
         for matrix in &mut all {
@@ -89,17 +89,17 @@ fn deal(case: &Case) -> Result<Vec<Dealt<'_>>, &'static str> {
             }
         }
     }
-    match all.iter().all(Dealt::fits_its_integers) {
+    match all.iter().all(CyclicMatrix::fits_its_integers) {
         true => Ok(all),
         false => Err("a size or a local array is too large for its 32-bit integers"),
     }
 }
 
 /// The routine's name without its first two letters, unless ScaLAPACK has none that takes these matrices.
-fn choose(case: &Case, matrices: &[Dealt]) -> Result<String, &'static str> {
+fn choose(case: &TrialCase, matrices: &[CyclicMatrix]) -> Result<String, &'static str> {
     let (routine, first, last) = (case.routine, matrices[0], matrices[matrices.len() - 1]);
-    let plain = matrices.iter().all(Dealt::is_plain);
-    let blocks = |matrix: &Dealt| matrix.axes.map(|axis| (axis.block, axis.source));
+    let plain = matrices.iter().all(CyclicMatrix::is_plain);
+    let blocks = |matrix: &CyclicMatrix| matrix.axes.map(|axis| (axis.block, axis.source));
     let alike = blocks(&first) == blocks(&last) && first.axes[0].block == first.axes[1].block;
     match routine {
         Redistribute if plain && case.ops[0] == Op::Plain && first.layout != last.layout => Ok("gemr2d".into()),
@@ -123,7 +123,7 @@ fn choose(case: &Case, matrices: &[Dealt]) -> Result<String, &'static str> {
 pub struct Rival<'a> {
     library: &'a Scalapack,
     /// `None` on a rank that takes no part.
-    entry: Option<Entry>,
+    entry: Option<RivalEntry>,
     arguments: Vec<Argument>,
     factors: [i8; 2],
     /// This rank's handle on each grid, or -1.
@@ -133,12 +133,12 @@ pub struct Rival<'a> {
 impl Scalapack {
     /// Collective: makes the BLACS grids for a call on `ranks` ranks.
     /// Fails on all ranks alike if ScaLAPACK cannot express the call.
-    pub fn prepare(&self, case: &Case, comm: Handle, [rank, ranks]: [usize; 2]) -> Result<Rival<'_>, String> {
+    pub fn prepare(&self, case: &TrialCase, comm: CommHandle, [rank, ranks]: [usize; 2]) -> Result<Rival<'_>, String> {
         let (matrices, routine) = (deal(case)?, case.routine);
         let name = choose(case, &matrices)?;
         let symbol = CString::new(format!("p{}{name}_", case.kind.letter())).map_err(|error| error.to_string())?;
         // SAFETY: it is a Fortran routine.
-        let entry: Entry = unsafe { self.symbol(&symbol) }?;
+        let entry: RivalEntry = unsafe { self.symbol(&symbol) }?;
         let (comm, between_grids, all) = (comm.ok_or("it needs MPI ranks")?, name == "gemr2d", Grid::new(1, ranks));
         let grids = if between_grids { &[matrices[0].grid, matrices[1].grid, &all][..] } else { &[matrices[0].grid] };
         let grids: Vec<c_int> = grids.iter().map(|grid| self.make_grid(comm, grid, [rank, ranks])).collect();

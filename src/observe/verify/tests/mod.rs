@@ -12,7 +12,7 @@ type Change = fn(Complex64) -> Complex64;
 
 /// A product on four ranks, whose result can be damaged before it is checked.
 #[derive(Clone, Copy)]
-struct Trial<'a> {
+struct ProductTrial<'a> {
     sizes: [usize; 3],
     alpha: Complex64,
     beta: Complex64,
@@ -24,7 +24,7 @@ struct Trial<'a> {
     damage: Option<([usize; 2], Change)>,
 }
 
-const PLAIN: Trial = Trial {
+const PLAIN: ProductTrial = ProductTrial {
     sizes: [23, 19, 31],
     alpha: Complex64::new(0.7, -0.2),
     beta: Complex64::new(-1.3, 0.4),
@@ -34,7 +34,7 @@ const PLAIN: Trial = Trial {
     damage: None,
 };
 
-impl Trial<'_> {
+impl ProductTrial<'_> {
     fn run<T: Scalar>(self) -> Result<Verdict> {
         let ([m, n, k], op) = (self.sizes, self.op);
         let verdicts = Context::on_threads(4, Options::default(), |context| {
@@ -76,7 +76,7 @@ impl Trial<'_> {
     }
 
     fn damaged(self, place: [usize; 2], change: Change) -> Self {
-        Trial { damage: Some((place, change)), ..self }
+        ProductTrial { damage: Some((place, change)), ..self }
     }
 }
 
@@ -88,7 +88,7 @@ fn assert_fails(verdict: &Result<Verdict>, words: &str) {
 #[test]
 fn one_wrong_element_is_caught_and_its_row_named() {
     for (op, replicated) in [(Op::Plain, false), (Op::Transpose, true), (Op::ConjTranspose, false)] {
-        let trial = Trial { op, replicated, ..PLAIN };
+        let trial = ProductTrial { op, replicated, ..PLAIN };
         assert_eq!(trial.in_all_types(), [const { Ok(Verdict::Passed) }; 4]);
         for verdict in trial.damaged([17, 4], |value| value + 1.0).in_all_types() {
             assert_fails(&verdict, "1 of the 23 rows of C are wrong; row 17,");
@@ -103,7 +103,7 @@ fn a_fault_in_the_smallest_row_and_column_of_badly_scaled_input_is_caught() {
         let (i, j) = (i as i32, j as i32);
         value * 10f64.powi([3 * i + 4 * j - 90, 5 * j - 4 * i, 3 * i + 5 * j - 90][x])
     };
-    let trial = Trial { input: &input, ..PLAIN };
+    let trial = ProductTrial { input: &input, ..PLAIN };
     assert_eq!(trial.run::<Complex64>(), Ok(Verdict::Passed));
     assert_fails(&trial.damaged([0, 0], |value| value * 1.000_001).run::<Complex64>(), "row 0,");
 }
@@ -119,7 +119,8 @@ fn no_scaling_raises_a_false_alarm() {
         let input = |x: usize, i: usize, j: usize, value: Complex64| {
             scale(value, whole[x] + (jitter * (random(seed + x as u64, i * 99 + j).abs() - 1.8)) as i32)
         };
-        let trial = Trial { alpha: scale(PLAIN.alpha, alpha), beta: scale(PLAIN.beta, beta), input: &input, ..PLAIN };
+        let trial =
+            ProductTrial { alpha: scale(PLAIN.alpha, alpha), beta: scale(PLAIN.beta, beta), input: &input, ..PLAIN };
         let verdicts = trial.in_all_types();
         assert!(
             verdicts.iter().all(|verdict| !matches!(verdict, Err(_) | Ok(Verdict::Doubtful(_)))),
@@ -136,7 +137,7 @@ fn nan_passes_only_where_the_inputs_explain_it() {
         (1, 7, 3) => f64::INFINITY.into(),
         _ => value,
     };
-    let trial = Trial { input: &poisoned, ..PLAIN };
+    let trial = ProductTrial { input: &poisoned, ..PLAIN };
     assert_eq!(trial.in_all_types(), [const { Ok(Verdict::PassedInPart) }; 4]);
     assert_fails(&trial.damaged([9, 10], nan).run::<f64>(), "C(9, 10), counted from 0, is NaN");
     assert_fails(&trial.damaged([11, 10], |value| value + 1.0).run::<f64>(), "row 11,");
@@ -146,11 +147,11 @@ fn nan_passes_only_where_the_inputs_explain_it() {
 #[test]
 fn operands_that_a_call_must_not_read_explain_nothing() {
     let old_is_nan = |x: usize, _, _, value: Complex64| if x == 2 { f64::NAN.into() } else { value };
-    let trial = Trial { beta: Complex64::ZERO, input: &old_is_nan, ..PLAIN };
+    let trial = ProductTrial { beta: Complex64::ZERO, input: &old_is_nan, ..PLAIN };
     assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
     assert_fails(&trial.damaged([4, 4], |_| f64::NAN.into()).run::<f64>(), "C(4, 4)");
     let factors_are_nan = |x: usize, _, _, value: Complex64| if x < 2 { f64::NAN.into() } else { value };
-    let trial = Trial { alpha: Complex64::ZERO, input: &factors_are_nan, ..PLAIN };
+    let trial = ProductTrial { alpha: Complex64::ZERO, input: &factors_are_nan, ..PLAIN };
     assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
     assert_fails(&trial.damaged([4, 4], |value| value * 2.0).run::<f64>(), "row 4,");
 }
@@ -161,17 +162,17 @@ fn overflow_excuses_only_its_own_elements() {
         (0, 6, _) | (1, _, 8) => value * 1e200,
         _ => value,
     };
-    let trial = Trial { input: &huge, ..PLAIN };
+    let trial = ProductTrial { input: &huge, ..PLAIN };
     assert_eq!(trial.run::<f64>(), Ok(Verdict::PassedInPart));
     assert_fails(&trial.damaged([6, 9], |_| f64::INFINITY.into()).run::<f64>(), "C(6, 9)");
 }
 
 #[test]
 fn in_a_long_f32_sum_a_fault_within_the_worst_rounding_is_still_noticed() {
-    let trial = Trial { sizes: [4, 8, 50_000], ..PLAIN };
+    let trial = ProductTrial { sizes: [4, 8, 50_000], ..PLAIN };
     assert_eq!(trial.run::<f32>(), Ok(Verdict::Passed));
     assert_eq!(trial.damaged([2, 5], |value| value + 200.0).run::<f32>(), Ok(Verdict::Doubtful(2)));
-    assert_eq!(Trial { input: &|_, _, _, _| 0.1.into(), ..trial }.run::<f32>(), Ok(Verdict::Passed));
+    assert_eq!(ProductTrial { input: &|_, _, _, _| 0.1.into(), ..trial }.run::<f32>(), Ok(Verdict::Passed));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn dominant(i: usize, j: usize) -> Complex64 {
 
 /// A call on two ranks, whose result can be damaged before it is checked.
 #[derive(Clone, Copy)]
-struct Trial<'a> {
+struct RoutineTrial<'a> {
     call: (Routine, Uplo, Op),
     order: usize,
     lower: Lower<'a>,
@@ -61,9 +61,9 @@ struct Trial<'a> {
     damage: Option<Change>,
 }
 
-impl Trial<'_> {
+impl RoutineTrial<'_> {
     fn of(call: (Routine, Uplo, Op)) -> Self {
-        Trial { call, order: 13, lower: &dominant, factorised: false, damage: None }
+        RoutineTrial { call, order: 13, lower: &dominant, factorised: false, damage: None }
     }
 
     fn run<T: Scalar>(self) -> Result<Verdict> {
@@ -123,14 +123,14 @@ impl Trial<'_> {
     }
 
     fn damaged(self, change: Change) -> Self {
-        Trial { damage: Some(change), ..self }
+        RoutineTrial { damage: Some(change), ..self }
     }
 }
 
 #[test]
 fn every_routine_passes_and_one_wrong_element_fails_it() {
     for call in routines() {
-        let trial = Trial::of(call);
+        let trial = RoutineTrial::of(call);
         let verdicts = [trial.run::<f32>(), trial.run::<f64>(), trial.run::<Complex32>(), trial.run::<Complex64>()];
         assert_eq!(verdicts, [const { Ok(Verdict::Passed) }; 4], "{call:?}");
         assert_fails(&trial.damaged(|value| value + 0.05).run::<f32>(), "times what rounding allows");
@@ -144,7 +144,7 @@ fn every_routine_passes_and_one_wrong_element_fails_it() {
 #[test]
 fn nan_in_the_result_of_any_routine_fails() {
     for call in routines().into_iter().filter(|call| call.2 == Op::Plain) {
-        let trial = Trial::of(call).damaged(|_| f64::NAN.into());
+        let trial = RoutineTrial::of(call).damaged(|_| f64::NAN.into());
         let place = if call.1 == Uplo::Lower { "(5, 2)" } else { "(2, 5)" };
         for verdict in [trial.run::<f32>(), trial.run::<f64>(), trial.run::<Complex32>(), trial.run::<Complex64>()] {
             assert_fails(&verdict, &format!("{place}, counted from 0, is NaN"));
@@ -159,7 +159,7 @@ fn neither_a_bad_condition_nor_bad_scaling_excuses_nan_where_nothing_can_overflo
         // The larger order has more than one band of the substitution.
         for (order, lower) in [(300, &smooth(1e-10) as Lower), (30, &graded)] {
             let is_unit = matches!(call.0, Trsm(.., Diag::Unit) | Trtri(_, Diag::Unit));
-            let trial = Trial { order, lower, factorised: true, ..Trial::of(call) };
+            let trial = RoutineTrial { order, lower, factorised: true, ..RoutineTrial::of(call) };
             if !is_unit {
                 assert_fails(&trial.damaged(|_| f64::NAN.into()).run::<f64>(), "which the inputs do not explain");
             }
@@ -173,7 +173,7 @@ fn an_inverse_that_truly_overflows_is_skipped() {
     let growing = |i: usize, j: usize| Complex64::from(if i == j { 1.0 } else { -0.5 });
     for uplo in [Uplo::Lower, Uplo::Upper] {
         for routine in [Trtri(uplo, Diag::NonUnit), Potri(uplo), Hegst(Form::Inverse, uplo)] {
-            let trial = Trial { order: 270, lower: &growing, ..Trial::of((routine, uplo, Op::Plain)) };
+            let trial = RoutineTrial { order: 270, lower: &growing, ..RoutineTrial::of((routine, uplo, Op::Plain)) };
             assert_eq!(trial.run::<f32>(), Ok(Verdict::Unchecked), "{routine}");
         }
     }
@@ -199,21 +199,23 @@ fn neither_a_bad_condition_nor_bad_scaling_raises_a_false_alarm() {
     let poisoned = |i: usize, j: usize| if (i, j) == (6, 3) { f64::NAN.into() } else { dominant(i, j) };
     let halved = solvers().filter(|call| call.2 == Op::Plain).map(|call| (call, 170));
     for (call, order) in solvers().map(|call| (call, 30)).chain(halved) {
-        let (trial, definite) =
-            (Trial { order, ..Trial::of(call) }, Trial { order, factorised: true, ..Trial::of(call) });
+        let (trial, definite) = (
+            RoutineTrial { order, ..RoutineTrial::of(call) },
+            RoutineTrial { order, factorised: true, ..RoutineTrial::of(call) },
+        );
         let mut verdicts = vec![
-            Trial { lower: &smooth(1e-13), ..definite }.run::<f64>(),
-            Trial { lower: &smooth(1e-7), ..definite }.run::<Complex64>(),
-            Trial { lower: &smooth(1e-4), ..definite }.run::<f32>(),
-            Trial { lower: &graded, ..definite }.run::<f32>(),
-            Trial { lower: &tiny, ..definite }.run::<f32>(),
+            RoutineTrial { lower: &smooth(1e-13), ..definite }.run::<f64>(),
+            RoutineTrial { lower: &smooth(1e-7), ..definite }.run::<Complex64>(),
+            RoutineTrial { lower: &smooth(1e-4), ..definite }.run::<f32>(),
+            RoutineTrial { lower: &graded, ..definite }.run::<f32>(),
+            RoutineTrial { lower: &tiny, ..definite }.run::<f32>(),
         ];
         if !matches!(call.0, Potrf(_)) {
             let inputs: [Lower; 3] = [&wild, &tiny, &poisoned];
-            verdicts.extend(inputs.map(|lower| Trial { lower, ..trial }.run::<Complex32>()));
-            verdicts.push(Trial { lower: &wild, ..trial }.run::<f64>());
+            verdicts.extend(inputs.map(|lower| RoutineTrial { lower, ..trial }.run::<Complex32>()));
+            verdicts.push(RoutineTrial { lower: &wild, ..trial }.run::<f64>());
         }
-        verdicts.extend(matches!(call.0, Trsm(..)).then(|| Trial { lower: &singular, ..trial }.run::<f64>()));
+        verdicts.extend(matches!(call.0, Trsm(..)).then(|| RoutineTrial { lower: &singular, ..trial }.run::<f64>()));
         assert!(verdicts.iter().all(Result::is_ok), "{call:?} of order {order}: {verdicts:?}");
     }
 }
@@ -222,7 +224,8 @@ fn neither_a_bad_condition_nor_bad_scaling_raises_a_false_alarm() {
 fn a_solve_or_a_factor_is_held_to_rounding_however_bad_the_condition() {
     for routine in [Potrf(Uplo::Lower), Trsm(Side::Left, Uplo::Lower, Diag::NonUnit)] {
         let lower = &smooth(1e-13);
-        let trial = Trial { order: 40, lower, factorised: true, ..Trial::of((routine, Uplo::Lower, Op::Plain)) };
+        let trial =
+            RoutineTrial { order: 40, lower, factorised: true, ..RoutineTrial::of((routine, Uplo::Lower, Op::Plain)) };
         assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
         assert_fails(&trial.damaged(|value| value * (1.0 + 1e-8)).run::<f64>(), "rows of the residual are wrong");
     }
