@@ -46,7 +46,7 @@ fn potrf<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 0);
-    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+    take.run::<T>(n == 0, Some(SmallCall::in_place(n, &a)), |context, seat| {
         // SAFETY: the window passed the checks, so the caller's array holds it.
         context.potrf(uplo, unsafe { a.view_mut::<T>(seat) }?)
     })
@@ -57,7 +57,7 @@ fn potri<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, n, a) = (take.uplo(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
-    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+    take.run::<T>(n == 0, Some(SmallCall::in_place(n, &a)), |context, seat| {
         // SAFETY: the window passed the checks, so the caller's array holds it.
         context.potri(uplo, unsafe { a.view_mut::<T>(seat) }?)
     })
@@ -76,7 +76,7 @@ fn trtri<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (uplo, diag, n, a) = (take.uplo(), take.diag(), take.order(), take.matrix());
     demand_aligned(&mut take, &a, 1);
-    take.run::<T>(n == 0, SmallCall::in_place(n, &a), |context, seat| {
+    take.run::<T>(n == 0, Some(SmallCall::in_place(n, &a)), |context, seat| {
         // SAFETY: the window passed the checks, so the caller's array holds it.
         context.trtri(uplo, diag, unsafe { a.view_mut::<T>(seat) }?)
     })
@@ -148,6 +148,9 @@ fn hegst<T: Scalar, Real: Scalar>(call: &mut ScalapackCall, work: Work) -> BodyO
     }
     // SAFETY: the caller's array holds the window, if that passes the checks.
     let small = unsafe { SmallCall::new(n, T::narrow(1.0.into()), &[&b], &a) };
+    // ScaLAPACK's p?sygs2 reads B at the offsets of A, and its p?sygst passes IB for JB. So it is wrong, and reads
+    // outside the submatrix, unless all four offsets are equal.
+    let small = ([a.start, b.start] == [[a.start[0]; 2]; 2]).then_some(small);
     take.run::<T>(n == 0 || matches!(work, Some((_, QUERY))), small, |context, seat| {
         // SAFETY: the windows passed the checks, so the caller's arrays hold them.
         let (a, b) = unsafe { (a.view_mut::<T>(seat)?, b.view(seat)?) };

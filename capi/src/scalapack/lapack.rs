@@ -112,7 +112,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
     pub fn run<T>(
         &mut self,
         idle: bool,
-        small: SmallCall,
+        small: Option<SmallCall>,
         body: impl FnOnce(&mut Context, &Seat) -> cogemm::Result<()>,
     ) -> BodyOutcome {
         let (set_info, routine, blacs) = (self.call.int_output(), self.call.routine(), self.call.blacs());
@@ -133,7 +133,7 @@ impl<'a, 'c> Lapack<'a, 'c> {
             return Ok(None);
         }
         let bytes = self.elements.saturating_mul(size_of::<T>());
-        self.call.run(&member, Some(small), bytes, |context, seat| match body(context, seat) {
+        self.call.run(&member, small, bytes, |context, seat| match body(context, seat) {
             Err(Error::NotPositiveDefinite { order, .. } | Error::Singular { order, .. }) => {
                 set_info(order as i64);
                 Ok(())

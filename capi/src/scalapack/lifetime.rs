@@ -18,8 +18,8 @@ static CALLED: AtomicBool = AtomicBool::new(false);
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// The timeline and the recording, if they are asked for, each with the time of its last change.
-type Files = [Option<(PathBuf, Option<SystemTime>)>; 2];
-static FILES_ON_LOAD: OnceLock<Files> = OnceLock::new();
+type ObservedFiles = [Option<(PathBuf, Option<SystemTime>)>; 2];
+static FILES_ON_LOAD: OnceLock<ObservedFiles> = OnceLock::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -30,7 +30,7 @@ static ON_LOAD: extern "C" fn() = {
     note_files
 };
 
-fn files() -> Files {
+fn files() -> ObservedFiles {
     let options = Options::from_env().unwrap_or_default();
     [options.trace, options.record].map(|path| {
         let path = std::path::absolute(path?).ok()?;

@@ -52,7 +52,7 @@ int main(void)
         const int starts[] = {1, 1 + 2 * BLOCK, N, 1 + N};
         for (int trial = 0; trial < 4 * ROUTINES; trial++) {
             const int routine = trial / 4, start = starts[trial % 4];
-            /* p?sygst wants both matrices at the start of a block. */
+            /* p?sygst wants both matrices at the start of a block. ScaLAPACK's would misread the shifted ones. */
             if (routine == ROUTINES - 1 && start % BLOCK != 1)
                 continue;
             for (int at = 0; at < WHOLE * WHOLE; at++)
