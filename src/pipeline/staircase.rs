@@ -9,6 +9,7 @@ use num_complex::Complex64;
 
 use super::Run;
 use crate::backend::{Gemm, Job, Memory};
+use crate::dims::Operand;
 use crate::error::Result;
 use crate::index::Span;
 use crate::layout::{Stairs, Uplo};
@@ -33,8 +34,14 @@ impl Run<'_> {
         let start = plan.buffers.0.iter().map(|buffers| buffers.total()).sum();
         let bytes = plan.workspace_bytes() - start;
         let corner = (self.work(start, bytes), bytes / job.gemm.kind.bytes());
+        let (Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. }, memory) = (job.gemm, job.memory[2]);
+        // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
+        if plan.division.is_relayed(Operand::C) && memory == Memory::Workspace && beta == Complex64::ZERO {
+            // SAFETY: the caller's promise.
+            unsafe { self.on.backend.scale(kind, arrays[2], memory, [rows, cols], Complex64::ZERO)? };
+        }
         // SAFETY: the caller's promise, and the corner is the rest of the workspace.
-        unsafe { self.descend(job, &stairs, corner, 0..job.gemm.sizes[0], 0..job.gemm.sizes[1]) }
+        unsafe { self.descend(job, &stairs, corner, 0..rows, 0..cols) }
     }
 
     unsafe fn descend(
