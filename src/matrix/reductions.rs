@@ -2,6 +2,8 @@
 //!
 //! Each rank sums its own terms in `f64`, and a replicated element counts on its first holder only. Terms that
 //! a rank cannot read where they lie are first copied to it, piece by piece.
+//!
+//! A sum is first tried without scaling. The host must not notice if that overflows, so it runs with no traps.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
@@ -9,6 +11,7 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::Matrix;
+use crate::backend::cpu::untrapped;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, LocalBlock};
@@ -49,7 +52,7 @@ impl Context {
         let a = a.into();
         let conjugated = a.view.op == Op::ConjTranspose;
         let sum = self.admit_sum(Terms::Diagonal, a.clone().op(Op::Plain), a.op(Op::Plain))?;
-        let trace = match self.total(&sum, 1.0)? {
+        let trace = match untrapped(|| self.total(&sum, 1.0))? {
             trace if trace.is_finite() => trace,
             _ => self.total(&sum, SCALE.recip())? * SCALE,
         };
@@ -60,7 +63,7 @@ impl Context {
     pub fn norm<'a, T: Scalar>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<f64> {
         let a = a.into().op(Op::Plain);
         let sum = self.admit_sum(Terms::Squares, a.clone(), a)?;
-        let scale = match self.total(&sum, 1.0)?.re {
+        let scale = match untrapped(|| self.total(&sum, 1.0))?.re {
             f64::INFINITY => SCALE.recip(),
             ..TINY => SCALE,
             squares => return Ok(squares.sqrt()),
@@ -79,7 +82,7 @@ impl Context {
         let [conj_a, conj_b] = [op_a != Op::ConjTranspose, op_b == Op::ConjTranspose];
         let relative = if op_a.transposes() == op_b.transposes() { Op::Plain } else { Op::Transpose };
         let sum = self.admit_sum(Terms::Products { conjugate: conj_a != conj_b }, a.op(Op::Plain), b.op(relative))?;
-        let dot = match self.total(&sum, 1.0)? {
+        let dot = match untrapped(|| self.total(&sum, 1.0))? {
             dot if dot.is_finite() => dot,
             _ => self.total(&sum, SCALE.recip())? * SCALE * SCALE,
         };

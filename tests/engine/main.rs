@@ -3,6 +3,8 @@
 mod accuracy;
 mod cases;
 mod errors;
+#[cfg(target_arch = "x86_64")]
+mod floating_point;
 mod level3;
 mod memory;
 mod nodes;

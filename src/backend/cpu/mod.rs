@@ -6,6 +6,7 @@ mod cores;
 mod loaded;
 mod room;
 mod threading;
+mod traps;
 mod triangular;
 mod workers;
 
@@ -16,6 +17,7 @@ use rayon::prelude::*;
 use self::blas::Blas;
 use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
+pub(crate) use self::traps::untrapped;
 pub(crate) use self::triangular::{Apply, Block, LARGEST_TRANSFORM, Transform};
 use super::{Backend, Gemm, Job, Memory, Poll};
 use crate::config::{self, Kernel};
@@ -187,6 +189,14 @@ impl Cpu {
     /// # Safety
     /// The arrays are host memory and valid for the product.
     unsafe fn on_builtin(&mut self, gemm: &Gemm) {
+        // At an edge, faer also computes on whatever its buffer holds beyond it. Workers take this mode too.
+        // SAFETY: the caller's promise.
+        untrapped(|| unsafe { self.on_faer(gemm) })
+    }
+
+    /// # Safety
+    /// The arrays are host memory and valid for the product.
+    unsafe fn on_faer(&mut self, gemm: &Gemm) {
         let pool = self.warm_workers(flops(gemm));
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
