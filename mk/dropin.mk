@@ -1,8 +1,18 @@
-# More of the drop-ins' tests than mk/install.mk has: the parts of `compare`, and `make test-ilp64`.
+# More of the drop-ins' tests than mk/install.mk has: the parts of `compare`, `make test-processors`
+# and `make test-ilp64`.
 
 COMPARE_PARTS := $(wildcard capi/tests/dropin/compare[._]*)
 $(TESTS)/dropin/compare: $(COMPARE_PARTS)
-test-drop-in: $(TESTS)/dropin/accepted
+test-drop-in: $(TESTS)/dropin/accepted $(TESTS)/dropin/flush.so
+
+$(TESTS)/dropin/flush.so: capi/tests/dropin/flush.c
+	@mkdir -p $(@D)
+	$(CC) -std=c99 $(STRICT) -shared -fPIC $< -o $@
+
+# This needs qemu-x86_64 (Debian's qemu-user) and takes minutes, so `make test` leaves it out.
+.PHONY: test-processors
+test-processors: $(TESTS)/dropin/compare
+	$(RUN_SUITE)/processors.sh
 
 # MKL is a large download, so `make test` leaves this out. MKL_ILP64 may name a folder whose lib holds it already.
 MKL_ILP64 ?= $(abspath $(BUILD))/mkl-ilp64

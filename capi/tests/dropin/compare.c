@@ -1,6 +1,7 @@
 /* compare SEED COUNT: makes seeded random calls to the drop-ins and to ScaLAPACK's own routines, and
  * demands equal arrays for legal calls and equal codes for illegal ones. Entries are small integers,
- * so every order of summation gives the same result, except in the routines that divide. */
+ * so every order of summation gives the same result, except in the routines that divide.
+ * compare SEED COUNT accuracy: compares the solvers' residuals on hard matrices instead. */
 #define _GNU_SOURCE
 #include "compare.h"
 
@@ -285,7 +286,7 @@ static void compare_overlapping(const Grid *grid)
 
 int main(int argc, char **argv)
 {
-    DEMAND(argc == 3, "usage: compare SEED COUNT");
+    DEMAND(argc == 3 || (argc == 4 && !strcmp(argv[3], "accuracy")), "usage: compare SEED COUNT [accuracy]");
     start_mpi();
     seed = strtoull(argv[1], NULL, 10);
     check_the_checker();
@@ -297,7 +298,9 @@ int main(int argc, char **argv)
             grids[i] = draw_grid(i == 2);
         for (int i = 0; i < 22; i++, call_number++) {
             const Grid *grid = &grids[draw(3)];
-            if (i < 20)
+            if (argc == 4)
+                compare_accuracy(grid);
+            else if (i < 20)
                 on_one_grid[i % 10](grid);
             else
                 compare_gemr2d(grid, &grids[draw(3)], &grids[2]);

@@ -64,5 +64,7 @@ extern int call_number, calls_made, calls_refused;
 extern Int refusal;
 
 void compare_solver(const Grid *grid);
+/* Collective over the world. */
+void compare_accuracy(const Grid *grid);
 
 #endif

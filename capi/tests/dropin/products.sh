@@ -12,6 +12,22 @@ done
 promise 'a small budget changes no result'
 succeeds launch 4 COGEMM_MAX_MEMORY=256K "$programs/compare" 8 400
 
+flush=LD_PRELOAD=$programs/flush.so
+promise 'flush-to-zero changes no result'
+succeeds launch 2 "$flush" "$programs/compare" 10 1000
+
+seed=0
+while read -r -a words; do
+    promise "residuals and flags are as good as ScaLAPACK's on ${words[0]} ranks ${words[*]:1}"
+    succeeds launch "${words[@]}" "$programs/compare" $((seed += 1)) 200 accuracy
+    prints '^[1-9][0-9]+ calls on rank 0 agree'
+done <<RUNS
+1 COGEMM_KERNEL=builtin COGEMM_THREADS=2
+2 $flush
+4 COGEMM_MAX_MEMORY=128K
+4 $flush COGEMM_KERNEL=builtin
+RUNS
+
 promise 'calls that are handed back to ScaLAPACK arrive whole'
 succeeds launch 2 COGEMM_SCALAPACK_BELOW=12 COGEMM_SUMMARY=1 "$programs/compare" 9 400
 prints 'of p.potrf went to ScaLAPACK'
