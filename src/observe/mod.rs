@@ -24,7 +24,7 @@ pub(crate) use process::report;
 use process::{FileId, Process};
 use shape::CallShape;
 use trace::RankTimeline;
-use verify::{Check, Verdict};
+use verify::{Check, CheckVerdict};
 
 use crate::call::Call;
 use crate::config::Options;
@@ -152,10 +152,10 @@ impl Observer {
         static SKIPPED: Once = Once::new();
         match verdict {
             _ if transport.rank() != 0 => {}
-            Ok(Verdict::OnDevice) => SKIPPED.call_once(|| {
+            Ok(CheckVerdict::OnDevice) => SKIPPED.call_once(|| {
                 say(format_args!("warning: COGEMM_VERIFY skips products whose matrices lie in GPU memory"))
             }),
-            Ok(Verdict::Doubtful(row)) => say(format_args!(
+            Ok(CheckVerdict::Doubtful(row)) => say(format_args!(
                 "warning: {} is doubtful: row {row}, counted from 0, is off by more than rounding is likely to cause",
                 name()
             )),

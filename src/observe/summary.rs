@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::shape::CallShape;
-use super::verify::Verdict;
+use super::verify::CheckVerdict;
 use crate::error::{Bytes, Result};
 use crate::stats::Stats;
 
@@ -112,12 +112,12 @@ impl Summary {
         *self.handed_back.entry(routine.to_lowercase()).or_default() += 1;
     }
 
-    pub fn add_verdict(&mut self, verdict: &Result<Verdict>) {
+    pub fn add_verdict(&mut self, verdict: &Result<CheckVerdict>) {
         self.verdicts[match verdict {
-            Ok(Verdict::Passed) => 0,
-            Ok(Verdict::PassedInPart) => 1,
-            Ok(Verdict::OnDevice | Verdict::Unchecked) => 2,
-            Ok(Verdict::Doubtful(_)) => 3,
+            Ok(CheckVerdict::Passed) => 0,
+            Ok(CheckVerdict::PassedInPart) => 1,
+            Ok(CheckVerdict::OnDevice | CheckVerdict::Unchecked) => 2,
+            Ok(CheckVerdict::Doubtful(_)) => 3,
             Err(_) => 4,
         }] += 1;
     }

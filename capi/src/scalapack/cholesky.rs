@@ -109,34 +109,34 @@ fn lauum<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
 
 /// Whether a reduction takes the arguments WORK and LWORK.
 #[derive(Clone, Copy, PartialEq)]
-enum Work {
+enum WorkArguments {
     Absent,
     Present,
 }
 
 routines! {
     { ibtype uplo n a ia ja desca b ib jb descb scale info }
-    pssygst => |call| hegst::<f32, f32>(call, Work::Absent),
-    pdsygst => |call| hegst::<f64, f64>(call, Work::Absent),
-    pchegst => |call| hegst::<Complex32, f32>(call, Work::Absent),
-    pzhegst => |call| hegst::<Complex64, f64>(call, Work::Absent),
+    pssygst => |call| hegst::<f32, f32>(call, WorkArguments::Absent),
+    pdsygst => |call| hegst::<f64, f64>(call, WorkArguments::Absent),
+    pchegst => |call| hegst::<Complex32, f32>(call, WorkArguments::Absent),
+    pzhegst => |call| hegst::<Complex64, f64>(call, WorkArguments::Absent),
 }
 
 routines! {
     { ibtype uplo n a ia ja desca b ib jb descb scale work lwork info }
-    pssyngst => |call| hegst::<f32, f32>(call, Work::Present),
-    pdsyngst => |call| hegst::<f64, f64>(call, Work::Present),
-    pchengst => |call| hegst::<Complex32, f32>(call, Work::Present),
-    pzhengst => |call| hegst::<Complex64, f64>(call, Work::Present),
+    pssyngst => |call| hegst::<f32, f32>(call, WorkArguments::Present),
+    pdsyngst => |call| hegst::<f64, f64>(call, WorkArguments::Present),
+    pchengst => |call| hegst::<Complex32, f32>(call, WorkArguments::Present),
+    pzhengst => |call| hegst::<Complex64, f64>(call, WorkArguments::Present),
 }
 
 /// A = L⁻¹ A L⁻ᴴ, or A = Lᴴ A L, where B holds L; or the same for U. SCALE has the type `Real`.
 /// WORK is never used, but its size is demanded and reported as ScaLAPACK does it.
-fn hegst<T: Scalar, Real: Scalar>(call: &mut ScalapackCall, work: Work) -> BodyOutcome {
+fn hegst<T: Scalar, Real: Scalar>(call: &mut ScalapackCall, work: WorkArguments) -> BodyOutcome {
     let mut take = Lapack::new(call);
     let (form, uplo, n, a, b) = (take.form(), take.uplo(), take.order(), take.matrix(), take.matrix());
     take.call.number_output::<Real>()(1.0);
-    let work = (work == Work::Present).then(|| (take.call.number_output::<T>(), take.call.int()));
+    let work = (work == WorkArguments::Present).then(|| (take.call.number_output::<T>(), take.call.int()));
     demand_aligned(&mut take, &a, 0);
     if let Some(member) = take.sound_grid() {
         demand_alike(&mut take, &member, &a, &b);

@@ -26,10 +26,10 @@ use elements::UsedTerms;
 use product::Sums;
 use residual::Residual;
 use verdict::solves;
-pub(super) use verdict::{Verdict, show};
+pub(super) use verdict::{CheckVerdict, show};
 
 pub(super) enum Check {
-    Settled(Verdict),
+    Settled(CheckVerdict),
     Product(Box<Sums>),
     Residual(Box<Residual>),
 }
@@ -42,7 +42,7 @@ impl Check {
 
     fn read_inputs(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
         if call.views[C].shape().contains(&0) || !UsedTerms::of(call).product && call.beta == Complex64::ONE {
-            return Ok(Check::Settled(Verdict::Passed));
+            return Ok(Check::Settled(CheckVerdict::Passed));
         }
         let mut obstacles = [
             call.operands().any(|(_, view)| view.location != Location::Host),
@@ -53,20 +53,20 @@ impl Check {
         Ok(match obstacles {
             [0, 0] if solves(call) => Check::Residual(Box::new(Residual::before(transport, call, seed)?)),
             [0, 0] => Check::Product(Box::new(Sums::before(transport, call, seed)?)),
-            [0, _] => Check::Settled(Verdict::Unchecked),
-            _ => Check::Settled(Verdict::OnDevice),
+            [0, _] => Check::Settled(CheckVerdict::Unchecked),
+            _ => Check::Settled(CheckVerdict::OnDevice),
         })
     }
 
     /// Collective: reads the result, unless it is not `sound` to do so on some rank.
-    pub fn after(self, transport: &mut dyn Transport, call: &Call, sound: bool) -> Result<Verdict> {
+    pub fn after(self, transport: &mut dyn Transport, call: &Call, sound: bool) -> Result<CheckVerdict> {
         let mut failed = [u64::from(!sound)];
         if !matches!(self, Check::Settled(_)) {
             transport.max(&mut failed)?;
         }
         let verdict = match self {
             Check::Settled(verdict) => return Ok(verdict),
-            _ if failed != [0] => return Ok(Verdict::Unchecked),
+            _ if failed != [0] => return Ok(CheckVerdict::Unchecked),
             Check::Product(sums) => quietly(|| sums.after(transport, call)),
             Check::Residual(residual) => quietly(|| residual.after(transport, call)),
         };

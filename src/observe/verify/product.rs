@@ -8,7 +8,7 @@ use num_complex::Complex64;
 use super::elements::{Copies, UsedTerms, for_each};
 use super::powers::{exponent, random, scale};
 use super::scales::Scales;
-use super::verdict::{Verdict, unexplained, wrong_rows};
+use super::verdict::{CheckVerdict, unexplained, wrong_rows};
 use crate::call::Call;
 use crate::dims::Operand::{A, B, C};
 use crate::error::Result;
@@ -56,7 +56,7 @@ impl Sums {
     }
 
     /// Collective: reads the result.
-    pub fn after(mut self, transport: &mut dyn Transport, call: &Call) -> Result<Verdict> {
+    pub fn after(mut self, transport: &mut dyn Transport, call: &Call) -> Result<CheckVerdict> {
         let finite = self.add_result(call);
         transport.sum(self.rows.as_flattened_mut())?;
         transport.agree(finite)?;
@@ -128,7 +128,7 @@ impl Sums {
     }
 
     /// Holds each row's residual against what rounding can do, in the product and in the check.
-    fn judge(&self, call: &Call, ranks: usize) -> Result<Verdict> {
+    fn judge(&self, call: &Call, ranks: usize) -> Result<CheckVerdict> {
         let (n, k) = (self.x.len() as f64, self.scales.inner.len() as f64);
         let (copies, parts) = (call.views[C].layout.replicas() as f64, if call.kind.is_complex() { 3.0 } else { 1.0 });
         let per_operation = parts * self.scales.limits.epsilon / 2.0 * n.sqrt().min(SPREAD);
@@ -151,9 +151,9 @@ impl Sums {
             |bound: usize| checked.iter().map(move |(i, excess)| (*i, excess[bound])).filter(|row| row.1 > 1.0);
         match [0, 1].map(|bound| beyond(bound).max_by(|a, b| a.1.total_cmp(&b.1))) {
             [Some(worst), _] => Err(wrong_rows(call, beyond(0).count(), worst)),
-            [_, Some((row, _))] => Ok(Verdict::Doubtful(row)),
-            _ if checked.len() == self.rows.len() && self.scales.all_finite() => Ok(Verdict::Passed),
-            _ => Ok(Verdict::PassedInPart),
+            [_, Some((row, _))] => Ok(CheckVerdict::Doubtful(row)),
+            _ if checked.len() == self.rows.len() && self.scales.all_finite() => Ok(CheckVerdict::Passed),
+            _ => Ok(CheckVerdict::PassedInPart),
         }
     }
 }

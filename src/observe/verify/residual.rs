@@ -17,7 +17,7 @@ use num_complex::Complex64;
 use super::elements::{Copies, Structure, Whole, by_side, lower_factor};
 use super::growth::inverse_bound;
 use super::powers::{Limits, random};
-use super::verdict::{Verdict, unexplained, wrong_rows};
+use super::verdict::{CheckVerdict, unexplained, wrong_rows};
 use crate::call::Call;
 use crate::dims::Operand::{A, C};
 use crate::error::Result;
@@ -26,12 +26,12 @@ use crate::routine::{Form, Routine, Symmetry};
 use crate::transport::Transport;
 
 /// For each element: its two parts, and the sum of the sizes of the terms that made it.
-type Vector = Vec<[f64; 3]>;
+type SizedVector = Vec<[f64; 3]>;
 
 pub(in crate::observe) struct Residual {
-    x: Vector,
+    x: SizedVector,
     /// The side of the equation that the old matrix gives, applied to x.
-    target: Vector,
+    target: SizedVector,
     /// This rank's part of the triangular input, if the result may overwrite it.
     saved: Option<Vec<Complex64>>,
     /// The largest size in the old matrix.
@@ -64,7 +64,7 @@ impl<'a> Operands<'a> {
 }
 
 /// Collective: the product of `factors` and `x`.
-fn apply(transport: &mut dyn Transport, call: &Call, factors: &[Whole], x: &Vector) -> Result<Vector> {
+fn apply(transport: &mut dyn Transport, call: &Call, factors: &[Whole], x: &SizedVector) -> Result<SizedVector> {
     // Whatever underflows is no larger than the rounding error of a number of this size.
     let limits = Limits::of(call.kind);
     let least = limits.range()[0] / limits.epsilon;
@@ -93,7 +93,7 @@ impl Residual {
     /// Collective: reads the matrix that the call overwrites.
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Residual> {
         let (Operands { factor, old, .. }, n) = (Operands::of(call), call.views[C].shape()[1]);
-        let x: Vector = (0..n).map(|j| random(seed, j)).map(|x| [x, 0.0, x.abs()]).collect();
+        let x: SizedVector = (0..n).map(|j| random(seed, j)).map(|x| [x, 0.0, x.abs()]).collect();
         let factors: &[Whole] = match call.routine {
             Routine::Trtri(..) | Routine::Potri(_) => &[],
             Routine::Hegst(Form::Product, _) => &[factor.adjoint(), old, factor],
@@ -105,7 +105,7 @@ impl Residual {
     }
 
     /// Collective: reads the result, and the triangular input.
-    pub fn after(self, transport: &mut dyn Transport, call: &Call) -> Result<Verdict> {
+    pub fn after(self, transport: &mut dyn Transport, call: &Call) -> Result<CheckVerdict> {
         let mut finite = Ok(());
         Operands::of(call).new.for_each(Copies::All, |i, j, value| {
             if !value.is_finite() && finite.is_ok() {
@@ -114,7 +114,7 @@ impl Residual {
             }
         });
         if let Err(fault) = transport.agree(finite) {
-            return if self.may_overflow(transport, call)? { Ok(Verdict::Unchecked) } else { Err(fault) };
+            return if self.may_overflow(transport, call)? { Ok(CheckVerdict::Unchecked) } else { Err(fault) };
         }
         self.judge(call, &self.other_side(transport, call)?, transport.ranks())
     }
@@ -126,7 +126,7 @@ impl Residual {
     }
 
     /// Collective: the side of the equation that the result gives, applied to x.
-    fn other_side(&self, transport: &mut dyn Transport, call: &Call) -> Result<Vector> {
+    fn other_side(&self, transport: &mut dyn Transport, call: &Call) -> Result<SizedVector> {
         let [factor, new] = self.factor_and_result(call);
         let factors: &[Whole] = match call.routine {
             Routine::Trsm(side, ..) => &by_side(side, factor, new),
@@ -159,7 +159,7 @@ impl Residual {
     }
 
     /// Holds each row's difference against what rounding can do, in the call and in the check.
-    fn judge(&self, call: &Call, found: &Vector, ranks: usize) -> Result<Verdict> {
+    fn judge(&self, call: &Call, found: &SizedVector, ranks: usize) -> Result<CheckVerdict> {
         let (order, limits) = (Operands::of(call).factor.rows() as f64, Limits::of(call.kind));
         let inverts = matches!(call.routine, Routine::Trtri(..) | Routine::Potri(_));
         // An inverse's size is generous already, so its errors may add up at random. Others may all have one sign.
@@ -177,8 +177,8 @@ impl Residual {
         let wrong = || checked.iter().copied().filter(|row| row.1 > 1.0);
         match wrong().max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some(worst) => Err(wrong_rows(call, wrong().count(), worst)),
-            None if checked.len() == found.len() => Ok(Verdict::Passed),
-            None => Ok(if checked.is_empty() { Verdict::Unchecked } else { Verdict::PassedInPart }),
+            None if checked.len() == found.len() => Ok(CheckVerdict::Passed),
+            None => Ok(if checked.is_empty() { CheckVerdict::Unchecked } else { CheckVerdict::PassedInPart }),
         }
     }
 

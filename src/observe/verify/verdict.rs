@@ -10,7 +10,7 @@ use crate::scalar::Kind;
 
 /// What became of a call that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::observe) enum Verdict {
+pub(in crate::observe) enum CheckVerdict {
     Passed,
     /// Some rows or columns hold NaN or infinity that the inputs explain, or are too ill-conditioned to tell.
     /// The others passed.

@@ -35,7 +35,7 @@ const PLAIN: ProductTrial = ProductTrial {
 };
 
 impl ProductTrial<'_> {
-    fn run<T: Scalar>(self) -> Result<Verdict> {
+    fn run<T: Scalar>(self) -> Result<CheckVerdict> {
         let ([m, n, k], op) = (self.sizes, self.op);
         let verdicts = Context::on_threads(4, Options::default(), |context| {
             let [a, b, mut c] =
@@ -71,7 +71,7 @@ impl ProductTrial<'_> {
         verdicts[0].clone()
     }
 
-    fn in_all_types(self) -> [Result<Verdict>; 4] {
+    fn in_all_types(self) -> [Result<CheckVerdict>; 4] {
         [self.run::<f32>(), self.run::<f64>(), self.run::<Complex32>(), self.run::<Complex64>()]
     }
 
@@ -81,7 +81,7 @@ impl ProductTrial<'_> {
 }
 
 #[track_caller]
-fn assert_fails(verdict: &Result<Verdict>, words: &str) {
+fn assert_fails(verdict: &Result<CheckVerdict>, words: &str) {
     assert!(matches!(verdict, Err(Error::Verification(text)) if text.contains(words)), "{verdict:?}");
 }
 
@@ -89,7 +89,7 @@ fn assert_fails(verdict: &Result<Verdict>, words: &str) {
 fn one_wrong_element_is_caught_and_its_row_named() {
     for (op, replicated) in [(Op::Plain, false), (Op::Transpose, true), (Op::ConjTranspose, false)] {
         let trial = ProductTrial { op, replicated, ..PLAIN };
-        assert_eq!(trial.in_all_types(), [const { Ok(Verdict::Passed) }; 4]);
+        assert_eq!(trial.in_all_types(), [const { Ok(CheckVerdict::Passed) }; 4]);
         for verdict in trial.damaged([17, 4], |value| value + 1.0).in_all_types() {
             assert_fails(&verdict, "1 of the 23 rows of C are wrong; row 17,");
         }
@@ -104,7 +104,7 @@ fn a_fault_in_the_smallest_row_and_column_of_badly_scaled_input_is_caught() {
         value * 10f64.powi([3 * i + 4 * j - 90, 5 * j - 4 * i, 3 * i + 5 * j - 90][x])
     };
     let trial = ProductTrial { input: &input, ..PLAIN };
-    assert_eq!(trial.run::<Complex64>(), Ok(Verdict::Passed));
+    assert_eq!(trial.run::<Complex64>(), Ok(CheckVerdict::Passed));
     assert_fails(&trial.damaged([0, 0], |value| value * 1.000_001).run::<Complex64>(), "row 0,");
 }
 
@@ -123,7 +123,7 @@ fn no_scaling_raises_a_false_alarm() {
             ProductTrial { alpha: scale(PLAIN.alpha, alpha), beta: scale(PLAIN.beta, beta), input: &input, ..PLAIN };
         let verdicts = trial.in_all_types();
         assert!(
-            verdicts.iter().all(|verdict| !matches!(verdict, Err(_) | Ok(Verdict::Doubtful(_)))),
+            verdicts.iter().all(|verdict| !matches!(verdict, Err(_) | Ok(CheckVerdict::Doubtful(_)))),
             "seed {seed}: {verdicts:?}"
         );
     }
@@ -138,7 +138,7 @@ fn nan_passes_only_where_the_inputs_explain_it() {
         _ => value,
     };
     let trial = ProductTrial { input: &poisoned, ..PLAIN };
-    assert_eq!(trial.in_all_types(), [const { Ok(Verdict::PassedInPart) }; 4]);
+    assert_eq!(trial.in_all_types(), [const { Ok(CheckVerdict::PassedInPart) }; 4]);
     assert_fails(&trial.damaged([9, 10], nan).run::<f64>(), "C(9, 10), counted from 0, is NaN");
     assert_fails(&trial.damaged([11, 10], |value| value + 1.0).run::<f64>(), "row 11,");
     assert_fails(&PLAIN.damaged([1, 1], |_| f64::INFINITY.into()).run::<f32>(), "C(1, 1), counted from 0, is inf");
@@ -148,11 +148,11 @@ fn nan_passes_only_where_the_inputs_explain_it() {
 fn operands_that_a_call_must_not_read_explain_nothing() {
     let old_is_nan = |x: usize, _, _, value: Complex64| if x == 2 { f64::NAN.into() } else { value };
     let trial = ProductTrial { beta: Complex64::ZERO, input: &old_is_nan, ..PLAIN };
-    assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
+    assert_eq!(trial.run::<f64>(), Ok(CheckVerdict::Passed));
     assert_fails(&trial.damaged([4, 4], |_| f64::NAN.into()).run::<f64>(), "C(4, 4)");
     let factors_are_nan = |x: usize, _, _, value: Complex64| if x < 2 { f64::NAN.into() } else { value };
     let trial = ProductTrial { alpha: Complex64::ZERO, input: &factors_are_nan, ..PLAIN };
-    assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
+    assert_eq!(trial.run::<f64>(), Ok(CheckVerdict::Passed));
     assert_fails(&trial.damaged([4, 4], |value| value * 2.0).run::<f64>(), "row 4,");
 }
 
@@ -163,16 +163,16 @@ fn overflow_excuses_only_its_own_elements() {
         _ => value,
     };
     let trial = ProductTrial { input: &huge, ..PLAIN };
-    assert_eq!(trial.run::<f64>(), Ok(Verdict::PassedInPart));
+    assert_eq!(trial.run::<f64>(), Ok(CheckVerdict::PassedInPart));
     assert_fails(&trial.damaged([6, 9], |_| f64::INFINITY.into()).run::<f64>(), "C(6, 9)");
 }
 
 #[test]
 fn in_a_long_f32_sum_a_fault_within_the_worst_rounding_is_still_noticed() {
     let trial = ProductTrial { sizes: [4, 8, 50_000], ..PLAIN };
-    assert_eq!(trial.run::<f32>(), Ok(Verdict::Passed));
-    assert_eq!(trial.damaged([2, 5], |value| value + 200.0).run::<f32>(), Ok(Verdict::Doubtful(2)));
-    assert_eq!(ProductTrial { input: &|_, _, _, _| 0.1.into(), ..trial }.run::<f32>(), Ok(Verdict::Passed));
+    assert_eq!(trial.run::<f32>(), Ok(CheckVerdict::Passed));
+    assert_eq!(trial.damaged([2, 5], |value| value + 200.0).run::<f32>(), Ok(CheckVerdict::Doubtful(2)));
+    assert_eq!(ProductTrial { input: &|_, _, _, _| 0.1.into(), ..trial }.run::<f32>(), Ok(CheckVerdict::Passed));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn a_view_that_one_rank_cannot_read_skips_the_check_on_all() {
             Check::before(&mut *context.engine.transport, &call, 1)?.after(&mut *context.engine.transport, &call, true)
         })
     });
-    assert_eq!(verdicts.unwrap(), [const { [Ok(Verdict::OnDevice), Ok(Verdict::Unchecked)] }; 2]);
+    assert_eq!(verdicts.unwrap(), [const { [Ok(CheckVerdict::OnDevice), Ok(CheckVerdict::Unchecked)] }; 2]);
 }
 
 #[test]

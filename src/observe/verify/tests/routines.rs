@@ -6,7 +6,7 @@ use super::{Change, assert_fails};
 use crate::call::Call;
 use crate::error::Result;
 use crate::observe::verify::powers::random;
-use crate::observe::verify::{Check, Verdict};
+use crate::observe::verify::{Check, CheckVerdict};
 use crate::routine::Routine::{self, *};
 use crate::routine::Symmetry::{Hermitian, Symmetric};
 use crate::{
@@ -66,7 +66,7 @@ impl RoutineTrial<'_> {
         RoutineTrial { call, order: 13, lower: &dominant, factorised: false, damage: None }
     }
 
-    fn run<T: Scalar>(self) -> Result<Verdict> {
+    fn run<T: Scalar>(self) -> Result<CheckVerdict> {
         let ((routine, uplo, op), n) = (self.call, self.order);
         let unit = matches!(routine, Trmm(.., Diag::Unit) | Trsm(.., Diag::Unit) | Trtri(_, Diag::Unit));
         let verdicts = Context::on_threads(2, Options::default(), |context| {
@@ -132,7 +132,7 @@ fn every_routine_passes_and_one_wrong_element_fails_it() {
     for call in routines() {
         let trial = RoutineTrial::of(call);
         let verdicts = [trial.run::<f32>(), trial.run::<f64>(), trial.run::<Complex32>(), trial.run::<Complex64>()];
-        assert_eq!(verdicts, [const { Ok(Verdict::Passed) }; 4], "{call:?}");
+        assert_eq!(verdicts, [const { Ok(CheckVerdict::Passed) }; 4], "{call:?}");
         assert_fails(&trial.damaged(|value| value + 0.05).run::<f32>(), "times what rounding allows");
         assert_fails(
             &trial.damaged(|value| value + Complex64::I * 1e-9).run::<Complex64>(),
@@ -174,7 +174,7 @@ fn an_inverse_that_truly_overflows_is_skipped() {
     for uplo in [Uplo::Lower, Uplo::Upper] {
         for routine in [Trtri(uplo, Diag::NonUnit), Potri(uplo), Hegst(Form::Inverse, uplo)] {
             let trial = RoutineTrial { order: 270, lower: &growing, ..RoutineTrial::of((routine, uplo, Op::Plain)) };
-            assert_eq!(trial.run::<f32>(), Ok(Verdict::Unchecked), "{routine}");
+            assert_eq!(trial.run::<f32>(), Ok(CheckVerdict::Unchecked), "{routine}");
         }
     }
 }
@@ -226,7 +226,7 @@ fn a_solve_or_a_factor_is_held_to_rounding_however_bad_the_condition() {
         let lower = &smooth(1e-13);
         let trial =
             RoutineTrial { order: 40, lower, factorised: true, ..RoutineTrial::of((routine, Uplo::Lower, Op::Plain)) };
-        assert_eq!(trial.run::<f64>(), Ok(Verdict::Passed));
+        assert_eq!(trial.run::<f64>(), Ok(CheckVerdict::Passed));
         assert_fails(&trial.damaged(|value| value * (1.0 + 1e-8)).run::<f64>(), "rows of the residual are wrong");
     }
 }
@@ -253,6 +253,6 @@ fn a_solve_that_overwrites_its_own_triangle_is_checked_too() {
         })
     });
     let [sound, damaged] = verdicts.unwrap().remove(0);
-    assert_eq!(sound, Ok(Verdict::Passed));
+    assert_eq!(sound, Ok(CheckVerdict::Passed));
     assert_fails(&damaged, "B(5, 0), counted from 0, is NaN");
 }
