@@ -38,7 +38,6 @@ mod observe;
 mod pack;
 mod pipeline;
 mod plan;
-mod quiet;
 mod routine;
 mod scalar;
 mod schedule;

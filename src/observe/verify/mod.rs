@@ -16,10 +16,10 @@ mod verdict;
 
 use num_complex::Complex64;
 
+use crate::backend::cpu::untrapped;
 use crate::call::Call;
 use crate::dims::Operand::C;
 use crate::error::Result;
-use crate::quiet::quietly;
 use crate::transport::Transport;
 use crate::view::Location;
 use elements::UsedTerms;
@@ -37,7 +37,7 @@ pub(super) enum Check {
 impl Check {
     /// Collective: reads the inputs. The routine is not a sum.
     pub fn before(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
-        quietly(|| Check::read_inputs(transport, call, seed))
+        untrapped(|| Check::read_inputs(transport, call, seed))
     }
 
     fn read_inputs(transport: &mut dyn Transport, call: &Call, seed: u64) -> Result<Check> {
@@ -67,8 +67,8 @@ impl Check {
         let verdict = match self {
             Check::Settled(verdict) => return Ok(verdict),
             _ if failed != [0] => return Ok(CheckVerdict::Unchecked),
-            Check::Product(sums) => quietly(|| sums.after(transport, call)),
-            Check::Residual(residual) => quietly(|| residual.after(transport, call)),
+            Check::Product(sums) => untrapped(|| sums.after(transport, call)),
+            Check::Residual(residual) => untrapped(|| residual.after(transport, call)),
         };
         // Ranks may round the sums differently, and must still fail together.
         transport.agree(verdict)
