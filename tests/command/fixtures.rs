@@ -38,3 +38,26 @@ fn a_released_recording_replays_whole() {
     assert_eq!(products, recorded);
     assert!(replay["cut_off_line"].is_null());
 }
+
+#[test]
+fn a_released_recording_of_other_routines_replays_whole() {
+    let replay = Shell::new().json(r#"cogemm replay "$ROOT/tests/fixtures/recording-2.txt" --repeat 1"#);
+    let mut calls = Vec::new();
+    for call in replay["products"].as_array().unwrap() {
+        assert_eq!(call["correct"], true, "{call}");
+        let numbers = ["line", "n", "ranks", "calls"].map(|field| number(&call[field]) as usize);
+        calls.push((numbers, ["routine", "type"].map(|field| call[field].as_str().unwrap())));
+    }
+    calls.sort_unstable();
+    let recorded = [
+        ([2, 30, 2, 2], ["gemm", "f64"]),
+        ([5, 24, 2, 1], ["herk", "c64"]),
+        ([7, 12, 2, 2], ["trsm", "f32"]),
+        ([10, 32, 2, 1], ["potrf", "f64"]),
+        ([12, 16, 2, 2], ["hegst", "c64"]),
+        ([15, 14, 2, 1], ["add", "f64"]),
+        ([17, 15, 2, 2], ["redistribute", "c32"]),
+    ];
+    assert_eq!(calls, recorded);
+    assert!(replay["cut_off_line"].is_null());
+}
