@@ -17,6 +17,7 @@ A case is a label and the arguments of the race program:
     fresh    1 gives every call sizes and offsets of its own
     limit    0 leaves the limit out
     link     the network interface whose incoming bytes are counted
+    slow     1 runs the timed calls in slow motion; run.py sets it, and preloads the library for it
     rounds   fewest samples of each library; one that takes seconds and is ten times behind gives only one
     seconds  further samples are taken until this much time has passed
     pause    seconds of rest before each sample
@@ -46,6 +47,7 @@ class Group:
     threads: int = 1
     slow_link: bool = False
     hosts: int = 1  # pretend hosts, among which the ranks are divided
+    slow_motion: bool = False  # every rank seems to have a slow core of its own
     with_wide: bool = True  # ScaLAPACK runs a second time, with wide panels
     with_peers: bool = True
     with_memory: bool = False
@@ -133,6 +135,14 @@ def all_groups(ranks: int) -> list[Group]:
         Case(f"{kind}, 2048, grid 4 × 8", f"kind={kind} m=2048 grid=4x8 rounds=2")
         for kind in ("syrk", "symm", "trsm", "potrf")
     ]
+    # What must enter a host keeps its link of 200 Mbit/s busy for about half as long as the arithmetic takes. The
+    # blocks are dealt evenly, so that ScaLAPACK's ranks all have the same work.
+    many = [
+        Case("square, 2880³", "m=2880 block=60 grid=4x8 rounds=1 seconds=0"),
+        Case("square TN, 2816³", "m=2816 op=TN block=32 grid=8x4 rounds=1 seconds=0"),
+        Case("large k TN, 720 × 720 × 46080", "m=720 k=46080 op=TN block=30 grid=4x8 rounds=1 seconds=0"),
+        Case("flat, 3840 × 3840 × 480", "m=3840 k=480 beta=1 block=60 grid=4x8 rounds=1 seconds=0"),
+    ]
     kernels = [
         Case(f"{kernel}, {name}, {n}³", f"m={n} type={letter} {wide}", {"COGEMM_KERNEL": kernel})
         for name, letter, n in (("f32", "s", 2200), ("f64", "d", 1800), ("c32", "c", 1400), ("c64", "z", 1100))
@@ -172,6 +182,7 @@ def all_groups(ranks: int) -> list[Group]:
         Group("accuracy", "Residuals", "residual", accuracy, ranks),
         Group("hosts", "Products on several hosts", "time", on_hosts, 32, hosts=4, with_peers=False),
         Group("hosts-level3", "Level 3 on several hosts", "time", level3_on_hosts, 32, hosts=4, with_peers=False),
+        Group("many", "Many ranks, in slow motion", "mean share", many, 32, hosts=8, slow_motion=True),
         Group("kernel", "The built-in kernel and the BLAS", "share", kernels, ranks, with_wide=False, with_peers=False),
         Group("threads", "One rank with two threads, free or bound by OpenMP", "share", threads, 1, threads=2),
         Group("link", "A slow link", "mean share", classes, ranks, slow_link=True),

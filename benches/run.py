@@ -39,6 +39,8 @@ OVER_LOOPBACK = {
     "UCX_NET_DEVICES": "lo",
     "COGEMM_SHARED_MEMORY": "off",
 }
+# Slow motion has a price only for the BLAS's dgemm, and puts a blocked rank to sleep where Open MPI yields.
+IN_SLOW_MOTION = {"COGEMM_KERNEL": "blas", "COGEMM_DEVICE": "cpu", "OMPI_MCA_mpi_yield_when_idle": "1"}
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,16 @@ def timings_in(output: str) -> dict[str, Timing]:
 def run_case(setup: Setup, group: Group, case: Case) -> Row:
     """A library that crashes or hangs in its first call is marked as failed, and the others race without it."""
     wanted = {OURS: True, BASELINE: True, WIDE: group.with_wide}
-    names = [name for name in setup.libraries if wanted.get(name, group.with_peers)]
+    # A peer may bring a BLAS of its own, which slow motion would not charge.
+    with_peers = group.with_peers and not group.slow_motion
+    names = [name for name in setup.libraries if wanted.get(name, with_peers)]
     env = ANYWHERE | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "COGEMM_THREADS"), str(group.threads))
     env |= (UNPINNED if group.threads > 1 else {}) | (OVER_LOOPBACK if group.slow_link else {}) | case.env
-    command = [*launcher(setup, group), str(setup.program), *case.arguments.split(), *setup.overrides]
+    program = [str(setup.program)]
+    if group.slow_motion:
+        env |= IN_SLOW_MOTION
+        program = ["env", f"LD_PRELOAD={setup.program.with_name('libslow.so')}", *program, "slow=1"]
+    command = [*launcher(setup, group), *program, *case.arguments.split(), *setup.overrides]
     command += [f"limit={int('share' in group.figure)}", *(["link=uplink"] if group.hosts > 1 else [])]
 
     timings: dict[str, Timing] = {}
@@ -140,6 +148,8 @@ def run_group(setup: Setup, group: Group) -> Table:
         setting += f". TCP over a loopback held to {setup.rate}/s in all"
     if group.hosts > 1:
         setting += f". Hosts: {group.hosts}. Each one's link: {setup.host_rate}"
+    if group.slow_motion:
+        setting += ". In slow motion"
     return Table(group.name, group.title, setting, group.figure, group.with_memory, rows)
 
 
@@ -162,7 +172,7 @@ def parse_arguments() -> argparse.Namespace:
     names = [group.name for group in all_groups(2)]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(names)}; all by default")
-    parser.add_argument("--program", type=Path, required=True, help="the race program")
+    parser.add_argument("--program", type=Path, required=True, help="the race program, with libslow.so beside it")
     parser.add_argument("--cogemm", type=library_files, required=True, metavar="FILE[:FILE]", help="the drop-ins")
     parser.add_argument(
         "--peer",
@@ -178,8 +188,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rate", default="2gbit", help="of the slow link, as tc writes it")
     parser.add_argument("--hosts", type=int, default=1, help="pretend hosts among which your own cases' ranks lie")
     parser.add_argument("--host-rate", default="200mbit", help="of each pretend host's link, or 'unlimited'")
+    parser.add_argument("--slow-motion", action="store_true", help="give each rank of your own cases a slow core")
     parser.add_argument("--mpirun", default="mpirun")
-    parser.add_argument("--results", type=Path, help="a JSON file for publish.py and plot.py; it keeps the groups not run again")
+    parser.add_argument("--results", type=Path, help="a JSON file for publish.py and plot.py; it keeps other groups")
     args = parser.parse_args()
     if unknown := [name for name in args.groups if name not in names]:
         parser.error(f"there is no group {unknown[0]}; choose from {', '.join(names)}")
@@ -200,7 +211,8 @@ def main() -> int:
     if args.case:
         figure: Figure = "residual" if all("condition=" in case for case in args.case) else "time"
         cases = [Case(case, case) for case in args.case]
-        chosen.append(Group("own", "Your cases", figure, cases, args.ranks, hosts=args.hosts))
+        own = Group("own", "Your cases", figure, cases, args.ranks, hosts=args.hosts)
+        chosen.append(replace(own, figure="share", slow_motion=True) if args.slow_motion else own)
 
     kept = {table.name: table for table in results.load(args.results)} if args.results and args.results.exists() else {}
     all_right = True

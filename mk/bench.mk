@@ -16,7 +16,7 @@ RANKS ?= 2
 RUN_BENCH = $(PYTHON) benches/run.py --program $(BENCH)/race --mpirun '$(MPIEXEC)' \
 	--cogemm $(LIB)/libcogemm_pxgemm.so:$(LIB)/libcogemm_redist.so:$(LIB)/libcogemm_pblas.so:$(LIB)/libcogemm_cholesky.so
 
-bench: shared $(BENCH)/race
+bench: shared $(BENCH)/race $(BENCH)/libslow.so
 	@$(RUN_BENCH) --ranks $(RANKS) --results $(BENCH)/results.json $(PEERS:%=--peer %) $(BENCH_FLAGS) $(GROUPS)
 	@[ ! -e $(BENCH)/results.json ] || $(PYTHON) benches/plot.py $(BENCH)/results.json $(BENCH)/results.svg
 
@@ -34,17 +34,26 @@ bench-mkl: | $(ENVIRONMENTS)/bench-mkl
 
 # -fPIC: without it the program would hold copies of MPI's handles, which a deeply bound peer does not see.
 # -fopenmp: it has no parallel region, but the runtime binds its thread as it would a real host's.
-$(BENCH)/race: $(wildcard benches/race/*) $(OBJ)/mpi.txt | test-tools
+$(BENCH)/race: $(wildcard benches/race/*) benches/slow/slow.h $(OBJ)/mpi.txt | test-tools
 	@mkdir -p $(@D)
 	$(MPICC) -std=c11 -O2 -fPIC -fopenmp -fcx-limited-range $(STRICT) -rdynamic $(filter %.c,$^) -o $@ \
 		-Wl,--no-as-needed $(SCALAPACK_LIBS) -ldl -lm
+
+# It is linked to the BLAS, through ScaLAPACK, so that cogemm recognises the BLAS behind its dgemm.
+$(BENCH)/libslow.so: $(wildcard benches/slow/*) $(OBJ)/mpi.txt | test-tools
+	@mkdir -p $(@D)
+	$(MPICC) -std=c11 -O2 -shared -fPIC $(STRICT) $(filter %.c,$^) -o $@ -Wl,--no-as-needed $(SCALAPACK_LIBS) -ldl -lm
+
+$(BENCH)/slow-test: benches/tests/slow.c $(BENCH)/libslow.so
+	$(MPICC) -std=c11 -O2 $(STRICT) $< -o $@ -L$(@D) -Wl,-rpath,$(abspath $(@D)) -lslow -lm
 
 $(BENCH)/libfaulty.so: benches/tests/faulty.c
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -shared -fPIC $(STRICT) $< -o $@
 
 test: test-bench
-test-bench: shared $(BENCH)/race $(BENCH)/libfaulty.so
+test-bench: shared $(BENCH)/race $(BENCH)/libfaulty.so $(BENCH)/slow-test
+	$(LAUNCH) 2 $(BENCH)/slow-test
 	$(PYTHON) benches/tests/check.py $(BENCH)/libfaulty.so $(RUN_BENCH)
 
 test-bench-hosts: shared $(BENCH)/race

@@ -35,9 +35,11 @@ library library_open(char *spec, const grid grids[2]) {
     library lib = {.name = strsep(&spec, "="), .panel = STOCK_PANEL};
     if (!spec && strchr(lib.name, '-')) lib.panel = atoi(strchr(lib.name, '-') + 1);
     if (lib.panel < 1) die("%s does not end in the width of a panel", lib.name);
+    /* A deeply bound library would call MPI itself, and not the wrappers of slow motion. */
+    const int binding = is_slow() ? 0 : RTLD_DEEPBIND;
     for (char *path; (path = strsep(&spec, ":"));) {
         if (lib.handle_count == sizeof lib.handles / sizeof *lib.handles) die("%s has too many files", lib.name);
-        void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+        void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL | binding);
         if (!handle) die("cannot load %s: %s", lib.name, dlerror());
         lib.handles[lib.handle_count++] = handle;
     }

@@ -125,16 +125,20 @@ static double sample(const task *job, lane *who, long first, int calls, bool wei
     const double before = weigh ? restart_peak_resident_mib() : 0;
     const double entered = link ? megabytes_through(link) : 0;
     set_panel(who->lib.panel);
+    /* The first call is the one that is weighed. Its time is not reported, so it may run at full speed. */
+    const bool slow = is_slow() && !weigh;
 
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = MPI_Wtime();
+    if (slow) start_slow_motion();
     for (int i = 0; i < calls; i++) {
         if (who->limit)
             who->limit();
         else
             job->run(first + i);
     }
-    const double seconds = largest((MPI_Wtime() - start) / calls);
+    const double end = slow ? stop_slow_motion(who->lib.name, !who->limit && rank_count > 1) : MPI_Wtime();
+    const double seconds = largest((end - start) / calls);
 
     who->last_host_mb = link ? largest(megabytes_through(link) - entered) / calls : -1;
     if (weigh) who->asks_for_panel = largest(set_panel(STOCK_PANEL));
@@ -212,6 +216,7 @@ int main(int argc, char **argv) {
     const char *input_grid = text_argument("grid", "1x1");
     const grid grids[2] = {grid_argument("grid", input_grid), grid_argument("cgrid", input_grid)};
     const task job = task_of(text_argument("kind", "gemm"), grids);
+    if (is_slow()) prepare_slow_motion();
 
     static lane lanes[MOST_LANES];
     /* The limit goes first, so that no library is charged for the buffers of the BLAS. */

@@ -118,6 +118,15 @@ task accuracy_task(const char *kind, const grid grids[2]);
 task move_task(const char *kind, const grid grids[2]);
 task solver_task(const char *kind, const grid grids[2]);
 
+/* ---- slow.c ---- */
+
+bool is_slow(void);
+/* Collective, and needed once before the first start. */
+void prepare_slow_motion(void);
+void start_slow_motion(void);
+/* Returns MPI_Wtime at the end of this rank's slowed work. Collective: it checks that the work was charged. */
+double stop_slow_motion(const char *name, bool communicates);
+
 /* ---- limit.c ---- */
 
 enum { MOST_WAYS = 2 };

@@ -3,18 +3,21 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
 import unittest
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 FAULTY, RUN = sys.argv[1], sys.argv[2:]
 PLOT = Path(__file__).parent.parent / "plot.py"
 PUBLISH = PLOT.with_name("publish.py")
-RELEASED = Path(__file__).parents[2] / "tests/fixtures/results.json"
+FIXTURES = Path(__file__).parents[2] / "tests/fixtures"
+RELEASED = FIXTURES / "results.json"
 
 
 def race(fault: str, cases: list[str], *more: str) -> list[list[str]]:
@@ -74,15 +77,43 @@ class Benchmark(unittest.TestCase):
     def test_a_peer_that_crashes_does_not_cost_the_others_their_figures(self) -> None:
         self.assertEqual(race("crash", ["m=40 grid=1x2"]), [["time", "time", "failed"]])
 
-    def test_a_released_results_file_is_drawn_and_survives_loading_and_saving(self) -> None:
+    def test_released_results_files_are_drawn_and_survive_loading_and_saving(self) -> None:
+        labels = {
+            RELEASED: {"m=40 grid=1x2", "kind=tran m=30 grid=2x1"},
+            FIXTURES / "results-2.json": {"m=400 grid=1x2", "kind=trsm m=60 condition=1e8 grid=2x1"},
+        }
+        again = "import sys, results; p = results.Path(sys.argv[1]); results.save(p, results.load(p))"
+        for released, cases in labels.items():
+            with self.subTest(released.name), tempfile.TemporaryDirectory() as folder:
+                results = Path(shutil.copy(released, folder))
+                subprocess.run([sys.executable, PLOT, results, f"{folder}/results.svg"], check=True)
+                self.assertLessEqual(cases, set(ElementTree.parse(f"{folder}/results.svg").getroot().itertext()))
+                subprocess.run([sys.executable, "-c", again, results], cwd=PLOT.parent, check=True)
+                self.assertEqual(*(json.loads(file.read_bytes())["tables"] for file in (results, released)))
+
+    def test_a_released_list_of_actions_is_read_whole(self) -> None:
+        read = runpy.run_path(str(PLOT.with_name("sim") / "schedules.py"))["read"]
+        actions = list(read(FIXTURES / "actions.txt"))
+        verbs = {"copy": 24, "multiply": 4, "receive": 16, "send": 16, "wait": 16}
+        self.assertEqual(Counter(action.verb for action in actions), verbs)
+        self.assertEqual(actions[0], (0, "receive", (1, 0, 0, 4000)))
+
+    def test_slow_motion_holds_every_library_to_the_slow_rate_and_keeps_its_results_right(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            results = Path(shutil.copy(RELEASED, folder))
-            subprocess.run([sys.executable, PLOT, results, f"{folder}/results.svg"], check=True)
-            words = set(ElementTree.parse(f"{folder}/results.svg").getroot().itertext())
-            again = "import sys, results; p = results.Path(sys.argv[1]); results.save(p, results.load(p))"
-            subprocess.run([sys.executable, "-c", again, results], cwd=PLOT.parent, check=True)
-            self.assertEqual(json.loads(results.read_bytes())["tables"], json.loads(RELEASED.read_bytes())["tables"])
-        self.assertLessEqual({"m=40 grid=1x2", "kind=tran m=30 grid=2x1"}, words)
+            case = ["--slow-motion", "--case", "m=300 block=30 grid=1x2 rounds=1 seconds=0"]
+            subprocess.run([*RUN, *case, "--results", f"{folder}/r.json"], stdout=subprocess.DEVNULL, check=True)
+            timings = json.loads(Path(folder, "r.json").read_bytes())["tables"][0]["rows"][0]["timings"]
+        self.assertEqual(list(timings), ["limit", "cogemm", "ScaLAPACK", "ScaLAPACK-256"])
+        for name, timing in timings.items():
+            self.assertEqual(timing["status"], "ok", name)
+            # A sleep never ends early, so a busy machine cannot fail this.
+            self.assertGreater(timing["seconds"], 300**3 / 0.6e9, name)
+
+    def test_slow_motion_refuses_a_product_that_it_has_no_price_for(self) -> None:
+        command = [*RUN, "--slow-motion", "--case", "m=40 type=s grid=1x2 rounds=1 seconds=0"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("never called dgemm", done.stderr)
 
 
 unittest.main(argv=sys.argv[:1])
