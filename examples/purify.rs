@@ -4,7 +4,7 @@
 
 use std::f64::consts::PI;
 
-use cogemm::{Context, Grid, Layout, Matrix, Result};
+use cogemm::{Context, Grid, Layout, Matrix, Options, Result};
 
 /// The atoms form a ring, with strong and weak bonds in turn. That opens a gap at half filling.
 const BONDS: [f64; 2] = [-1.0, -0.5];
@@ -49,13 +49,14 @@ pub fn purified_energy(context: &mut Context, atoms: usize) -> Result<(f64, usiz
     Ok((context.dot(&p, &h)?, steps))
 }
 
-fn main() -> Result<()> {
+fn main() {
     let mpi = cogemm::mpi::initialize().expect("MPI starts once");
-    let mut context = Context::new(&mpi.world())?;
-    let atoms = 1000;
-    let (energy, steps) = purified_energy(&mut context, atoms)?;
-    if context.rank() == 0 {
-        println!("energy {energy:.9} after {steps} steps; exact {:.9}\n{}", exact_energy(atoms), context.stats());
-    }
-    context.finalize()
+    Context::on_mpi(&mpi.world(), Options::from_env(), |context| -> Result<()> {
+        let atoms = 1000;
+        let (energy, steps) = purified_energy(context, atoms)?;
+        if context.rank() == 0 {
+            println!("energy {energy:.9} after {steps} steps; exact {:.9}\n{}", exact_energy(atoms), context.stats());
+        }
+        Ok(())
+    })
 }

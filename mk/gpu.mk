@@ -39,7 +39,7 @@ GPU_TESTS := $(TESTS)/cuda
 
 test: test-gpu test-cublas-link
 
-test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids) \
+test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids sub_grids) \
 		$(STAND_IN)/older/libcublas.so.12 $(STAND_IN)/stubs/libcuda.so
 	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
 

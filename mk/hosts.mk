@@ -1,13 +1,14 @@
-# make test-host: cogemm as a guest of OpenMP, of each kind of BLAS, and of `ulimit -v`.
+# make test-host: cogemm as a guest of OpenMP, of each kind of BLAS, of `ulimit -v`, of small stacks and of fork.
 # make test-mkl, make test-openmp-openblas: the drop-in tests with that library as the host's. They are not part of
 # `make test`, because they download it from conda-forge with micromamba.
 
 HOST_TESTS := $(TESTS)/host
-BLAS_STAND_INS := OPENMP_OPENBLAS LOCKED_OPENBLAS UNLOCKED_OPENBLAS AOCL FLEXIBLAS
+HOST_CALLERS := $(addprefix $(HOST_TESTS)/,cramped fork pool scripts stack)
+BLAS_STAND_INS := OPENMP_OPENBLAS SMALL_OPENBLAS LOCKED_OPENBLAS UNLOCKED_OPENBLAS AOCL FLEXIBLAS
 
 .PHONY: test-host test-mkl test-openmp-openblas
 test: test-host
-test-host: $(addprefix $(HOST_TESTS)/,guest release $(BLAS_STAND_INS:%=%.so))
+test-host: $(addprefix $(HOST_TESTS)/,guest release $(BLAS_STAND_INS:%=%.so)) $(HOST_CALLERS)
 	BUILD='$(abspath $(BUILD))' tests/host/run.sh
 
 $(HOST_TESTS)/guest: tests/host/guest.c $(HEADERS) $(OBJ)/mpi.txt | shared test-tools
@@ -17,6 +18,12 @@ $(HOST_TESTS)/guest: tests/host/guest.c $(HEADERS) $(OBJ)/mpi.txt | shared test-
 $(HOST_TESTS)/release: tests/host/release.c capi/tests/dropin/support.c $(HEADERS) $(OBJ)/mpi.txt | shared test-tools
 	@mkdir -p $(@D)
 	$(MPICC) -std=c11 -O1 -pthread $(STRICT) $(filter %.c,$^) -o $@ $(LINK_FIRST)
+
+$(HOST_CALLERS): $(HOST_TESTS)/%: tests/host/%.c $(wildcard tests/host/calls.*) capi/tests/dropin/support.c $(HEADERS) \
+		$(OBJ)/mpi.txt | shared test-tools
+	@mkdir -p $(@D)
+	$(MPICC) -std=c11 -O1 -frounding-math -pthread $(STRICT) $(filter %.c,$^) -o $@ $(USE_BUILD) -Wl,--no-as-needed \
+		-lcogemm_pblas -lcogemm_cholesky -lcogemm $(SCALAPACK_LIBS) -lm
 
 $(HOST_TESTS)/%.so: tests/host/blas.c
 	@mkdir -p $(@D)

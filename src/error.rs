@@ -154,5 +154,6 @@ impl Display for Bytes {
 /// Writes a line to standard error in one piece, so that ranks do not interleave. A closed stream is no reason to fail.
 pub(crate) fn say(text: fmt::Arguments) {
     use std::io::Write;
+    let _fork_waits = crate::fork::delay();
     let _ = std::io::stderr().write_all(format!("cogemm: {text}\n").as_bytes());
 }

@@ -28,6 +28,8 @@ mod context;
 mod dims;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod fork;
 mod index;
 mod layout;
 mod level3;

@@ -64,9 +64,14 @@ pub fn infallible(routine: &str, body: impl FnOnce()) {
     }
 }
 
-/// Prints `message` and ends every rank of the job with the status `code`.
+/// Prints `message` and ends every rank of the job with the status `code`. A child of `fork` ends only itself.
 #[cold]
 pub fn abort(routine: &str, message: &dyn Display, code: i32) -> ! {
+    if cogemm::fork::MPI.is_inherited() {
+        report(routine, message);
+        // SAFETY: `_exit` takes any status. The exit handlers and the buffered output are the parent's.
+        unsafe { libc::_exit(code) }
+    }
     let running = host::check_mpi().is_ok();
     if running && SimpleCommunicator::world().rank() != 0 {
         std::thread::sleep(PATIENCE);
@@ -86,6 +91,7 @@ pub fn abort(routine: &str, message: &dyn Display, code: i32) -> ! {
 #[cold]
 pub fn report(routine: &str, message: &dyn Display) {
     let line = format!("cogemm: {routine}: {message}\n");
+    let _fork_waits = cogemm::fork::delay();
     // With stderr closed there is nobody left to tell.
     let _ = std::io::stderr().write_all(line.as_bytes());
 }

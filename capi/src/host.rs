@@ -8,6 +8,8 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
+use cogemm::fork;
+
 /// A family of MPI libraries with one binary interface.
 struct Family {
     name: &'static str,
@@ -37,12 +39,13 @@ pub fn check_mpi() -> Result<(), String> {
             None => "called before MPI_Init".into(),
         });
     }
+    fork::MPI.note();
     Ok(())
 }
 
 fn holds_other_family() -> bool {
     static FOUND: OnceLock<bool> = OnceLock::new();
-    *FOUND.get_or_init(|| global_symbol(FAMILIES.1.marker).is_some())
+    *fork::once(&FOUND, || global_symbol(FAMILIES.1.marker).is_some())
 }
 
 fn describe_mismatch() -> String {

@@ -10,8 +10,9 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
+use cogemm::fork::{self, Lock};
 use cogemm::{Context, Grid, Options};
 use mpi::ffi;
 
@@ -42,12 +43,25 @@ unsafe impl Send for Slot {}
 unsafe impl Sync for Slot {}
 
 /// The slots that hold a state, oldest first. Never locked during an MPI call.
-static FILLED: Mutex<Vec<Arc<Slot>>> = Mutex::new(Vec::new());
+static FILLED: Lock<Vec<Arc<Slot>>> = Lock::new(Vec::new());
 /// True from the first call until `MPI_Finalize` begins; spares each call the questions to MPI.
 static MPI_RUNNING: AtomicBool = AtomicBool::new(false);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl Slot {
+    /// Waits for the state. In a child of `fork`, a thread that holds it is the parent's, and never lets go.
+    #[inline]
+    fn lock(&self) -> Result<MutexGuard<'_, Option<State>>, Fault> {
+        match self.0.try_lock() {
+            Err(TryLockError::WouldBlock) if fork::MPI.is_inherited() => {
+                Err("this process is a child of fork, and another thread was using this grid at the fork".into())
+            }
+            Ok(state) => Ok(state),
+            Err(held) => {
+                drop(held);
+                Ok(self.0.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+        }
+    }
 }
 
 /// [`host::check_mpi`], at the cost of one load while the answer is known.
@@ -73,7 +87,7 @@ pub fn with_state<R>(comm: i32, bytes: usize, body: impl FnOnce(&mut State) -> R
     if bytes > SMALL_CALL_BYTES {
         make_room(&slot, bytes);
     }
-    let mut state = lock(&slot.0);
+    let mut state = slot.lock()?;
     match &mut *state {
         Some(state) => body(state),
         empty => body(empty.insert(fill(&slot, comm)?)),
@@ -83,14 +97,16 @@ pub fn with_state<R>(comm: i32, bytes: usize, body: impl FnOnce(&mut State) -> R
 /// The setting in force on `comm`, or the environment's if it has no context yet. Local.
 pub fn checks_arguments(comm: i32) -> Result<bool, Fault> {
     static ASKED: OnceLock<bool> = OnceLock::new();
-    let agreed = lock(&slot_of(comm)?.0).as_ref().map(|state| state.context.options().check_arguments);
+    let agreed = slot_of(comm)?.lock()?.as_ref().map(|state| state.context.options().check_arguments);
     Ok(agreed
-        .unwrap_or_else(|| *ASKED.get_or_init(|| Options::from_env().is_ok_and(|options| options.check_arguments))))
+        .unwrap_or_else(|| *fork::once(&ASKED, || Options::from_env().is_ok_and(|options| options.check_arguments))))
 }
 
 /// Gives the pooled memory of every idle context back to the system. Local.
 pub fn release() {
-    let slots = lock(&FILLED).clone();
+    // A child would otherwise find a context locked that its parent was only tidying.
+    let _fork_waits = fork::delay();
+    let slots = FILLED.lock().clone();
     for slot in slots {
         // A thread in a product needs its memory, and may be waiting for a rank that waits for this thread.
         if let Ok(Some(state)) = slot.0.try_lock().as_deref_mut() {
@@ -102,7 +118,7 @@ pub fn release() {
 
 /// Ends every context. Collective over each of their communicators.
 pub fn finalize() {
-    let slots = lock(&FILLED).clone();
+    let slots = FILLED.lock().clone();
     for context in slots.iter().filter_map(empty) {
         if let Err(error) = context.finalize() {
             guard::report("finalize", &error);
@@ -115,20 +131,20 @@ pub fn finalize() {
 fn fill(slot: &Arc<Slot>, comm: i32) -> Result<State, Fault> {
     // SAFETY: MPI is running, and `slot_of` has just used the handle.
     let context = unsafe { Context::from_fortran_handle(comm, Options::from_env()) }?;
-    lock(&FILLED).push(Arc::clone(slot));
+    FILLED.lock().push(Arc::clone(slot));
     Ok(State { context, grid: None })
 }
 
 fn empty(slot: &Arc<Slot>) -> Option<Context> {
-    lock(&FILLED).retain(|other| !Arc::ptr_eq(other, slot));
-    lock(&slot.0).take().map(|state| state.context)
+    FILLED.lock().retain(|other| !Arc::ptr_eq(other, slot));
+    slot.lock().ok()?.take().map(|state| state.context)
 }
 
 /// Keeps a program with several grids from holding a whole budget for each. Within the budget, a pool
 /// gives way only to a call of its own size, which pays for filling it again.
 fn make_room(user: &Arc<Slot>, bytes: usize) {
     let mut wanted = bytes;
-    for slot in lock(&FILLED).iter().filter(|slot| !Arc::ptr_eq(slot, user)) {
+    for slot in FILLED.lock().iter().filter(|slot| !Arc::ptr_eq(slot, user)) {
         // A slot that another thread has locked is not idle.
         let Ok(mut state) = slot.0.try_lock() else { continue };
         let Some(State { context, .. }) = &mut *state else { continue };
@@ -148,7 +164,7 @@ fn make_room(user: &Arc<Slot>, bytes: usize) {
 #[inline]
 fn slot_of(comm: i32) -> Result<Arc<Slot>, Fault> {
     static KEY: OnceLock<c_int> = OnceLock::new();
-    let key = *KEY.get_or_init(|| {
+    let key = *fork::once(&KEY, || {
         // SAFETY: MPI is running, and the callback ignores the attribute's value.
         unsafe { ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, new_key(mpi_ends), ptr::null_mut()) };
         MPI_RUNNING.store(true, Relaxed);

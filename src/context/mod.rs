@@ -2,6 +2,8 @@
 
 mod agreement;
 mod forecast;
+#[cfg(feature = "mpi")]
+mod job;
 mod operations;
 mod structured;
 
@@ -20,7 +22,7 @@ use crate::transport::Transport;
 use crate::transport::threads::Threads;
 
 /// One rank's handle on a group of ranks. It owns every resource: a private communicator, the
-/// workspace, threads, GPU state and cached plans. One context serves all four element types.
+/// workspace, GPU state, cached plans and a claim on the threads. One context serves all four element types.
 ///
 /// Calls marked *collective* are made by all its ranks, in the same order and with the same global
 /// arguments. A context stays on the thread that made it, which is the only one to call MPI.
@@ -36,6 +38,9 @@ pub struct Context {
 #[cfg(feature = "mpi")]
 impl Context {
     /// Collective: a context on the ranks of `comm`, with settings from the environment.
+    ///
+    /// A rank that leaves `main` early with an error of its own waits in `MPI_Finalize`, and the others wait for it.
+    /// [`Context::on_mpi`] guards against that.
     pub fn new(comm: &impl mpi::topology::Communicator) -> Result<Context> {
         Context::with_options(comm, Options::from_env())
     }
@@ -47,7 +52,10 @@ impl Context {
     ) -> Result<Context> {
         crate::transport::mpi::check_running()?;
         // SAFETY: MPI is running, and a `Communicator` holds a live handle.
-        let transport = unsafe { crate::transport::mpi::Mpi::duplicate(comm.as_raw()) }?;
+        let transport = unsafe {
+            crate::transport::mpi::abort_if_a_panic_finalizes();
+            crate::transport::mpi::Mpi::duplicate(comm.as_raw())
+        }?;
         Context::start(Box::new(transport), options.into())
     }
 
@@ -128,6 +136,7 @@ impl Context {
         let machine = agree_on_settings(&mut *transport, &mut options)?;
         cpu.over_network = machine.nodes.count() > 1;
         if rank == 0 {
+            let _fork_waits = crate::fork::delay();
             static WARNED: std::sync::Once = std::sync::Once::new();
             WARNED.call_once(|| {
                 Options::warnings().iter().for_each(|warning| crate::error::say(format_args!("warning: {warning}")))
@@ -213,7 +222,8 @@ impl Context {
         self.engine.transport.agree(outcome)
     }
 
-    /// Gives all workspace, GPU memory, threads and cached plans back. The context stays usable.
+    /// Gives all workspace, GPU memory and cached plans back. The context stays usable. The threads, which all
+    /// contexts of the process share, end when each context that used them has been released or ended.
     /// This is local: ranks may release at different times.
     pub fn release(&mut self) {
         self.engine.release();

@@ -12,6 +12,7 @@ use crate::engine::{Engine, Lent};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::level3;
+use crate::memory::stack;
 use crate::plan::{ALIGN, Plan, Problem};
 use crate::routine::Routine;
 use crate::scalar::Scalar;
@@ -98,14 +99,14 @@ impl Context {
         Ok(self.engine.machine.native(PerDim([m, n, k]))?.0)
     }
 
-    fn product(&mut self, call: &Call, lent: Lent) -> Result<()> {
+    fn product(&mut self, call: &Call, mut lent: Lent) -> Result<()> {
         self.admit(call)?;
         let [a, b, c] = call.views.0;
         let problem = &Problem::new(call.kind, (&a.layout, a.op), (&b.layout, b.op), &c.layout)?;
         self.perform(call, |engine, call, ready| {
             match level3::is_gram(engine, problem, call, ready.is_ok() && lent.is_none())? {
                 true => level3::gram(engine, call),
-                false => engine.product(problem, call, ready, lent),
+                false => engine.product(problem, call, ready, lent.as_deref_mut()),
             }
         })
     }
@@ -136,15 +137,17 @@ impl Context {
     pub(super) fn perform(
         &mut self,
         call: &Call,
-        work: impl FnOnce(&mut Engine, &Call, Result<()>) -> Result<()>,
+        work: impl FnMut(&mut Engine, &Call, Result<()>) -> Result<()>,
     ) -> Result<()> {
-        let (engine, ready) = (&mut self.engine, call.check(self.rank));
-        engine.meter.stats.calls += 1;
-        let Some(observer) = &mut self.observer else { return engine.with_private_inputs(call, ready, work) };
-        let watch = observer.before(engine.stats(), &mut *engine.transport, call)?;
-        let outcome = engine.with_private_inputs(call, ready, work);
-        let ending = (engine.stats(), engine.meter.take_events());
-        observer.after(watch, ending, &mut *engine.transport, call, outcome)
+        stack::with_ample(|| {
+            let (engine, ready) = (&mut self.engine, call.check(self.rank));
+            engine.meter.stats.calls += 1;
+            let Some(observer) = &mut self.observer else { return engine.perform(call, ready, work) };
+            let watch = observer.before(engine.stats(), &mut *engine.transport, call)?;
+            let outcome = engine.perform(call, ready, work);
+            let ending = (engine.stats(), engine.meter.take_events());
+            observer.after(watch, ending, &mut *engine.transport, call, outcome)
+        })
     }
 }
 

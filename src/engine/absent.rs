@@ -30,6 +30,8 @@ impl Accelerator {
 
     pub fn release(&mut self) {}
 
+    pub fn end_call(&mut self) {}
+
     pub fn park(&mut self) {}
 
     pub fn release_parked() {}

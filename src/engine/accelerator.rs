@@ -1,10 +1,10 @@
 //! One rank's GPU state: which device it takes, how much of it, and the back end of a call.
 
-use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
-use crate::backend::cuda::{self, Card, Gpu, Outcome, Shares};
+use crate::backend::cuda::{self, Card, Gpu, Outcome, Sharers, Shares};
 use crate::call::Call;
 use crate::config::{Device, Options};
 use crate::dims::Operand;
@@ -18,6 +18,8 @@ use crate::transport::Transport;
 const LARGEST_RING: usize = 128 << 20;
 /// Left free on the device, for the kernels and workspace that cuBLAS loads on demand.
 const HEADROOM: usize = 256 << 20;
+/// Under `auto`, all contexts of the process together keep at most this much GPU memory between calls.
+const KEPT_UNDER_AUTO: usize = 32 << 20;
 
 /// Which products are offloaded. It is the same on all ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ pub(crate) struct Accelerator {
     /// Why `auto` found no GPU, so that it is not sought again in every call.
     missing: Option<Error>,
     /// The ranks on this rank's device, once they have been counted.
-    pub(super) sharers: Option<usize>,
+    pub(super) sharers: Option<Sharers>,
     /// What the ranks would have of their GPUs, once `auto` has asked. It outlasts `release`, which is local.
     shares: Option<Shares>,
     pub(super) largest_ring: usize,
@@ -82,6 +84,16 @@ impl Accelerator {
 
     pub fn release(&mut self) {
         (self.gpu, self.missing, self.sharers) = (None, None, None);
+    }
+
+    /// A program that did not ask for the GPU may need the memory itself before its next call.
+    #[inline]
+    pub fn end_call(&mut self) {
+        if let (Some(gpu), Device::Auto) = (&mut self.gpu, self.choice)
+            && cuda::device_bytes_of_process() > KEPT_UNDER_AUTO
+        {
+            gpu.free_tiles();
+        }
     }
 
     /// Like `release`, but leaves the GPU's set-up for the next context of the process that needs one.
@@ -154,21 +166,8 @@ impl Accelerator {
 
     /// Collective: counts the ranks on each rank's device.
     pub(super) fn count_sharers(&mut self, transport: &mut dyn Transport) -> Result<()> {
-        self.sharers = self.ranks_on(transport, self.gpu.as_ref().map(Gpu::card))?;
+        self.sharers = Sharers::count(transport, self.gpu.as_ref().map(Gpu::card), self.node.1)?;
         Ok(())
-    }
-
-    /// Collective: the ranks on the card that this one passes.
-    fn ranks_on(&self, transport: &mut dyn Transport, card: Option<Card>) -> Result<Option<usize>> {
-        let mut devices = vec![0; transport.ranks()];
-        devices[transport.rank()] = card.map_or(0, |card| card.identity);
-        transport.max(&mut devices)?;
-        Ok(card.map(|card| {
-            let seen = devices.iter().filter(|&&device| device == card.identity).count();
-            // The node's ranks outside this context cannot be asked. They are taken to behave alike.
-            let scaled = (seen * self.node.1).div_ceil(transport.node().1);
-            seen.max(scaled.min(self.node.1.div_ceil(card.visible)))
-        }))
     }
 
     /// Whether `auto` should leave a product of `[m, n, k]` on the CPUs, because the GPUs are too slow or too crowded.
@@ -187,7 +186,7 @@ impl Accelerator {
             Some(shares) => shares,
             None => {
                 let card = self.card().ok();
-                let sharers = self.ranks_on(transport, card)?;
+                let sharers = Sharers::count(transport, card, self.node.1)?.map(|sharers| sharers.likely);
                 *self.shares.insert(Shares::agree(transport, card.zip(sharers))?)
             }
         };
@@ -196,16 +195,17 @@ impl Accelerator {
         Ok(shares.seconds(kind, sizes, ranks) >= on_cpu)
     }
 
-    fn sharers_of(&self, gpu: &Gpu) -> usize {
-        self.sharers.unwrap_or(self.node.1.div_ceil(gpu.card().visible)).max(1)
+    fn sharers_of(&self, gpu: &Gpu) -> Sharers {
+        self.sharers.unwrap_or_else(|| Sharers::alone(gpu.card(), self.node.1))
     }
 
     /// The device memory that this rank may hold now; no limit if it has no GPU.
     pub(super) fn budget(&self) -> Result<usize> {
         let Some(gpu) = &self.gpu else { return Ok(usize::MAX) };
         let ((free, total), sharers) = (gpu.memory()?, self.sharers_of(gpu));
-        let ceiling = self.limit.unwrap_or(total / 2 / sharers);
-        let available = gpu.device_bytes() + (free - HEADROOM.min(free / 4)) / sharers;
+        let ceiling = self.limit.unwrap_or(total / 2 / sharers.likely);
+        // Even if all ranks on the card ask at the same moment, together they get no more than is free.
+        let available = gpu.device_bytes() + (free - HEADROOM.min(free / 4)) / sharers.most;
         // Three significant bits, so that small changes in free memory do not change the plan.
         let coarse = available.max(4).ilog2() - 2;
         Ok(if available >= ceiling { ceiling } else { available >> coarse << coarse })
@@ -217,7 +217,7 @@ impl Accelerator {
         let (name, (free, _), sharers) = (gpu.describe(), gpu.memory()?, self.sharers_of(gpu));
         let limit = self.limit.map_or(String::new(), |limit| format!(", and COGEMM_GPU_MAX_MEMORY is {limit}"));
         Ok(Error::Device(format!(
-            "{complaint} to rank {rank}: {name} has {free} bytes free and is used by {sharers} rank(s){limit}"
+            "{complaint} to rank {rank}: {name} has {free} bytes free and is used by {sharers}{limit}"
         )))
     }
 
@@ -286,8 +286,10 @@ pub(super) fn largest_array(call: &Call) -> usize {
 
 /// A GPU that is there but goes unused should not be a secret.
 pub(super) fn warn_once(reason: &str) {
-    static WARNED: Once = Once::new();
-    WARNED.call_once(|| say(format_args!("warning: multiplying on the CPU, because {reason}")));
+    static WARNED: AtomicBool = AtomicBool::new(false);
+    if !WARNED.swap(true, Relaxed) {
+        say(format_args!("warning: multiplying on the CPU, because {reason}"));
+    }
 }
 
 pub(super) fn unusable(rank: usize, reason: &str) -> Error {

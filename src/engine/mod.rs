@@ -62,8 +62,8 @@ pub(crate) struct Engine {
     limit: usize,
     /// The workspace that every rank is known to have, so that a call within it needs no agreement.
     assured: usize,
-    /// The same for the buffer of the kernel that triangles need.
-    faer_assured: bool,
+    /// The bytes that a rank was refused, if the ranks have agreed on that before the call wrote anything.
+    refused: Option<usize>,
     /// Every call is agreed on, whatever its size.
     wary: bool,
     logs: bool,
@@ -98,7 +98,7 @@ impl Engine {
             scratch,
             lending: false,
             assured: RESERVE,
-            faer_assured: false,
+            refused: None,
             wary: options.check_arguments,
             message_limit: options.count_limit.unwrap_or(i32::MAX as usize),
             cache: RefCell::new(Cache::new()),
@@ -106,6 +106,21 @@ impl Engine {
             storage: Storage::default(),
             rehearsal: None,
         }
+    }
+
+    /// Collective: one call of the public API. `work` does it, in one or many products and sums.
+    #[inline]
+    pub fn perform(
+        &mut self,
+        call: &Call,
+        ready: Result<()>,
+        mut work: impl FnMut(&mut Engine, &Call, Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = self.with_private_inputs(call, ready, |engine, call, ready| {
+            engine.in_the_memory_there_is(|engine| work(engine, call, ready.clone()))
+        });
+        self.accelerator.end_call();
+        outcome
     }
 
     /// Collective: `c = alpha * a * b + beta * c`.
@@ -201,7 +216,11 @@ impl Engine {
         let Some(key) = key else { return };
         let stride = &pipeline::strides(schedule, call, true);
         let local = Local { rank: call.views[Operand::C].rank, message_limit: self.message_limit, stride };
-        self.repeats.get_or_insert_with(Repeats::new).note(key, call, schedule, (local, &mut self.storage));
+        // Without memory for scripts, each call works its steps out anew.
+        self.repeats = self.repeats.take().or_else(Repeats::new);
+        if let Some(repeats) = &mut self.repeats {
+            repeats.note(key, call, schedule, (local, &mut self.storage));
+        }
     }
 
     /// The plan of a product on the CPU.
@@ -238,19 +257,19 @@ impl Engine {
         self.meter.begin(small);
         self.log(schedule, |engine| format!("kernel {} on {} thread(s)", engine.cpu.describe(), engine.cpu.threads()));
         let (needed, on_gpu) = (schedule.workspace_bytes(), call.is_resident());
+        // The kernel comes first, since a smaller workspace costs less time than a kernel without its buffer.
+        if schedule.plan().is_some() && !on_gpu {
+            self.cpu.warm_up();
+        }
         let mut workspace = self.reserve(needed, lent);
-        let needs_faer = schedule.plan().is_some_and(|plan| plan.division.triangular);
         if on_gpu && ready.is_ok() {
             ready = self.accelerator.reserve_for_resident(call, schedule.plan());
-        } else if schedule.plan().is_some() && ready.is_ok() {
-            ready = self.cpu.prepare(needs_faer, self.transport.rank(), self.limit);
         }
         if let Err(fault) = &workspace {
             ready = ready.and(Err(fault.clone()));
         }
-        if needed > self.assured || self.wary || needs_faer && !self.faer_assured {
-            self.agree(ready.clone())?;
-            self.faer_assured |= needs_faer;
+        if needed > self.assured || self.wary {
+            self.agree(ready.clone()).inspect_err(|error| self.note_refusal(error))?;
         } else if workspace.is_err() {
             // A small call has no agreement. A rank with a fault still runs it, so that the others do not hang.
             workspace = self.reserve(needed, &mut None);

@@ -56,7 +56,8 @@ impl Engine {
         if !self.lending {
             self.scratch.release();
         }
-        let reserved = self.reserve_everywhere(problem, call, ready.clone(), lent);
+        let reserved =
+            self.reserve_everywhere(problem, call, ready.clone(), lent).inspect_err(|error| self.note_refusal(error));
         self.meter.enter(None);
         match reserved {
             Ok(reserved) => reserved.map(|reserved| self.run_offloaded(&reserved, call)),

@@ -69,18 +69,18 @@ struct Slot {
 
 /// All its memory, about a third of a MiB, is taken when it is made.
 pub(super) struct Repeats {
-    slots: [Slot; SLOTS],
+    slots: Vec<Slot>,
     entries: Vec<Entry>,
     book: Book,
 }
 
 impl Repeats {
-    pub fn new() -> Box<Repeats> {
-        Box::new(Repeats {
-            slots: [Slot::default(); SLOTS],
-            entries: Vec::with_capacity(MOST_SCRIPTS),
-            book: Book::new(),
-        })
+    /// `None` if the system refuses the memory.
+    pub fn new() -> Option<Box<Repeats>> {
+        let (mut slots, mut entries) = (Vec::new(), Vec::new());
+        slots.try_reserve_exact(SLOTS).and(entries.try_reserve_exact(MOST_SCRIPTS)).ok()?;
+        slots.resize(SLOTS, Slot::default());
+        Some(Box::new(Repeats { slots, entries, book: Book::new()? }))
     }
 
     #[inline]

@@ -4,13 +4,58 @@ use std::mem::MaybeUninit;
 
 use super::Engine;
 use crate::error::{Error, Result};
-use crate::memory::RESERVE;
+use crate::memory::{RESERVE, room};
 use crate::plan::ALIGN;
 
 /// Memory that the caller lends for one call.
 pub(crate) type Lent<'a> = Option<&'a mut [MaybeUninit<u8>]>;
 
 impl Engine {
+    /// Collective: runs `attempt`, and again with ever smaller budgets while the system refuses a rank its memory.
+    #[inline]
+    pub(super) fn in_the_memory_there_is(&mut self, mut attempt: impl FnMut(&mut Engine) -> Result<()>) -> Result<()> {
+        let outcome = attempt(self);
+        match outcome {
+            Err(refusal) if self.refused.is_some() => self.retry(refusal, &mut attempt),
+            outcome => outcome,
+        }
+    }
+
+    #[cold]
+    fn retry(&mut self, refusal: Error, attempt: &mut dyn FnMut(&mut Engine) -> Result<()>) -> Result<()> {
+        let (whole, mut outcome) = (self.limit, Err(refusal.clone()));
+        // What fits the reserve needs no new memory, so a budget below that would not help.
+        while let Some(bytes) = self.refused.take().map(|bytes| bytes.min(self.limit)).filter(|&bytes| bytes > RESERVE)
+        {
+            self.pool.release();
+            self.scratch.release();
+            // A rank without any room could not even keep its books, or let MPI keep its own.
+            if self.agree(if room::is_exhausted() { Err(refusal.clone()) } else { Ok(()) }).is_err() {
+                break;
+            }
+            (self.limit, self.machine.budget.host) = (bytes / 2, bytes / 2);
+            outcome = attempt(self);
+        }
+        (self.limit, self.machine.budget.host) = (whole, whole);
+        match outcome {
+            // A forced plan may not fit the smaller budget, which is not one that the user has set.
+            Err(Error::Budget { .. }) => return Err(refusal),
+            Ok(()) if matches!(refusal, Error::OutOfMemory { rank, .. } if rank == self.transport.rank()) => {
+                room::warn()
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Takes note of an error on which the ranks have agreed while they reserved memory.
+    pub(super) fn note_refusal(&mut self, error: &Error) {
+        // A driver's earlier steps have already written to its output.
+        if let (&Error::OutOfMemory { needed, .. }, false) = (error, self.lending) {
+            self.refused = Some(needed);
+        }
+    }
+
     /// The workspace: the caller's if it is lent, else the pool's.
     pub(super) fn reserve(&mut self, needed: usize, lent: &mut Lent) -> Result<*mut u8> {
         let allowed = self.limit;
@@ -49,23 +94,21 @@ impl Engine {
             self.pool.release();
             self.scratch.release();
         }
-        let (memory, ready) = match &mut self.rehearsal {
+        let memory = match &mut self.rehearsal {
             Some(rehearsal) => {
                 rehearsal.reserve(scratch, workspace);
-                (Some(std::ptr::null_mut()), ready)
+                Some(std::ptr::null_mut())
             }
             None => {
-                let ready = ready.and_then(|()| self.cpu.prepare(true, rank, whole));
-                (self.pool.take(workspace).and(self.scratch.take(scratch)), ready)
+                self.cpu.warm_up();
+                self.pool.take(workspace).and(self.scratch.take(scratch))
             }
         };
         let memory = memory.ok_or(Error::OutOfMemory { rank, needed, allowed: whole });
-        let (memory, unagreed) = match can_go_on && scratch.max(workspace) <= RESERVE && self.faer_assured && !self.wary
-        {
+        let (memory, unagreed) = match can_go_on && scratch.max(workspace) <= RESERVE && !self.wary {
             true => (memory?, Some(ready)),
-            false => (self.transport.agree(ready.and(memory))?, None),
+            false => (self.transport.agree(ready.and(memory)).inspect_err(|error| self.note_refusal(error))?, None),
         };
-        self.faer_assured = self.rehearsal.is_none();
         // A plan that the user has forced is meant for a whole product, and need not fit these.
         let recipe = self.machine.recipe.take();
         (self.limit, self.machine.budget.host, self.assured) = (whole - scratch, workspace, workspace.max(RESERVE));

@@ -17,7 +17,7 @@ pub(crate) fn default_budget(node_ranks: usize) -> usize {
 /// The bytes of memory that the ranks of this node share: the node's, or its cgroup's limit if that is less.
 pub fn node_memory() -> usize {
     static MEMORY: OnceLock<usize> = OnceLock::new();
-    *MEMORY.get_or_init(memory)
+    *crate::fork::once(&MEMORY, memory)
 }
 
 fn memory() -> usize {

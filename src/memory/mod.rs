@@ -1,6 +1,8 @@
 //! The workspace pool. It is mapped straight from the system, so that releasing it really gives it back.
 
 pub(crate) mod limits;
+pub(crate) mod room;
+pub(crate) mod stack;
 
 use std::ptr::NonNull;
 
@@ -61,7 +63,9 @@ impl Pool {
         if bytes > RESERVE && self.large.as_ref().is_none_or(|large| large.bytes < bytes) {
             // The old memory goes first, so the two are never held together.
             self.release();
-            self.large = Some(Mapping::new(bytes)?);
+            // A mapping that took the last of the address space would make the next small allocation abort.
+            room::take(bytes, || self.large = Mapping::new(bytes));
+            self.large.as_ref()?;
             self.allocations += 1;
         }
         if self.large.is_none() {

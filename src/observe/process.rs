@@ -1,12 +1,13 @@
 //! What outlives contexts: the summary and the open files. Nothing here calls MPI or CUDA.
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::journal::{Format, Journal};
 use super::summary::Summary;
 use crate::error::{Result, say};
+use crate::fork::{self, Lock, Locked};
 
 pub(super) struct Process {
     pub summary: Summary,
@@ -20,17 +21,17 @@ pub(super) struct Process {
 pub(super) struct FileId(usize);
 
 /// The state, and the process that it belongs to. A child made by `fork` has only a copy.
-static PROCESS: OnceLock<(Mutex<Process>, u32)> = OnceLock::new();
+static PROCESS: OnceLock<(Lock<Process>, u32)> = OnceLock::new();
 
 impl Process {
-    pub fn lock() -> MutexGuard<'static, Process> {
-        let (process, _) = PROCESS.get_or_init(|| {
+    pub fn lock() -> Locked<'static, Process> {
+        let (process, _) = fork::once(&PROCESS, || {
             // SAFETY: the handler is a plain function, and does not unwind.
             unsafe { libc::atexit(at_exit) };
             let age = (Instant::now(), age().unwrap_or_default());
-            (Mutex::new(Process { summary: Summary::default(), files: Vec::new(), age }), std::process::id())
+            (Lock::new(Process { summary: Summary::default(), files: Vec::new(), age }), std::process::id())
         });
-        process.lock().unwrap_or_else(PoisonError::into_inner)
+        process.lock()
     }
 
     pub fn open(&mut self, path: &Path, format: &'static Format) -> Result<FileId> {
@@ -85,7 +86,7 @@ pub(crate) fn report() {
 extern "C" fn at_exit() {
     let ours = PROCESS.get().filter(|(_, owner)| *owner == std::process::id());
     // Waiting for the lock could stop the process from ending.
-    if let Some(Ok(mut process)) = ours.map(|(process, _)| process.try_lock()) {
+    if let Some(mut process) = ours.and_then(|(process, _)| process.try_lock()) {
         for error in process.files.iter_mut().filter_map(|file| file.finish().err()) {
             say(format_args!("warning: {error}"));
         }

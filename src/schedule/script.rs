@@ -27,8 +27,11 @@ pub(crate) struct Script {
 }
 
 impl Book {
-    pub fn new() -> Book {
-        Book { steps: Vec::with_capacity(ROOM), tables: Tables::with_room_for(ROOM) }
+    /// `None` if the system refuses the memory.
+    pub fn new() -> Option<Book> {
+        let mut steps = Vec::new();
+        steps.try_reserve_exact(ROOM).ok()?;
+        Some(Book { steps, tables: Tables::with_room_for(ROOM)? })
     }
 
     pub fn is_full(&self) -> bool {

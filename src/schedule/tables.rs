@@ -48,8 +48,9 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn with_room_for(spans: usize) -> Tables {
-        Tables { spans: Vec::with_capacity(spans), ..Tables::default() }
+    pub(super) fn with_room_for(spans: usize) -> Option<Tables> {
+        let mut tables = Tables::default();
+        tables.spans.try_reserve_exact(spans).ok().map(|()| tables)
     }
 
     pub(super) fn span_count(&self) -> usize {

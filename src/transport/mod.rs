@@ -6,6 +6,7 @@ pub(crate) mod threads;
 
 use crate::dims::Operand;
 use crate::error::{Error, Result};
+use crate::fork::Origin;
 use crate::nodes::Nodes;
 
 /// Messages that are waited for together. All groups are below `GROUPS`.
@@ -73,6 +74,16 @@ pub(crate) trait Transport {
 
     /// Collective: replaces each value by its sum over the ranks.
     fn sum(&mut self, values: &mut [f64]) -> Result<()>;
+}
+
+/// Refuses a child of `fork` the use of its parent's connection to other ranks. A rank that is alone needs none.
+#[inline]
+fn check_not_forked(origin: &Origin, ranks: usize) -> Result<()> {
+    if ranks > 1 && origin.is_inherited() {
+        let problem = format!("this process is a child of fork, which cannot reach the other {} rank(s)", ranks - 1);
+        return Err(Error::argument("context", problem + "; it can use only a context or grid of one rank"));
+    }
+    Ok(())
 }
 
 impl dyn Transport + '_ {

@@ -2,14 +2,18 @@
 //!
 //! Only basic datatypes are used, and MPI is neither started nor ended here.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use mpi::ffi;
 
-use super::{GROUPS, Group, Message, Transport};
-use crate::error::{Error, Result};
+use super::{GROUPS, Group, Message, Transport, check_not_forked};
+use crate::error::{Error, Result, say};
+use crate::fork;
 use crate::nodes::Nodes;
 
 /// Calls of MPI's progress engine in one poll. Some transports move only one fragment a call.
@@ -36,7 +40,60 @@ pub(crate) fn check_running() -> Result<()> {
     if !mpi::environment::is_initialized() {
         return Err(Error::Mpi("MPI_Init has not been called".into()));
     }
+    fork::MPI.note();
     check_not_ended()
+}
+
+/// Ends the whole job with a failure. A child of `fork` ends only itself.
+pub(crate) fn abort() -> ! {
+    if check_running().is_ok() && !fork::MPI.is_inherited() {
+        // Some launchers drop the output that they have not yet passed on.
+        std::thread::sleep(Duration::from_millis(100));
+        // SAFETY: MPI is running.
+        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
+    }
+    std::process::exit(1)
+}
+
+/// Makes a panic end the job if it unwinds as far as `MPI_Finalize`, as it does when it drops a `Universe`.
+/// That call would wait for the other ranks, which may be waiting for this one.
+///
+/// # Safety
+/// MPI is running.
+pub(crate) unsafe fn abort_if_a_panic_finalizes() {
+    unsafe extern "C" fn mpi_ends(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+        // SAFETY: MPI deletes the attributes of `MPI_COMM_SELF` while it is still fully usable.
+        let (rank, ranks) = unsafe { rank_and_size(ffi::RSMPI_COMM_WORLD) };
+        if std::thread::panicking() && ranks > 1 {
+            say(format_args!("rank {rank} ends the job: it panicked"));
+            abort();
+        }
+        0
+    }
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.swap(true, Relaxed) {
+        let mut key = 0;
+        // SAFETY: the caller's promise. The attribute has no value, and is never copied.
+        unsafe {
+            ffi::MPI_Comm_create_keyval(Some(never_copy), Some(mpi_ends), &mut key, ptr::null_mut());
+            ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, ptr::null_mut());
+            ffi::MPI_Comm_free_keyval(&mut key);
+        }
+    }
+}
+
+/// `MPI_COMM_NULL_COPY_FN`, which the `mpi` crate lacks.
+unsafe extern "C" fn never_copy(
+    _: ffi::MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes the address of its flag.
+    unsafe { *copied = 0 };
+    0
 }
 
 fn check_not_ended() -> Result<()> {
@@ -75,6 +132,7 @@ impl Mpi {
             if inter != 0 {
                 return Err(Error::argument("communicator", "it is an intercommunicator; merge it first"));
             }
+            check_not_forked(&fork::MPI, rank_and_size(parent).1)?;
             // Unlike MPI_Comm_dup, a split does not run the copy callbacks of the caller's attributes.
             check(ffi::MPI_Comm_split(parent, 0, 0, &mut comm), "MPI_Comm_split")?;
             let (rank, ranks) = rank_and_size(comm);
@@ -155,6 +213,7 @@ impl Transport for Mpi {
     }
 
     fn check_alive(&self) -> Result<()> {
+        check_not_forked(&fork::MPI, self.ranks())?;
         check_not_ended()
     }
 
@@ -231,7 +290,8 @@ impl Transport for Mpi {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
-        if check_not_ended().is_ok() {
+        // Freeing is collective, and the other ranks share neither a panic nor a fork.
+        if check_not_ended().is_ok() && !std::thread::panicking() && !fork::MPI.is_inherited() {
             // SAFETY: the communicator is ours, MPI is running, and no call leaves a request open.
             unsafe { ffi::MPI_Comm_free(&mut self.comm) };
         }

@@ -6,8 +6,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{GROUPS, Group, Message, Transport};
+use super::{GROUPS, Group, Message, Transport, check_not_forked};
 use crate::error::{Error, Result};
+use crate::fork::Origin;
 use crate::nodes::Nodes;
 
 /// One end of a message.
@@ -43,6 +44,7 @@ struct World {
     state: Mutex<State>,
     changed: Vec<Condvar>,
     nodes: Nodes,
+    origin: Origin,
 }
 
 pub(crate) struct Threads {
@@ -63,8 +65,9 @@ impl Threads {
             result: Vec::new(),
             collectives: 0,
         };
-        let world =
-            Arc::new(World { state: Mutex::new(state), changed: (0..ranks).map(|_| Condvar::new()).collect(), nodes });
+        let changed = (0..ranks).map(|_| Condvar::new()).collect();
+        let world = Arc::new(World { state: Mutex::new(state), changed, nodes, origin: Origin::new() });
+        world.origin.note();
         (0..ranks).map(|rank| Threads { world: world.clone(), rank }).collect()
     }
 
@@ -142,6 +145,10 @@ impl Transport for Threads {
         (self.rank, self.ranks())
     }
 
+    fn check_alive(&self) -> Result<()> {
+        check_not_forked(&self.world.origin, self.ranks())
+    }
+
     unsafe fn send(&mut self, message: Message, data: *const u8) {
         // SAFETY: the caller's promise; a send's buffer is only read.
         unsafe { self.post(message, data.cast_mut(), true) }
@@ -176,6 +183,9 @@ impl Transport for Threads {
 impl Drop for Threads {
     /// Fails the transfers that still wait for this rank, so that its peers do not hang.
     fn drop(&mut self) {
+        if self.check_alive().is_err() {
+            return;
+        }
         let mut state = self.lock();
         state.gone[self.rank] = true;
         let stranded: Vec<_> =

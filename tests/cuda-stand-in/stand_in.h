@@ -40,6 +40,7 @@ typedef struct {
     double fail_call, fail_allocation, fault_call;    /* what goes wrong, counted from 1 */
     double drop_waiter, drop_signaller;               /* waits to ignore */
     double flops, f32_gain, link, staging;            /* rates of the simulated clock, per second */
+    double first_card;                                /* which card of the node is device 0 */
 } Settings;
 
 typedef struct {

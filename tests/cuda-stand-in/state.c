@@ -38,7 +38,8 @@ static const Field setting_fields[] = {
     SETTING(order),      SETTING(dry),         SETTING(tolerant),       SETTING(leaks_fail),
     SETTING(fail_call),  SETTING(fault_call),  SETTING(fail_allocation), SETTING(drop_waiter),
     SETTING(drop_signaller), SETTING(flops),   SETTING(link),           SETTING(staging),
-    SETTING(version),    SETTING(kept),        SETTING(f32_gain),       {NULL, NULL}};
+    SETTING(version),    SETTING(kept),        SETTING(f32_gain),       SETTING(first_card),
+    {NULL, NULL}};
 
 #define COUNTER(name) {#name, &counters.name}
 static const Field counter_fields[] = {
@@ -206,7 +207,7 @@ EXPORT int cuDeviceGetName(char *name, int length, int device) {
 
 EXPORT int cuDeviceGetUuid_v2(char *uuid, int device) {
     ENTER(NEEDS_INIT);
-    memset(uuid, 0x40 + device, 16);
+    memset(uuid, 0x40 + (int)settings.first_card + device, 16);
     return exists(device) ? OK : INVALID_DEVICE;
 }
 

@@ -104,7 +104,7 @@ fn multiplies_on_gpu(context: &mut Context) -> bool {
     let mut c = cogemm::Matrix::zeros(context, &layout).unwrap();
     context.gemm(1.0, &a, &b, 0.0, &mut c).unwrap();
     assert!(c.entries().all(|(i, j, value)| value == ((1024 * i + 512 * 1023) * j) as f64));
-    context.stats().gpu_bytes_held > 0
+    context.stats().peak_gpu_bytes_held > 0
 }
 
 #[test]

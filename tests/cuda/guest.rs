@@ -3,7 +3,7 @@
 use cogemm::{Context, Kind, Layout, Matrix, Op, Scalar};
 use cudarc::driver::sys;
 
-use crate::case::{Case, Place, on_ranks};
+use crate::case::{Case, Place, Verdict, on_ranks};
 use crate::stand_in::{Application, StandIn, ok, reset};
 
 #[test]
@@ -70,6 +70,26 @@ fn a_parked_set_up_serves_later_contexts_until_a_reset() {
     reset(0);
     assert_eq!(short_lived(), [2, 2, 0, 0]);
     Context::release_parked_gpus();
+}
+
+#[test]
+fn a_child_of_fork_is_told_that_it_cannot_use_its_parents_gpu() {
+    let _stand_in = StandIn::new("");
+    on_ranks(1, "", |context| {
+        Case::new([30; 3]).check(context);
+        // SAFETY: the child leaves by `_exit`, without returning to the test harness.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            let (outcome, verdict) = Case::new([30; 3]).run(context);
+            let is_told = outcome.is_err_and(|error| error.to_string().contains("child of fork"));
+            // SAFETY: it takes any status.
+            unsafe { libc::_exit((!is_told || verdict != Verdict::Unchanged).into()) }
+        }
+        let mut status = -1;
+        // SAFETY: `status` outlives the call.
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!(status, 0);
+    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Budgets hold, and every byte comes back.
 
-use cogemm::Error;
+use cogemm::{Error, Grid, Layout, Matrix, Uplo};
 
 use crate::case::{Case, Place, Verdict, multiply_zeros, on_ranks, plan};
 use crate::stand_in::{Application, StandIn};
@@ -122,4 +122,37 @@ fn tiles_that_fit_are_uploaded_once() {
         });
         assert!(uploaded[0] == 2 * matrix && uploaded[0] < uploaded[1] && uploaded[1] < uploaded[2], "{uploaded:?}");
     }
+}
+
+#[test]
+fn auto_keeps_little_between_calls_however_many_contexts_there_are() {
+    let stand_in = StandIn::new("dry=1");
+    for (ranks, size) in [(1, 2048), (4, 1400)] {
+        stand_in.configure("dry=1");
+        on_ranks(ranks, "device=auto", |context| {
+            for _ in 0..2 {
+                multiply_zeros(context, [size; 3]).unwrap();
+                context.agree(Ok(())).unwrap();
+                let (kept, peak) = (stand_in.count("device_bytes"), stand_in.count("peak_device_bytes"));
+                context.agree(Ok(())).unwrap();
+                assert!(kept <= 32 << 20 && peak > 32 << 20, "{kept} of {peak}");
+            }
+        });
+    }
+    on_ranks(1, "device=cuda", |context| {
+        multiply_zeros(context, [2048; 3]).unwrap();
+        assert!(stand_in.count("device_bytes") > 32 << 20, "a program that asks for the GPU keeps its tiles");
+    });
+}
+
+#[test]
+fn auto_frees_the_tiles_of_a_level_3_call_when_it_ends() {
+    let stand_in = StandIn::new("dry=1");
+    on_ranks(1, "device=auto", |context| {
+        let layout = Layout::block_cyclic((2048, 2048), (64, 64), &Grid::new(1, 1)).unwrap();
+        let [a, mut c] = [(); 2].map(|()| Matrix::<f64>::zeros(context, &layout).unwrap());
+        context.syr2k(Uplo::Lower, 1.0, &a, &a, 0.0, &mut c).unwrap();
+        assert!(stand_in.count("device_bytes") == 0 && stand_in.count("peak_device_bytes") > 32 << 20);
+        assert_eq!(stand_in.count("late_allocations"), 0, "its second product has the tiles of the first");
+    });
 }

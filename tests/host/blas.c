@@ -3,6 +3,7 @@
  *
  * OPENMP_OPENBLAS  follows OpenMP's count and not its own setter, as from OpenBLAS 0.3.22.
  * LOCKED_OPENBLAS  is serial, and may be called by several threads. UNLOCKED_OPENBLAS may not.
+ * SMALL_OPENBLAS   was built for three threads, and like the real one ends the process if too many call it at once.
  * AOCL             follows OpenMP's count on a thread until its own setter is called there once.
  * FLEXIBLAS        passes products on to $BACKEND, and exports the controls of MKL and BLIS as well. */
 #define _GNU_SOURCE
@@ -10,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define ARGUMENTS                                                                                                  \
     const char *transa, const char *transb, const int *m, const int *n, const int *k, const double *alpha,        \
@@ -47,16 +49,21 @@ void bli_thread_set_num_threads(long count) {
 #ifdef OPENMP_OPENBLAS
 static int threads(void) { return omp_get_max_threads(); }
 int openblas_get_parallel(void) { return 2; }
+#elif defined SMALL_OPENBLAS
+static int threads(void) { return 1; }
+int openblas_get_parallel(void) { return 1; }
 #else
 static int threads(void) { return 1; }
 int openblas_get_parallel(void) { return 0; }
 #endif
 #ifdef LOCKED_OPENBLAS
 const char *openblas_get_config(void) { return "OpenBLAS 0.3.28 USE_LOCKING SINGLE_THREADED"; }
+#elif defined SMALL_OPENBLAS
+const char *openblas_get_config(void) { return "OpenBLAS 0.3.28 NO_AFFINITY SkylakeX MAX_THREADS=3"; }
 #else
 const char *openblas_get_config(void) { return "OpenBLAS 0.3.28"; }
 #endif
-const char *openblas_get_corename(void) { return "Haswell"; }
+const char *openblas_get_corename(void) { return "SkylakeX"; }
 int openblas_get_num_threads(void) { return threads(); }
 void openblas_set_num_threads(int count) { (void)count; }
 #endif
@@ -72,6 +79,12 @@ void dgemm_(ARGUMENTS) {
     if (*transa != 'N' || *transb != 'N') abort();
     if (!seen++) callers++;
     if (threads() > widest) widest = threads();
+#ifdef SMALL_OPENBLAS
+    static atomic_int inside;
+    if (++inside > 3) abort();
+    usleep(20000); /* The others get time to arrive, even on one core. */
+    inside--;
+#endif
     for (int j = 0; j < *n; j++) {
         double *out = &c[j * *ldc];
         for (int i = 0; i < *m; i++) out[i] = *beta == 0 ? 0 : *beta * out[i];

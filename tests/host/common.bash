@@ -4,6 +4,10 @@
 unset "${!OMP_@}" OPENBLAS_NUM_THREADS MKL_NUM_THREADS BLIS_NUM_THREADS
 export COGEMM_LOG=1 COGEMM_DEVICE=cpu OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
 export host=$BUILD/tests/host
+# An OpenBLAS that is older than the processor may choose narrower vectors, and would then be passed over.
+if grep -qw avx512vl /proc/cpuinfo; then
+    export OPENBLAS_CORETYPE=SkylakeX
+fi
 cpus=$(nproc)
 if ((cpus < 2)); then
     echo "skipped: the tests of threads need two CPUs" >&2

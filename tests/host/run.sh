@@ -1,5 +1,5 @@
 #!/bin/bash
-# cogemm as a guest: in an OpenMP host, beside each kind of BLAS, among threads, and with little address space.
+# cogemm as a guest: in an OpenMP host, beside each kind of BLAS, among threads and forks, and with little memory.
 # shellcheck source=tests/host/common.bash
 . "$(dirname "$0")/common.bash"
 openblas=libopenblas.so.0
@@ -56,6 +56,56 @@ FLEXIBLAS 4 2 2 wide, from one thread
 CASES
 promise 'FlexiBLAS goes by its own name'
 prints 'kernel FlexiBLAS'
+
+promise 'OpenBLAS gets no more callers than it was built for, from one context or from several'
+guest LD_PRELOAD="$host/SMALL_OPENBLAS.so" COGEMM_THREADS=8
+prints '1 wide, from several threads'
+succeeds env LD_PRELOAD="$host/SMALL_OPENBLAS.so" COGEMM_THREADS=1 "$BUILD/bin/cogemm" bench -m 64 --ranks 6 \
+    --plan 2x3x1 --no-scalapack
+prints '1 wide, from several threads'
+
+if grep -qw avx2 /proc/cpuinfo; then
+    promise 'an OpenBLAS with narrower vectors than the processor has is used only if it is asked for'
+    guest LD_PRELOAD=$openblas OPENBLAS_CORETYPE=Sandybridge
+    prints 'kernel built-in'
+    guest LD_PRELOAD=$openblas OPENBLAS_CORETYPE=Sandybridge COGEMM_KERNEL=blas
+    prints 'kernel OpenBLAS'
+fi
+
+promise 'all grids share one pool of workers, which release and finalize end'
+succeeds launch 1 COGEMM_LOG=0 COGEMM_KERNEL=builtin COGEMM_THREADS=4 "$host/pool" grids
+
+for kernel in builtin blas; do
+    on_workers=(COGEMM_LOG=0 "COGEMM_KERNEL=$kernel" OPENBLAS_NUM_THREADS=1 COGEMM_THREADS=4)
+    promise "workers run the $kernel kernel in the caller's floating-point mode"
+    succeeds launch 1 "${on_workers[@]}" "$host/pool" modes
+
+    promise "a child of fork computes with the $kernel kernel after its parent's workers have"
+    succeeds launch 1 "${on_workers[@]}" "$host/fork"
+    prints 'children ended with 0'
+
+    promise "a thread with a stack of 128 KiB can call every routine on the $kernel kernel"
+    succeeds launch 2 COGEMM_LOG=0 COGEMM_KERNEL=$kernel COGEMM_THREADS=1 "$host/stack" 128
+    succeeds launch 1 COGEMM_LOG=0 COGEMM_KERNEL=$kernel COGEMM_THREADS=2 "$host/stack" 128
+done
+
+promise 'a child of fork finds no lock held by a thread that it lacks'
+succeeds launch 1 COGEMM_LOG=0 COGEMM_KERNEL=builtin COGEMM_THREADS=2 "$host/fork" busy
+prints 'children ended with 0'
+
+promise 'a child of fork is told that it cannot reach other ranks, and its parent goes on'
+succeeds launch 2 COGEMM_LOG=0 COGEMM_THREADS=1 "$host/fork"
+prints 'child of fork, which cannot reach the other 1 rank'
+prints 'children ended with 1'
+
+promise 'small calls work without memory in which to store their steps'
+succeeds launch 1 COGEMM_LOG=0 "$host/scripts"
+
+promise 'every kind of call works with little address space'
+for order_and_room in '1500 170' '700 16'; do
+    # shellcheck disable=SC2086 # These are separate arguments.
+    succeeds launch 2 COGEMM_LOG=0 OPENBLAS_NUM_THREADS=1 "$host/cramped" $order_and_room
+done
 
 promise 'threads may release while others multiply'
 LAUNCH_SECONDS=60 succeeds launch 2 COGEMM_LOG=0 COGEMM_THREADS=1 "$host/release"

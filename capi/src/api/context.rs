@@ -115,7 +115,7 @@ extern "C" fn cogemm_context_release(context: CHandle) -> c_int {
 
 fn destroy(handle: CHandle) -> Result<()> {
     let Some((slot, _)) = CONTEXTS.remove(handle) else { return Ok(()) };
-    let context = slot.wait().0.take();
+    let context = slot.wait().and_then(|mut slot| slot.0.take());
     context.map_or(Ok(()), |held| held.context.finalize())
 }
 

@@ -8,6 +8,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use cogemm::fork::Lock;
 use cogemm::{Error, Result};
 
 /// What C knows as `cogemm_context *`, `cogemm_layout *` or `cogemm_options *`.
@@ -26,29 +27,25 @@ impl CHandle {
 /// Live objects in the order of their creation. They are cloned out, so that no lock is held while one is used.
 pub struct Table<T> {
     noun: &'static str,
-    live: Mutex<BTreeMap<usize, T>>,
+    live: Lock<BTreeMap<usize, T>>,
 }
 
 impl<T: Clone> Table<T> {
     pub const fn new(noun: &'static str) -> Self {
-        Table { noun, live: Mutex::new(BTreeMap::new()) }
-    }
-
-    fn live(&self) -> MutexGuard<'_, BTreeMap<usize, T>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        Table { noun, live: Lock::new(BTreeMap::new()) }
     }
 
     pub fn add(&self, object: T) -> CHandle {
         // Multiples of 16, so that they pass for aligned pointers.
         static NEXT: AtomicUsize = AtomicUsize::new(16);
         let number = NEXT.fetch_add(16, Ordering::Relaxed);
-        self.live().insert(number, object);
+        self.live.lock().insert(number, object);
         CHandle(std::ptr::without_provenance_mut(number))
     }
 
     /// Runs `action` under the table's lock. `name` is the argument that held the handle.
     pub fn with<R>(&self, name: &str, handle: CHandle, action: impl FnOnce(&mut T) -> R) -> Result<R> {
-        self.live().get_mut(&handle.0.addr()).map(action).ok_or_else(|| {
+        self.live.lock().get_mut(&handle.0.addr()).map(action).ok_or_else(|| {
             let state = if handle.is_null() { "is null" } else { "was destroyed, or never created" };
             Error::argument(name, format!("the {} handle {state}", self.noun))
         })
@@ -59,12 +56,12 @@ impl<T: Clone> Table<T> {
     }
 
     pub fn remove(&self, handle: CHandle) -> Option<T> {
-        self.live().remove(&handle.0.addr())
+        self.live.lock().remove(&handle.0.addr())
     }
 
     /// The oldest first.
     pub fn handles(&self) -> Vec<CHandle> {
-        self.live().keys().map(|&number| CHandle(std::ptr::without_provenance_mut(number))).collect()
+        self.live.lock().keys().map(|&number| CHandle(std::ptr::without_provenance_mut(number))).collect()
     }
 }
 
@@ -94,14 +91,18 @@ impl<T> Exclusive<T> {
 
     /// Runs `tidy`, which waits for no other rank, unless the object is busy. A user that comes meanwhile waits for it.
     pub fn if_idle(&self, tidy: impl FnOnce(&mut T)) {
+        let _fork_waits = cogemm::fork::delay();
         if let Ok(mut object) = self.object.try_lock() {
             tidy(&mut object);
         }
     }
 
-    /// The object in whatever state, once nobody else has it.
-    pub fn wait(&self) -> MutexGuard<'_, T> {
-        self.object.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The object in whatever state, once nobody else has it. `None` in a child of `fork` that would wait for ever.
+    pub fn wait(&self) -> Option<MutexGuard<'_, T>> {
+        if cogemm::fork::MPI.is_inherited() {
+            return self.object.try_lock().ok();
+        }
+        Some(self.object.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -104,7 +104,7 @@ impl Blacs {
     pub fn of_host(width: Width) -> Result<&'static Self, Fault> {
         static FOUND: OnceLock<Result<Blacs, String>> = OnceLock::new();
         registry::check_mpi()?;
-        match FOUND.get_or_init(Self::find) {
+        match cogemm::fork::once(&FOUND, Self::find) {
             Ok(blacs) if blacs.width == width => Ok(blacs),
             Ok(blacs) => Err(blacs.describe_other_width(width)),
             Err(missing) => Err(missing.as_str().into()),

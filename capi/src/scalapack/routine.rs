@@ -85,7 +85,7 @@ impl ScalapackRoutine {
 
     /// ScaLAPACK's own routine. A static link leaves none, and then every rank works as usual.
     pub fn original(&self) -> Option<Original> {
-        *self.original.get_or_init(|| {
+        *cogemm::fork::once(&self.original, || {
             let address = host::foreign_symbol(&CString::new(self.name.to_lowercase() + "_").ok()?);
             if address.is_none() {
                 guard::report(self.name, &"no shared ScaLAPACK is loaded, so small calls stay with cogemm");

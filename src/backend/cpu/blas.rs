@@ -1,13 +1,14 @@
 //! Finds the process's own Fortran `?gemm_`, judges whether it is a tuned one, and calls it.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::loaded::{Finding, Scope};
-use super::room;
 use super::threading::Threading;
+use super::{callers, vectors};
 use crate::backend::Gemm;
 use crate::error::{Error, Result};
+use crate::memory::room;
 use crate::scalar::{Kind, Scalar, with_kind};
 
 type Int = *const i64;
@@ -38,8 +39,10 @@ pub(super) const BUFFER_BYTES: usize = 129 << 20;
 pub(super) struct Blas {
     routines: [GemmFn; 4],
     path: String,
-    /// `None` for an unknown library, or a tuned one that does not know this processor.
+    /// `None` for a library that is not known to be tuned.
     name: Option<&'static str>,
+    /// Its kernel uses narrower vectors than the built-in one would.
+    is_narrow: bool,
     pub threading: Threading,
     /// It has mapped its buffer, which it keeps.
     warm: AtomicBool,
@@ -50,8 +53,12 @@ impl Blas {
     pub fn of_process() -> Option<&'static Blas> {
         static FOUND: Finding<Option<&Blas>> = Finding::new();
         let search = || {
-            let local =
-                || Scope::all_with(c"dgemm_").iter().filter_map(Blas::inspect).min_by_key(|blas| blas.name.is_none());
+            let local = || {
+                Scope::all_with(c"dgemm_")
+                    .iter()
+                    .filter_map(Blas::inspect)
+                    .min_by_key(|blas| (blas.name.is_none(), blas.is_narrow))
+            };
             let found = Blas::inspect(&Scope::GLOBAL).or_else(local);
             found.map(|blas| &*Box::leak(Box::new(blas)))
         };
@@ -81,12 +88,13 @@ impl Blas {
         // Look only in that library and what it needs: link order can put an untuned BLAS before a tuned one.
         let (path, home) = Scope::around(routines[1] as usize)?;
         let path = std::fs::canonicalize(&path).map_or(path, |real| real.display().to_string());
-        let (name, threading) = home.and_then(|home| judge(&home, &path)).unzip();
-        Some(Blas { routines, path, name, threading: threading.unwrap_or(Threading::UNKNOWN), warm: false.into() })
+        let judged = home.and_then(|home| judge(&home, &path));
+        let (threading, is_narrow) = judged.map_or((Threading::UNKNOWN, false), |judged| (judged.1, judged.2));
+        Some(Blas { routines, path, name: judged.map(|judged| judged.0), is_narrow, threading, warm: false.into() })
     }
 
     pub fn is_fast_with(&self, threads: usize) -> bool {
-        self.name.is_some() && (threads == 1 || self.threading.is_reentrant())
+        self.name.is_some() && !self.is_narrow && (threads == 1 || self.threading.is_reentrant())
     }
 
     pub fn describe(&self) -> String {
@@ -108,10 +116,20 @@ impl Blas {
         let (factor, a, c) = ((&raw const factor).cast(), input.as_ptr().cast(), output.as_mut_ptr().cast());
         let routine = self.routines[Kind::F64 as usize];
         // SAFETY: both arrays have the size given.
-        self.threading.within(1, || unsafe {
+        let call = || unsafe {
             routine(&plain, &plain, &side, &side, &side, factor, a, &side, a, &side, factor, c, &side, 1, 1)
-        });
+        };
+        self.threading.within(1, || self.enter(call));
         self.warm.store(true, Relaxed);
+    }
+
+    /// Makes a call of the library, once it can take another caller.
+    #[inline]
+    fn enter(&self, call: impl FnOnce()) {
+        match self.threading.most_callers {
+            Some(most) => callers::admit(most, call),
+            None => call(),
+        }
     }
 
     /// Multiplies on as many threads as the library sees fit.
@@ -126,7 +144,7 @@ impl Blas {
             let (alpha, beta) = (T::narrow(gemm.alpha), T::narrow(gemm.beta));
             let (alpha, beta, routine) = ((&raw const alpha).cast(), (&raw const beta).cast(), self.routines[gemm.kind as usize]);
             // SAFETY: the caller's promise.
-            unsafe { routine(&op_a, &op_b, &m, &n, &k, alpha, a.ptr, &int(a.ld), b.ptr, &int(b.ld), beta, c.ptr, &int(c.ld), 1, 1) }
+            self.enter(|| unsafe { routine(&op_a, &op_b, &m, &n, &k, alpha, a.ptr, &int(a.ld), b.ptr, &int(b.ld), beta, c.ptr, &int(c.ld), 1, 1) })
         })
     }
 }
@@ -136,8 +154,8 @@ fn int(count: usize) -> i64 {
     (count as i64) << if cfg!(target_endian = "big") { 32 } else { 0 }
 }
 
-/// The name and the threads of the library in `home`, if it is tuned for this processor.
-fn judge(home: &Scope, path: &str) -> Option<(&'static str, Threading)> {
+/// The name and the threads of the library in `home`, and whether its vectors are narrow; `None` if it is not tuned.
+fn judge(home: &Scope, path: &str) -> Option<(&'static str, Threading, bool)> {
     let tail: String = path.rsplit('/').take(2).collect();
     let by_symbol = TUNED.iter().position(|(_, marker, _)| home.address(marker).is_some());
     let entry = by_symbol.or_else(|| TUNED.iter().position(|(_, _, word)| tail.contains(word)))?;
@@ -148,35 +166,20 @@ fn judge(home: &Scope, path: &str) -> Option<(&'static str, Threading)> {
             let mut chosen = [0; 64];
             backend(chosen.as_mut_ptr(), chosen.len());
             let untuned = chosen.starts_with(b"NETLIB") || chosen.starts_with(b"__FALLBACK__");
-            return (!untuned).then(|| (name, behind_flexiblas()));
-        }
-        let core = home.function::<unsafe extern "C" fn() -> *const c_char>(c"openblas_get_corename");
-        if core.is_some_and(|core| is_fallback_core(CStr::from_ptr(core()))) {
-            return None;
+            return (!untuned).then(behind_flexiblas).map(|(threading, is_narrow)| (name, threading, is_narrow));
         }
     }
     let otherwise = || if entry < VENDORS { Threading::UNKNOWN } else { Threading::of_vendor(home) };
-    Some((name, Threading::of_known(home).unwrap_or_else(otherwise)))
+    Some((name, Threading::of_known(home).unwrap_or_else(otherwise), vectors::are_narrow_in(home)))
 }
 
-/// FlexiBLAS's controls do not tell what kind of threads they set, so the library that it loaded is asked,
-/// unless there are several.
-fn behind_flexiblas() -> Threading {
+/// FlexiBLAS tells neither what kind of threads it sets nor which kernel runs, so the library that it loaded is
+/// asked, unless there are several.
+fn behind_flexiblas() -> (Threading, bool) {
     let backends = Scope::all_with(c"dgemm_").into_iter().filter(|scope| scope.address(FLEXIBLAS).is_none());
-    match backends.filter_map(|scope| Threading::of_known(&scope)).collect::<Vec<_>>()[..] {
-        [threading] => threading,
-        _ => Threading::UNKNOWN,
+    let ask = |scope: Scope| Some((Threading::of_known(&scope)?, vectors::are_narrow_in(&scope)));
+    match backends.filter_map(ask).collect::<Vec<_>>()[..] {
+        [backend] => backend,
+        _ => (Threading::UNKNOWN, false),
     }
-}
-
-/// OpenBLAS takes a processor newer than itself for one from before AVX, and then runs several times slower.
-fn is_fallback_core(core: &CStr) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    let modern = std::arch::is_x86_feature_detected!("avx2");
-    #[cfg(not(target_arch = "x86_64"))]
-    let modern = false;
-    modern
-        && ["katmai", "prescott", "core2", "nehalem", "barcelona", "unknown"]
-            .iter()
-            .any(|old| core.to_bytes().eq_ignore_ascii_case(old.as_bytes()))
 }

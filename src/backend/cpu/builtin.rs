@@ -1,43 +1,26 @@
 //! The built-in kernel: faer, on strided views.
 
 use std::cell::Cell;
-use std::sync::OnceLock;
+use std::mem::MaybeUninit;
 
 use cogemm_kernels::{Block, Element, multiply};
 use num_complex::Complex64;
-use rayon::ThreadPool;
 
-use super::room;
+use super::pool::Workers;
+use super::{buffer, in_tiles, untrapped};
 use crate::backend::Gemm;
+use crate::memory::room;
 use crate::pack;
-use crate::scalar::{Kind, Op};
+use crate::scalar::{Kind, Op, with_kind};
 use crate::view::Array;
 
 /// Up to this size in m, n and k, faer needs no buffer.
 pub(super) const UNBUFFERED: usize = 16;
 
-/// The most that faer maps for each thread that calls it: twice one core's share of the last cache, which it may
-/// double once. It reads the share from the same files.
-pub(super) fn buffer_bytes() -> usize {
-    static BYTES: OnceLock<usize> = OnceLock::new();
-    let read = |cache: usize, name: &str| {
-        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{cache}/{name}")).ok()
-    };
-    let sharing = |cache: usize| {
-        let cpus: u32 =
-            read(cache, "shared_cpu_map")?.chars().filter_map(|c| c.to_digit(16)).map(u32::count_ones).sum();
-        Some(cpus.max(1) as usize)
-    };
-    let share =
-        || Some((read(3, "size")?.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10) / sharing(3)? * sharing(0)?);
-    *BYTES.get_or_init(|| 4 * share().unwrap_or(32 << 20).max(8 << 20))
-}
-
 /// Makes faer map this thread's buffer, if it has not and there is room. Says whether it has one.
 #[inline]
 pub(super) fn warm_up() -> bool {
     thread_local!(static WARM: Cell<bool> = const { Cell::new(false) });
-    // The buffer's size is rounded for each type.
     let map_buffer = || {
         const SIZE: usize = 2 * UNBUFFERED;
         let [mut input, mut output] = [(); 2].map(|()| vec![Complex64::ZERO; SIZE * SIZE]);
@@ -49,21 +32,58 @@ pub(super) fn warm_up() -> bool {
         }
         WARM.set(true);
     };
-    WARM.get() || room::take(buffer_bytes(), map_buffer)
+    WARM.get() || room::take(buffer::bytes(), || untrapped(map_buffer))
 }
 
 /// # Safety
-/// The arrays are host memory and valid for the product. The thread or the workers that run it have warmed up,
+/// The arrays are host memory and valid for the product. The workers, or without them this thread, have warmed up,
 /// unless it needs no buffer.
-pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<&ThreadPool>) {
-    let ([m, n, k], [a, b, c], adds) = (gemm.sizes, gemm.arrays, gemm.beta != Complex64::ZERO);
-    let blocks = [block(a, gemm.ops[0], [m, k]), block(b, gemm.ops[1], [k, n]), block(c, Op::Plain, [m, n])];
+pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<&Workers>) {
+    let terms = gemm.sizes.iter().fold(1usize, |terms, &size| terms.saturating_mul(size));
+    // SAFETY: the caller's promise, which covers parts of the product.
+    unsafe {
+        if gemm.ops[0].transposes() && terms <= UNBUFFERED.pow(3) {
+            return in_tiles(gemm, UNBUFFERED, &mut |tile| with_transposed_copy(tile));
+        }
+        multiply_by(block(gemm.arrays[0], gemm.ops[0], [gemm.sizes[0], gemm.sizes[2]]), gemm, workers)
+    }
+}
+
+/// In a small product, faer would itself copy a transposed A, to up to 128 KiB of the stack. This takes 4 KiB.
+///
+/// # Safety
+/// As for [`gemm`], and no size is above [`UNBUFFERED`].
+unsafe fn with_transposed_copy(gemm: &Gemm) {
+    let ([m, _, k], a) = (gemm.sizes, gemm.arrays[0]);
+    let mut copy = [MaybeUninit::<Complex64>::uninit(); UNBUFFERED * UNBUFFERED];
+    let ptr = copy.as_mut_ptr().cast::<u8>();
+    // SAFETY: the caller's promise, and the copy has room for m × k elements of any type.
+    unsafe {
+        with_kind!(gemm.kind, T => for i in 0..m {
+            (0..k).for_each(|l| ptr.cast::<T>().add(i + l * m).write(a.ptr.cast::<T>().add(l + i * a.ld).read()));
+        });
+        let conjugated = gemm.ops[0] == Op::ConjTranspose;
+        multiply_by(Block { conjugated, ..block(Array { ptr, ld: m }, Op::Plain, [m, k]) }, gemm, None)
+    }
+}
+
+/// # Safety
+/// As for [`gemm`], with `a` in place of its A.
+unsafe fn multiply_by(a: Block, gemm: &Gemm, workers: Option<&Workers>) {
+    struct Shared([Block; 3]);
+    // SAFETY: only the leading worker uses the blocks, and this thread waits for it.
+    unsafe impl Sync for Shared {}
+
+    let ([m, n, k], [_, b, c], adds) = (gemm.sizes, gemm.arrays, gemm.beta != Complex64::ZERO);
+    let (element, alpha) = (element(gemm.kind), gemm.alpha);
+    let blocks = &Shared([a, block(b, gemm.ops[1], [k, n]), block(c, Op::Plain, [m, n])]);
     // SAFETY: the caller's promise. C is read only if beta is not zero.
     unsafe {
         if adds && gemm.beta != Complex64::ONE {
             pack::scale(gemm.kind, c, [m, n], gemm.beta);
         }
-        multiply(element(gemm.kind), gemm.alpha, blocks, adds, workers);
+        let on = move |pool| multiply(element, alpha, { blocks }.0, adds, pool);
+        workers.map_or_else(|| on(None), |workers| workers.lead(|| on(Some(&**workers))))
     }
 }
 

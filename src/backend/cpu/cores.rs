@@ -14,6 +14,7 @@ use crate::error::Result;
 
 type Cpus = BTreeSet<usize>;
 
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Cores {
     /// Empty if the system does not tell.
     all: Cpus,
@@ -45,11 +46,14 @@ impl Cores {
         self.callers >= threads.min(self.all.len()) || of_openmp && self.one_runtime
     }
 
+    /// Whether the caller may run on only some of them, as when an OpenMP runtime has bound it.
+    pub fn bind_the_caller(&self) -> bool {
+        self.callers < self.all.len()
+    }
+
     /// Lets the calling thread, which is one of ours, run on all of the rank's CPUs.
     pub fn occupy(&self) {
-        if self.callers < self.all.len() {
-            affinity::set(self.all.iter().copied());
-        }
+        affinity::set(self.all.iter().copied());
     }
 }
 
@@ -87,7 +91,7 @@ fn share(own: usize, sharing: usize, job: usize, launched: usize) -> usize {
 /// How many CPUs the job has on this node: its cgroup's cpuset, or its quota if that is less.
 fn of_job() -> usize {
     static CPUS: OnceLock<usize> = OnceLock::new();
-    *CPUS.get_or_init(|| {
+    *crate::fork::once(&CPUS, || {
         // The system cuts a request for every CPU down to the cpuset.
         let before = affinity::get();
         if before.is_empty() || !affinity::set(0..affinity::MOST) {

@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::mem::{MaybeUninit, transmute_copy};
-use std::sync::{Mutex, PoisonError};
+
+use crate::fork::Lock;
 
 /// Where symbols are looked up: a library and those that it needs, or the process's global names.
 pub(super) struct Scope(*mut c_void);
@@ -67,21 +68,20 @@ impl Drop for Scope {
 }
 
 /// What a search of the libraries found. Programs make thousands of contexts, so it is kept until one more is loaded.
-pub(super) struct Finding<T>(Mutex<Option<(u64, T)>>);
+pub(super) struct Finding<T>(Lock<Option<(u64, T)>>);
 
 impl<T: Clone> Finding<T> {
     pub const fn new() -> Self {
-        Finding(Mutex::new(None))
+        Finding(Lock::new(None))
     }
 
     /// `search` is given what it found the last time.
     pub fn get(&self, search: impl FnOnce(Option<T>) -> T) -> T {
-        let mut loads = 0;
+        let (mut kept, mut loads) = (self.0.lock(), 0);
         visit_libraries(&mut |_, count| {
             loads = count;
             false
         });
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let found = match kept.take() {
             Some((then, found)) if then == loads => found,
             stale => search(stale.map(|(_, found)| found)),

@@ -1,28 +1,34 @@
 //! The CPU back end: a tuned BLAS if the process has one, otherwise the built-in kernel.
 
 mod blas;
+mod buffer;
 mod builtin;
+mod callers;
 mod cores;
+mod float_mode;
 mod loaded;
-mod room;
+mod pool;
 mod threading;
+mod tiles;
 mod traps;
 mod triangular;
-mod workers;
+mod vectors;
 
 use num_complex::Complex64;
-use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use self::blas::Blas;
 use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
+use self::pool::{Claim, Workers};
 pub(crate) use self::traps::untrapped;
 pub(crate) use self::triangular::{Apply, Block, LARGEST_TRANSFORM, Transform};
 use super::{Backend, Gemm, Job, Memory, Poll};
 use crate::config::{self, Kernel};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::fork;
 use crate::index::even_part;
+use crate::memory::room;
 use crate::pack::{self, Move};
 use crate::scalar::Kind;
 use crate::view::Array;
@@ -48,12 +54,10 @@ pub(crate) struct Cpu {
     blas: Option<&'static Blas>,
     threads: usize,
     cores: Cores,
-    /// Started when first needed.
-    pool: Option<ThreadPool>,
+    /// Made when the process's workers are first needed.
+    claim: Option<Claim>,
     /// There has been room for the BLAS's own threads, which it keeps.
     blas_threads_fit: bool,
-    /// Each of the pool's threads has the built-in kernel's buffer.
-    pool_is_warm: bool,
     /// No size or leading dimension above this reaches the BLAS.
     count_limit: usize,
     /// Transfers advance only a little at each poll.
@@ -67,32 +71,18 @@ impl Cpu {
             Kernel::Blas => Some(Blas::any()?),
             Kernel::Builtin => None,
         };
-        let (cores, pool) = (Cores::of_rank(), None);
-        Ok(Cpu {
-            blas,
-            threads,
-            cores,
-            pool,
-            blas_threads_fit: false,
-            pool_is_warm: false,
-            count_limit,
-            over_network: true,
-        })
+        let cores = Cores::of_rank();
+        Ok(Cpu { blas, threads, cores, claim: None, blas_threads_fit: false, count_limit, over_network: true })
     }
 
     /// Makes the kernel map its buffers now, before the first message; after the first time, that costs a load or two.
     ///
-    /// Products need no more than this, and without room they take a slower way that needs no buffer. A caller that
-    /// will itself use `faer` on this thread has no such way, and gets the error of `rank`, whose budget is `allowed`.
+    /// A kernel that finds no room takes a slower way, which needs no buffer.
     #[inline]
-    pub fn prepare(&self, faer: bool, rank: usize, allowed: usize) -> Result<()> {
-        if faer && !builtin::warm_up() {
-            return Err(Error::OutOfMemory { rank, needed: builtin::buffer_bytes(), allowed });
-        }
+    pub fn warm_up(&self) {
         if !self.blas.is_some_and(Blas::warm_up) {
             builtin::warm_up();
         }
-        Ok(())
     }
 
     /// The kernel in use, for people.
@@ -104,17 +94,17 @@ impl Cpu {
         self.threads
     }
 
-    /// Ends the worker threads.
+    /// Ends the worker threads, unless another context has used them and may again.
     pub fn release(&mut self) {
-        (self.pool, self.pool_is_warm) = (None, false);
+        self.claim = None;
     }
 
-    /// The workers, if there should be and can be more than one.
-    fn workers(&mut self) -> Option<&ThreadPool> {
-        if self.threads > 1 && self.pool.is_none() {
-            self.pool = workers::start(self.threads, &self.cores);
+    /// The workers, for one job, if there should be and can be more than one.
+    fn workers(&mut self) -> Option<Workers> {
+        if self.threads == 1 {
+            return None;
         }
-        self.pool.as_ref()
+        self.claim.get_or_insert_with(Claim::new).borrow(self.threads, &self.cores)
     }
 
     /// # Safety
@@ -150,40 +140,43 @@ impl Cpu {
         let (threading, threads) = (&blas.threading, self.threads);
         // SAFETY: the caller's promise.
         let on = |threads| threading.within(threads, || unsafe { blas.gemm(gemm) });
-        let Some(count) = threading.count().filter(|_| threads > 1) else { return on(threads) };
-        if count >= threads && self.cores.are_open_to(threads, threading.by_openmp) {
+        // In a child of fork, GNU's OpenMP runtime waits for ever for the threads that it had in the parent.
+        let has_lost_threads = threading.by_openmp && fork::generation() > 0;
+        let Some(count) = threading.count().filter(|_| threads > 1) else {
+            return on(if has_lost_threads { 1 } else { threads });
+        };
+        if count >= threads && !has_lost_threads && self.cores.are_open_to(threads, threading.by_openmp) {
             // An OpenMP runtime ends the process if it cannot start a thread.
             self.blas_threads_fit = self.blas_threads_fit || room::exists_for(threads * room::STACK);
             if self.blas_threads_fit {
                 return on(threads);
             }
         } else {
-            let shares = threads.min((2.0 * flops(gemm) / PARALLEL_FLOPS) as usize);
+            let callers = threading.most_callers.map_or(threads, |most| most.min(threads));
+            let shares = callers.min((2.0 * flops(gemm) / PARALLEL_FLOPS) as usize);
             if shares <= 1 {
                 return on(1);
             }
             // A buffer is mapped only when that many threads meet in the library, so there is no warming up for them.
-            self.workers();
-            if let Some(pool) = self.pool.as_ref().filter(|_| room::exists_for((shares - 1) * blas::BUFFER_BYTES)) {
+            if let Some(pool) = self.workers().filter(|_| room::exists_for((shares - 1) * blas::BUFFER_BYTES)) {
                 // SAFETY: the caller's promise, and a library that tells its count is reentrant.
-                return unsafe { workers::divide(pool, &self.cores, blas, gemm, shares) };
+                return unsafe { tiles::divide(&pool, &self.cores, blas, gemm, shares) };
             }
         }
         room::warn();
         on(1)
     }
 
-    /// The workers, if the built-in kernel has this many operations to share and each of them has its buffer.
-    fn warm_workers(&mut self, flops: f64) -> Option<&ThreadPool> {
-        let parallel = self.threads > 1 && flops >= PARALLEL_FLOPS;
-        if parallel && !self.pool_is_warm {
-            let warm = |pool: &ThreadPool| !pool.broadcast(|_| builtin::warm_up()).contains(&false);
-            self.pool_is_warm = self.workers().is_some_and(warm);
-            if !self.pool_is_warm {
-                room::warn();
-            }
+    /// The workers, if the built-in kernel has this many operations to share and they have its buffer.
+    fn warm_workers(&mut self, flops: f64) -> Option<Workers> {
+        if self.threads == 1 || flops < PARALLEL_FLOPS {
+            return None;
         }
-        self.pool.as_ref().filter(|_| parallel && self.pool_is_warm)
+        let workers = self.workers().and_then(|mut workers| workers.warm_up().then_some(workers));
+        if workers.is_none() {
+            room::warn();
+        }
+        workers
     }
 
     /// # Safety
@@ -201,7 +194,7 @@ impl Cpu {
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
             if pool.is_some() || builtin::warm_up() {
-                return builtin::gemm(gemm, pool);
+                return builtin::gemm(gemm, pool.as_ref());
             }
             room::warn();
             in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, None));
@@ -232,7 +225,7 @@ impl Backend for Cpu {
     unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()> {
         let gemm = &job.gemm;
         // A BLAS would pack both operands for each of these narrow products.
-        if job.diagonal {
+        if job.diagonal && builtin::warm_up() {
             // SAFETY: the caller's promise.
             unsafe { self.on_builtin(gemm) };
             return Ok(());

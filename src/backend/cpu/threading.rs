@@ -4,9 +4,9 @@
 //! outlive the call, and some ignore the request; cogemm's own workers make up the difference.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::sync::{Mutex, PoisonError};
 
 use super::loaded::Scope;
+use crate::fork::Lock;
 
 type Get = unsafe extern "C" fn() -> c_int;
 
@@ -21,8 +21,6 @@ struct Dial {
 enum Count {
     /// Nothing is known, or there is a setting that we could not put back.
     Unknown,
-    /// The library has no threads, and two threads must not be in it at once.
-    Unguarded,
     Serial,
     /// It follows the calling thread's OpenMP count. OpenBLAS's own setter has no effect on such a build.
     OpenMp,
@@ -41,6 +39,8 @@ pub(super) struct Threading {
     pub by_openmp: bool,
     /// The library's own variable, which it prefers to `OMP_NUM_THREADS`.
     pub variable: Option<&'static str>,
+    /// How many threads may be in the library at once, if there is a limit.
+    pub most_callers: Option<usize>,
 }
 
 impl Dial {
@@ -65,9 +65,9 @@ impl Dial {
     /// Runs `work` with a count of at most `limit`. Threads may overlap here in any order: as the count is only
     /// lowered on the way in and only raised on the way out, it ends as the host set it.
     fn within(&self, limit: usize, work: impl FnOnce()) {
-        static TURN: Mutex<()> = Mutex::new(());
+        static TURN: Lock<()> = Lock::new(());
         let change = |choose: &dyn Fn(usize) -> usize| {
-            let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+            let _turn = TURN.lock();
             let before = self.read();
             if choose(before) != before {
                 self.write(choose(before));
@@ -84,7 +84,8 @@ impl Dial {
 }
 
 impl Threading {
-    pub const UNKNOWN: Threading = Threading { count: Count::Unknown, openmp: None, by_openmp: false, variable: None };
+    pub const UNKNOWN: Threading =
+        Threading { count: Count::Unknown, openmp: None, by_openmp: false, variable: None, most_callers: None };
 
     /// For a library that has OpenBLAS's, MKL's or BLIS's controls.
     pub fn of_known(home: &Scope) -> Option<Threading> {
@@ -94,22 +95,25 @@ impl Threading {
         unsafe {
             if let Some(parallel) = home.function::<Get>(c"openblas_get_parallel") {
                 let config: unsafe extern "C" fn() -> *const c_char = home.function(c"openblas_get_config")?;
-                let locks = || CStr::from_ptr(config()).to_string_lossy().contains("USE_LOCKING");
-                let plain = |count| Threading { count, variable: Some("OPENBLAS_NUM_THREADS"), ..Threading::UNKNOWN };
+                let most_callers = openblas_callers(&CStr::from_ptr(config()).to_string_lossy(), parallel() != 0);
+                let plain = |count| Threading { count, most_callers, ..Threading::UNKNOWN };
                 return Some(match parallel() {
-                    0 => Threading { variable: None, ..plain(if locks() { Count::Serial } else { Count::Unguarded }) },
-                    1 => plain(Count::Own(Dial::find(home, c"openblas_get_num_threads", c"openblas_set_num_threads")?)),
-                    _ => Threading {
-                        count: Count::OpenMp,
-                        openmp: Some(self::openmp(home)?),
-                        by_openmp: true,
-                        variable: None,
-                    },
+                    0 => plain(Count::Serial),
+                    1 => {
+                        let dial = Dial::find(home, c"openblas_get_num_threads", c"openblas_set_num_threads")?;
+                        Threading { variable: Some("OPENBLAS_NUM_THREADS"), ..plain(Count::Own(dial)) }
+                    }
+                    _ => Threading { openmp: Some(self::openmp(home)?), by_openmp: true, ..plain(Count::OpenMp) },
                 });
             }
             if let Some(swap) = home.function(c"MKL_Set_Num_Threads_Local") {
                 let count = Count::Mkl(home.function(c"MKL_Get_Max_Threads")?, swap);
-                return Some(Threading { count, openmp: None, by_openmp: true, variable: Some("MKL_NUM_THREADS") });
+                return Some(Threading {
+                    count,
+                    by_openmp: true,
+                    variable: Some("MKL_NUM_THREADS"),
+                    ..Threading::UNKNOWN
+                });
             }
             let dial = Dial::find(home, c"bli_thread_get_num_threads", c"bli_thread_set_num_threads")?;
             // Setting a count would wipe out threads that the host gave to single loops.
@@ -117,7 +121,7 @@ impl Threading {
                 [c"bli_thread_get_jc_nt", c"bli_thread_get_ic_nt", c"bli_thread_get_jr_nt", c"bli_thread_get_ir_nt"];
             let by_loop = loops.iter().any(|name| home.function::<Get>(name).is_some_and(|ways| ways() > 1));
             let count = if by_loop { Count::Unknown } else { Count::Own(dial) };
-            Some(Threading { count, openmp, by_openmp, variable: Some("BLIS_NUM_THREADS") })
+            Some(Threading { count, openmp, by_openmp, variable: Some("BLIS_NUM_THREADS"), most_callers: None })
         }
     }
 
@@ -125,18 +129,18 @@ impl Threading {
     pub fn of_vendor(home: &Scope) -> Threading {
         let by_openmp = home.address(c"omp_get_max_threads").is_some();
         let count = if by_openmp { Count::OpenMp } else { Count::Serial };
-        Threading { count, openmp: openmp(home), by_openmp, variable: None }
+        Threading { count, openmp: openmp(home), by_openmp, ..Threading::UNKNOWN }
     }
 
     /// Whether several threads may be in the library at once.
     pub fn is_reentrant(&self) -> bool {
-        !matches!(self.count, Count::Unguarded)
+        self.most_callers != Some(1)
     }
 
     /// How many threads a large product from this thread would get, if cogemm's workers can stand in for them.
     pub fn count(&self) -> Option<usize> {
         match self.count {
-            Count::Unknown | Count::Unguarded => None,
+            Count::Unknown => None,
             Count::Serial => Some(1),
             Count::OpenMp => self.openmp.map(|dial| dial.read()),
             // SAFETY: it takes nothing and gives a number.
@@ -162,6 +166,19 @@ impl Threading {
             Some(dial) => dial.within(limit, own),
             None => own(),
         }
+    }
+}
+
+/// How many threads may call an OpenBLAS at once, by the words of its `openblas_get_config`.
+///
+/// Its table has twice `MAX_THREADS` buffers, and at least 50. The library's own threads may hold half of them.
+fn openblas_callers(config: &str, has_threads: bool) -> Option<usize> {
+    match has_threads {
+        true => {
+            config.split(' ').find_map(|word| word.strip_prefix("MAX_THREADS=")?.parse().ok()).filter(|&most| most > 0)
+        }
+        false if config.contains("USE_LOCKING") => Some(50),
+        false => Some(1),
     }
 }
 

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_int};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{CUdevice, CUuuid};
 
-use super::device::current_ordinal;
+use super::current;
 use super::driver::{self, Fault, Outcome, cu};
 
 /// One of the GPUs that the process sees.
@@ -15,6 +15,8 @@ pub(crate) struct Card {
     pub ordinal: usize,
     /// How many GPUs the process sees.
     pub visible: usize,
+    /// How many GPUs it was chosen from: those that are visible, or only itself if a setting named it.
+    pub alternatives: usize,
     /// Not zero, and equal for all processes on this GPU, whatever `CUDA_VISIBLE_DEVICES` calls it.
     pub identity: u64,
     pub(super) handle: CUdevice,
@@ -26,7 +28,7 @@ impl Card {
         let visible = driver::start()?;
         let ordinal = match named {
             Some(ordinal) => ordinal,
-            None => current_ordinal()?.unwrap_or(rank_on_node % visible),
+            None => current::ordinal()?.unwrap_or(rank_on_node % visible),
         };
         if ordinal >= visible {
             return Err(Fault::new(format!("there is no GPU {ordinal}: the process sees {visible}")));
@@ -39,7 +41,7 @@ impl Card {
         }
         let uuid = u128::from_ne_bytes(uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
         let identity = ((uuid >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(uuid as u64).max(1);
-        Ok(Card { ordinal, visible, identity, handle })
+        Ok(Card { ordinal, visible, alternatives: if named.is_some() { 1 } else { visible }, identity, handle })
     }
 
     pub(super) fn name(&self) -> Outcome<String> {

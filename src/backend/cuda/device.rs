@@ -3,37 +3,16 @@
 //! `cudaDeviceReset` destroys everything in the context, but keeps its address and the references to it.
 //! Only its id tells the new context from the old. Handles from the old one are forgotten, never released.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use cudarc::driver::sys::CUcontext;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH;
-use cudarc::driver::sys::{CUcontext, CUresult};
 
 use super::card::Card;
-use super::driver::{Fault, Outcome, check, check_running, cu, driver};
-
-/// The device of each primary context that has been held, by the context's address.
-static ORDINALS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-
-/// The device whose context is current on this thread. The driver must have been started.
-pub(super) fn current_ordinal() -> Outcome<Option<usize>> {
-    let (mut context, mut device) = (ptr::null_mut(), 0);
-    // SAFETY: both results outlive the calls.
-    let status = unsafe {
-        cu!(cuCtxGetCurrent(&mut context))?;
-        if context.is_null() {
-            return Ok(None);
-        }
-        (driver().cuCtxGetDevice)(&mut device)
-    };
-    if status == CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED as u32 {
-        // A context that was reset stays current, and the program's next CUDA call starts it again.
-        return Ok(ORDINALS.lock().unwrap_or_else(PoisonError::into_inner).get(&context.addr()).copied());
-    }
-    check("cuCtxGetDevice", status).map(|()| Some(device as usize))
-}
+use super::current;
+use super::driver::{Fault, Outcome, check_running, cu};
 
 /// One reference to a device's primary context, which the CUDA runtime uses too.
 pub(crate) struct Device {
@@ -55,7 +34,7 @@ impl Device {
         unsafe { cu!(cuDevicePrimaryCtxRetain(&mut context, card.handle))? };
         let mut device = Self { card, context, id: None, max_pitch };
         device.id = device.present_id()?;
-        ORDINALS.lock().unwrap_or_else(PoisonError::into_inner).insert(context.addr(), card.ordinal);
+        current::note(context, card.ordinal);
         Ok(Arc::new(device))
     }
 

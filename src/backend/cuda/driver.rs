@@ -14,6 +14,7 @@ use cudarc::driver::sys::{
 
 use super::library::{Library, functions};
 use crate::error::Error;
+use crate::fork;
 
 /// Why CUDA could not do something.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -135,6 +136,7 @@ fn load() -> Outcome<Driver> {
 pub(crate) fn start() -> Outcome<usize> {
     static WATCHING: Once = Once::new();
     check_running()?;
+    STARTED.note();
     DRIVER.get_or_init(load).as_ref().map_err(Fault::clone)?;
     let mut count = 0;
     // SAFETY: `count` outlives the call.
@@ -158,6 +160,7 @@ pub(super) fn major_version() -> Outcome<c_int> {
     Ok(version / 1000)
 }
 
+static STARTED: fork::Origin = fork::Origin::new();
 static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Makes [`check_running`] fail before any exit handler that exists now has run.
@@ -175,6 +178,7 @@ pub(super) fn watch_for_exit() {
 pub(super) fn check_running() -> Outcome {
     match EXITING.load(Ordering::Relaxed) {
         true => Err(Fault::new("CUDA cannot be used while the process exits")),
+        false if STARTED.is_inherited() => Err(Fault::new("a child of fork cannot use CUDA after its parent has")),
         false => Ok(()),
     }
 }

@@ -1,8 +1,17 @@
-//! Moves tiles between host and device, on an upload and a download stream.
+//! Copies tiles from the host to the GPU and back, on one CUDA stream for each direction.
 //!
-//! Pinned memory is copied directly. Other memory passes through a ring of pinned chunks for each
-//! direction, and a chunk is reused only after its event has passed. Downloads advance whenever
-//! the host would otherwise wait, and every wait keeps MPI moving.
+//! The GPU can copy in the background only from and to pinned host memory. So cogemm owns a pinned *ring*: four chunks
+//! for uploads and four for downloads, which are used in turn. A tile that passes through it is cut into *pieces*
+//! of at most one chunk.
+//!
+//! - A tile that lies in pinned memory is uploaded from where it is. Of any other, the CPU copies each piece into a
+//!   chunk, after an event has shown that the GPU has read what the chunk held before.
+//! - A finished tile of C is downloaded straight into its array only if that is pinned and the old values are not
+//!   needed. Otherwise each piece arrives in a chunk, and the CPU adds it to beta times the old values.
+//!
+//! No thread watches the downloads. The caller's thread delivers the pieces that have arrived, and starts the next
+//! ones, whenever it has to wait in this module for anything. While it waits it also calls [`Host::poll`], so that
+//! the messages of a product keep moving.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,6 +23,8 @@ use super::driver::Outcome;
 use super::memory::{Buffer, Residence, residence};
 use super::stopwatch::{Started, Stopwatch};
 use super::stream::{Direction, Event, Patch, Stream};
+use crate::backend::cpu::Cpu;
+use crate::backend::{Backend, Memory};
 use crate::index::Span;
 use crate::pack::{Move, Numbering};
 use crate::scalar::Kind;
@@ -25,20 +36,31 @@ const CHUNKS: usize = 4;
 /// C tiles on the device: one is computed while the other is downloaded.
 pub(super) const C_SLOTS: usize = 2;
 
-/// The services of the host that a transfer needs.
+/// What a transfer needs from the CPU.
 pub(super) struct Host<'a> {
     /// Lets MPI progress.
     pub poll: &'a mut dyn FnMut(),
-    /// Runs a move between host arrays. The link vouches for its addresses.
-    pub run: &'a mut dyn FnMut(&Move),
+    pub cpu: &'a mut Cpu,
 }
 
 impl Host<'_> {
+    /// Runs a move between host arrays on the rank's threads.
+    ///
+    /// # Safety
+    /// As for [`Move::run`].
+    pub unsafe fn run(&mut self, job: &Move) {
+        // SAFETY: the caller's promise. A copy on the CPU cannot fail.
+        let _ = unsafe { self.cpu.copy(job, [Memory::Workspace; 2]) };
+    }
+
     /// `to = from + beta * to`.
-    fn add(&mut self, kind: Kind, from: Patch, beta: Complex64, to: Patch) {
+    ///
+    /// # Safety
+    /// Both are host memory of one shape, with elements of `kind`. They do not overlap, and nothing else uses `to`.
+    unsafe fn add(&mut self, kind: Kind, from: Patch, beta: Complex64, to: Patch) {
         let [rows, cols] = from.shape.map(|len| [Span::run(0, 0, len)]);
         let (from, to) = ((from.array, Numbering::Tile), (to.array, Numbering::Tile));
-        (self.run)(&Move {
+        let job = Move {
             kind,
             spans: [&rows, &cols],
             from,
@@ -48,7 +70,9 @@ impl Host<'_> {
             alpha: Complex64::ONE,
             beta,
             mask: None,
-        });
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.run(&job) };
         (self.poll)();
     }
 
@@ -203,7 +227,8 @@ impl Link {
         for (origin, shape) in from.pieces(self.chunk_bytes()) {
             let (index, chunk) = self.take_chunk(host)?;
             let staged = Patch::dense(chunk, shape, from.element);
-            host.add(kind, from.part(origin, shape), Complex64::ZERO, staged);
+            // SAFETY: the caller vouches for `from`, and the chunk is free and holds a piece.
+            unsafe { host.add(kind, from.part(origin, shape), Complex64::ZERO, staged) };
             // SAFETY: the chunk stays untouched until its event has passed.
             unsafe { self.up.copy(Direction::Up, staged, to.part(origin, shape))? };
             self.chunk_passed[index].record(&self.up)?;
@@ -281,7 +306,8 @@ impl Link {
             return Ok(false);
         }
         if let Some((from, to)) = staged {
-            host.add(download.kind, from, download.beta, to);
+            // SAFETY: the piece has arrived in its chunk, and the caller of `download` vouched for its place.
+            unsafe { host.add(download.kind, from, download.beta, to) };
         }
         self.flying.pop_front();
         self.launch_pieces().map(|()| true)

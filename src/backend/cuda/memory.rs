@@ -6,11 +6,19 @@
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::CUpointer_attribute::*;
 
 use super::device::Device;
 use super::driver::{Outcome, cu};
+
+static DEVICE_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// The GPU memory that all contexts of this process hold.
+pub(crate) fn device_bytes_of_process() -> usize {
+    DEVICE_BYTES.load(Relaxed)
+}
 
 /// One allocation, freed when dropped. No queued work may use it by then.
 pub(crate) struct Buffer {
@@ -30,6 +38,7 @@ impl Buffer {
         let mut address = 0;
         // SAFETY: `address` outlives the call.
         unsafe { cu!(cuMemAlloc_v2(&mut address, len))? };
+        DEVICE_BYTES.fetch_add(len, Relaxed);
         Ok(Self { device: device.clone(), ptr: address as *mut u8, len, pinned: false })
     }
 
@@ -53,6 +62,9 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if !self.pinned {
+            DEVICE_BYTES.fetch_sub(self.len, Relaxed);
+        }
         // SAFETY: the allocation is ours, and this is its only release.
         self.device.give_back(|| unsafe {
             if self.pinned { cu!(cuMemFreeHost(self.ptr.cast())) } else { cu!(cuMemFree_v2(self.ptr as u64)) }

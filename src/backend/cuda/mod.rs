@@ -6,6 +6,7 @@
 mod cache;
 mod card;
 mod cublas;
+mod current;
 mod device;
 mod driver;
 mod gain;
@@ -16,6 +17,7 @@ mod parking;
 mod queue;
 mod resident;
 mod session;
+mod sharers;
 mod stopwatch;
 mod stream;
 mod warm_up;
@@ -26,10 +28,12 @@ pub(crate) use card::Card;
 use device::{Bound, Device};
 pub(crate) use driver::{Fault, Outcome};
 pub(crate) use gain::Shares;
+pub(crate) use memory::device_bytes_of_process;
 use memory::{Buffer, Residence, residence};
 pub(crate) use parking::release_parked;
 use queue::{Queue, Tiling};
 pub(crate) use session::Session;
+pub(crate) use sharers::Sharers;
 
 use super::cpu::Cpu;
 use crate::dims::{Operand, PerDim, PerOperand};
@@ -93,7 +97,7 @@ impl Gpu {
 
     /// Whether the caller has made another device current.
     pub fn is_left_behind(&self) -> bool {
-        device::current_ordinal().is_ok_and(|current| current.is_some_and(|ordinal| ordinal != self.card().ordinal))
+        current::ordinal().is_ok_and(|current| current.is_some_and(|ordinal| ordinal != self.card().ordinal))
     }
 
     pub fn describe(&self) -> String {
@@ -111,6 +115,11 @@ impl Gpu {
 
     pub fn pinned_bytes(&self) -> usize {
         self.queue.link.pinned_bytes() + self.workspace.as_ref().map_or(0, Buffer::len)
+    }
+
+    /// No call may be running. The next one reserves its tiles anew.
+    pub fn free_tiles(&mut self) {
+        self.arena = None;
     }
 
     pub fn free_pinned(&mut self) {

@@ -3,10 +3,11 @@
 //! A ScaLAPACK program may make a grid for every product. Starting a CUDA context and cuBLAS for each
 //! would take far longer than the product. A parked set-up holds no tiles and no pinned memory.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::device::Device;
 use super::queue::Queue;
+use crate::fork::Lock;
 
 struct Parked(Queue, Arc<Device>);
 
@@ -14,15 +15,11 @@ struct Parked(Queue, Arc<Device>);
 unsafe impl Send for Parked {}
 
 /// A static is never dropped, so nothing here calls CUDA while the process exits.
-static PARKED: Mutex<Vec<Parked>> = Mutex::new(Vec::new());
-
-fn parked() -> MutexGuard<'static, Vec<Parked>> {
-    PARKED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static PARKED: Lock<Vec<Parked>> = Lock::new(Vec::new());
 
 /// The set-up that is parked for this device, unless the program has reset the device since.
 pub(super) fn take(ordinal: usize) -> Option<(Queue, Arc<Device>)> {
-    let mut parked = parked();
+    let mut parked = PARKED.lock();
     let index = parked.iter().position(|Parked(_, device)| device.card.ordinal == ordinal)?;
     let Parked(queue, device) = parked.swap_remove(index);
     device.check_alive().is_ok().then_some((queue, device))
@@ -30,11 +27,11 @@ pub(super) fn take(ordinal: usize) -> Option<(Queue, Arc<Device>)> {
 
 /// Parks an idle queue in place of any other for its device.
 pub(super) fn put(queue: Queue, device: Arc<Device>) {
-    let mut parked = parked();
+    let mut parked = PARKED.lock();
     parked.retain(|Parked(_, other)| other.card.ordinal != device.card.ordinal);
     parked.push(Parked(queue, device));
 }
 
 pub(crate) fn release_parked() {
-    parked().clear();
+    PARKED.lock().clear();
 }

@@ -92,7 +92,7 @@ impl Queue {
                     let source = if on_device[0] { self.fetch(from, true, host)? } else { from };
                     let target = if on_device[1] { self.fetch(to, !overwritten, host)? } else { to };
                     let (source_end, target_end) = ((source.array, Numbering::Tile), (target.array, Numbering::Local));
-                    (host.run)(&Move { spans: [&rows.spans, &cols.spans], from: source_end, to: target_end, ..*mv });
+                    host.run(&Move { spans: [&rows.spans, &cols.spans], from: source_end, to: target_end, ..*mv });
                     if on_device[1] {
                         self.copy_now(Direction::Up, target, to, host)?;
                     }

@@ -31,9 +31,7 @@ impl<'a> Session<'a> {
     }
 
     fn attempt(&mut self, poll: Poll, work: impl FnOnce(&mut Queue, &mut Host) -> Outcome) -> Result<()> {
-        // SAFETY: the queue passes only moves between valid host arrays. A copy on the CPU cannot fail.
-        let mut run = |job: &Move| _ = unsafe { self.cpu.copy(job, [Memory::Workspace; 2]) };
-        let outcome = work(self.queue, &mut Host { poll, run: &mut run });
+        let outcome = work(self.queue, &mut Host { poll, cpu: self.cpu });
         if outcome.is_err() {
             // The schedule goes on receiving into the workspace, so the device must let go of it now.
             self.failed = true;

@@ -1,23 +1,13 @@
-//! cogemm's own threads, and how they divide a product for a BLAS that brings too few.
+//! How cogemm's own threads divide a product for a BLAS that brings too few.
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 
 use super::blas::Blas;
 use super::cores::Cores;
-use super::room;
 use crate::backend::Gemm;
 
 /// Tiles of C begin at multiples of this, which suits the kernels' registers and keeps threads off each other's lines.
 const GRAIN: usize = 8;
-
-/// `threads` workers on the rank's CPUs, unless the system refuses them.
-pub(super) fn start(threads: usize, cores: &Cores) -> Option<ThreadPool> {
-    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(room::STACK);
-    let pool =
-        room::exists_for(threads * room::STACK).then(|| builder.thread_name(|i| format!("cogemm-{i}")).build())?;
-    // This also waits until all have started, so that none allocates in room that was found for something else.
-    pool.ok().inspect(|pool| drop(pool.broadcast(|_| cores.occupy())))
-}
 
 /// Gives each of `shares` threads, of which the caller is one, a tile of C to multiply alone.
 ///
@@ -45,7 +35,9 @@ pub(super) unsafe fn divide(pool: &ThreadPool, cores: &Cores, blas: &Blas, gemm:
                 scope.spawn(move |_| {
                     blas.threading.within(1, || {
                         // An OpenMP runtime binds a thread when it first meets it, as it may have in an earlier tile.
-                        cores.occupy();
+                        if cores.bind_the_caller() {
+                            cores.occupy();
+                        }
                         multiply(tile)
                     })
                 });
