@@ -154,3 +154,18 @@ fn the_minor_before_a_negative_or_nan_pivot_is_factorised() {
         });
     }
 }
+
+#[test]
+fn threads_that_share_the_right_hand_sides_change_no_bit() {
+    let [alone, shared] = ["1", "3"].map(|threads| {
+        on_threads(1, options(&[("threads", threads)]), |context| {
+            let make =
+                |shape| Matrix::from_fn(context, &Layout::on_rank(shape, 0), |i, j| gaussian(i % 60, j % 60)).unwrap();
+            let [t, mut wide, mut tall] = [(60, 60), (60, 2001), (2001, 60)].map(make);
+            context.trsm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, &t, &mut wide).unwrap();
+            context.trmm(Side::Right, Uplo::Upper, Diag::Unit, 1.0, &t, &mut tall).unwrap();
+            [wide, tall].map(Matrix::into_local)
+        })
+    });
+    assert!(alone == shared);
+}
