@@ -54,9 +54,10 @@ $(OBJ)/%.map: $(OBJ)/%.symbols
 	@{ echo '{'; sed -e 's/$$/;/' -e '1s/^/global: /' $<; echo 'local: *; };'; } >$@
 
 # One object with only the listed symbols global, so that it links beside other Rust libraries.
+# The assembly of some versions of the psm crate does not say that it needs no executable stack.
 $(OBJ)/cogemm.o: $(OBJ)/rust.a $(OBJ)/cogemm.symbols
 	@echo "link $@"
-	@$(LD) -r --gc-sections --force-group-allocation -u rust_eh_personality \
+	@$(LD) -r -z noexecstack --gc-sections --force-group-allocation -u rust_eh_personality \
 		$$(sed 's/^/--require-defined=/' $(OBJ)/cogemm.symbols) $(filter %.o %.a,$^) -o $@
 	@$(OBJCOPY) $$(sed 's/^/--keep-global-symbol=/' $(OBJ)/cogemm.symbols) -R .llvmbc -R .llvmcmd $@
 

@@ -89,6 +89,10 @@ for kernel in builtin blas; do
     succeeds launch 1 COGEMM_LOG=0 COGEMM_KERNEL=$kernel COGEMM_THREADS=2 "$host/stack" 128
 done
 
+promise "the library does not make the host's stacks executable"
+succeeds readelf -lW "$BUILD/lib/libcogemm.so"
+prints 'GNU_STACK.* RW '
+
 promise 'a child of fork finds no lock held by a thread that it lacks'
 succeeds launch 1 COGEMM_LOG=0 COGEMM_KERNEL=builtin COGEMM_THREADS=2 "$host/fork" busy
 prints 'children ended with 0'
