@@ -28,6 +28,7 @@ mod context;
 mod dims;
 mod engine;
 mod error;
+mod executor;
 #[doc(hidden)]
 pub mod fork;
 mod index;
@@ -38,7 +39,6 @@ mod memory;
 mod nodes;
 mod observe;
 mod pack;
-mod pipeline;
 mod plan;
 mod routine;
 mod scalar;
@@ -60,7 +60,7 @@ pub use memory::limits::node_memory;
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
-pub use plan::{Plan, Planner, Prediction, Problem, Recipe, Traffic};
+pub use plan::{Source, Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Traffic};
 pub use routine::{Diag, Form, Routine, Side, Symmetry};
 pub use scalar::{Kind, Op, Scalar};
 pub use schedule::{Action, Census};

@@ -30,6 +30,16 @@ impl Numbering {
             Numbering::Packed => Stride { start: before, step: span.len },
         }
     }
+
+    /// One more than the highest index of any of the spans.
+    #[inline]
+    pub fn extent(self, spans: &[Span]) -> usize {
+        let widen = |(extent, before): (usize, usize), span: &Span| {
+            let Stride { start, step } = self.stride(span, before);
+            (extent.max(start + span.count.saturating_sub(1) * step + span.len), before + span.size())
+        };
+        spans.iter().fold((0, 0), widen).0
+    }
 }
 
 /// Keeps a move to a triangle of one of its arrays.

@@ -5,7 +5,7 @@ mod report;
 use std::time::{Duration, Instant};
 
 use crate::dims::Operand;
-use crate::transport::{Group, Message};
+use crate::transport::{Message, Token};
 
 /// One rank's figures since its context was made.
 ///
@@ -80,7 +80,7 @@ impl Stream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activity {
     Host(Phase),
-    /// A group of messages, from the start of its first to the end of the wait for it.
+    /// The messages of one buffer, from the start of the first until the last is seen to have ended.
     Messages(Operand),
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     Gpu(Stream),
@@ -104,8 +104,9 @@ pub(crate) struct Meter {
     observed: bool,
     timing: bool,
     current: Option<(Phase, Instant)>,
-    /// When the first open message of each group was started. Kept only for a timeline.
-    open: Vec<(Message, Instant)>,
+    /// For each buffer with open messages: their operand, their number, and when the first was started.
+    /// Kept only for a timeline.
+    open: Vec<(u32, Operand, usize, Instant)>,
 }
 
 impl Meter {
@@ -157,7 +158,7 @@ impl Meter {
 
     /// A message is being started, perhaps with a peer on a node `apart`.
     #[inline]
-    pub fn posted(&mut self, message: &Message, sends: bool, apart: bool) {
+    pub fn posted(&mut self, message: &Message, [buffer, _]: Token, sends: bool, apart: bool) {
         let (stats, bytes) = (&mut self.stats, message.bytes as u64);
         let (all, crossing) = match sends {
             true => (&mut stats.bytes_sent, &mut stats.bytes_sent_to_other_nodes),
@@ -165,17 +166,23 @@ impl Meter {
         };
         (*all, *crossing) = (*all + bytes, *crossing + if apart { bytes } else { 0 });
         stats.messages_sent += u64::from(sends);
-        if self.is_tracing() && self.open.iter().all(|open| open.0.group != message.group) {
-            self.open.push((*message, Instant::now()));
+        if self.is_tracing() {
+            match self.open.iter_mut().find(|open| open.0 == buffer) {
+                Some(open) => open.2 += 1,
+                None => self.open.push((buffer, message.operand, 1, Instant::now())),
+            }
         }
     }
 
-    /// The messages of `group` have been waited for.
+    /// A message has ended.
     #[inline]
-    pub fn landed(&mut self, group: Group) {
-        if let Some(index) = self.open.iter().position(|open| open.0.group == group) {
-            let (message, start) = self.open.swap_remove(index);
-            self.note(Activity::Messages(message.operand), start, Instant::now());
+    pub fn landed(&mut self, [buffer, _]: Token) {
+        if let Some(index) = self.open.iter().position(|open| open.0 == buffer) {
+            self.open[index].2 -= 1;
+            if self.open[index].2 == 0 {
+                let (_, operand, _, start) = self.open.swap_remove(index);
+                self.note(Activity::Messages(operand), start, Instant::now());
+            }
         }
     }
 }

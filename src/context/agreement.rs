@@ -6,8 +6,9 @@ use crate::call::Call;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::nodes::Nodes;
-use crate::plan::{Budget, Machine};
+use crate::plan::{Budget, Machine, Source, Rates};
 use crate::transport::Transport;
+use crate::transport::link::NodeLink;
 
 /// A hash that is the same in every process of one build.
 fn fingerprint(value: &impl Hash) -> u64 {
@@ -17,7 +18,7 @@ fn fingerprint(value: &impl Hash) -> u64 {
 }
 
 /// Collective: makes the settings that shape plans or collectives equal on all ranks: the least of each limit,
-/// and a switch that any rank has on.
+/// and a switch that any rank has on. The rates are those of the slowest rank and link.
 pub(super) fn agree_on_settings(transport: &mut dyn Transport, options: &mut Options) -> Result<Machine> {
     let least = |limit: Option<usize>| !limit.unwrap_or(usize::MAX) as u64;
     let recipe = options.plan.map_or(0, |recipe| fingerprint(&recipe));
@@ -25,7 +26,9 @@ pub(super) fn agree_on_settings(transport: &mut dyn Transport, options: &mut Opt
     let limits = [options.max_memory, options.threads, options.count_limit, Some(options.scalapack_below.unwrap_or(0))]
         .map(least);
     let others = [recipe, !recipe, (options.shared_memory == Some(false)).into(), !options.network.unwrap_or(u64::MAX)];
-    let mut values = [switches, limits, others];
+    // A link whose rate is not known counts as the slowest.
+    let link = transport.link().unwrap_or(NodeLink { rate: None, has_rdma: true });
+    let mut values = [switches, limits, others, [!link.rate.unwrap_or(0), link.has_rdma.into(), 0, 0]];
     transport.max(values.as_flattened_mut())?;
     [options.verify, options.check_arguments, options.summary, options.log] = values[0].map(|on| on != 0);
     let [budget, threads, count_limit, scalapack_below] = values[1].map(|limit| !limit as usize);
@@ -38,7 +41,13 @@ pub(super) fn agree_on_settings(transport: &mut dyn Transport, options: &mut Opt
     options.network = (network != 0).then_some(!network);
     let nodes = if apart == 0 { transport.nodes().clone() } else { Nodes::even(transport.ranks(), 1) };
     let budget = Budget { host: budget.min(isize::MAX as usize), device: None };
-    Ok(Machine { nodes, threads, network: options.network, budget, recipe: options.plan })
+    let (reported, has_rdma) = (Some(!values[3][0]).filter(|&rate| rate > 0 && apart == 0), values[3][1] != 0);
+    // A rank with several threads looks after its messages all the time, so handshakes cost it little.
+    if (!has_rdma && threads == 1 || std::env::var_os("X_SOCKETS").is_some()) && std::env::var_os("X_NOSOCKETS").is_none() {
+        transport.expect_sockets(&nodes);
+    }
+    let link = options.network.map(|rate| (rate, Source::Given)).or(reported.map(|rate| (rate, Source::System)));
+    Ok(Machine { rates: Rates::new(nodes.largest(), threads, link), nodes, budget, recipe: options.plan })
 }
 
 /// Collective: names the first global argument that differs between ranks.

@@ -34,13 +34,13 @@ use crate::call::Call;
 use crate::config::Options;
 use crate::dims::Operand;
 use crate::error::{Bytes, Result, say};
+use crate::executor::{self, Resources};
 use crate::index::Span;
 use crate::memory::{Pool, RESERVE};
 use crate::pack::{Move, Numbering};
-use crate::pipeline::{self, Pipeline};
 use crate::plan::{Budget, Machine, Plan, Problem, Transfer};
 use crate::scalar::Op;
-use crate::schedule::{Local, Schedule, Storage};
+use crate::schedule::{Local, Schedule, Storage, Window};
 use crate::stats::{Meter, Phase, Stats};
 use crate::transport::Transport;
 
@@ -73,6 +73,7 @@ pub(crate) struct Engine {
     cache: RefCell<Cache>,
     repeats: Option<Box<Repeats>>,
     storage: Storage,
+    window: Window,
     /// In a dry run, calls are counted here and not done.
     rehearsal: Option<Box<rehearsal::Rehearsal>>,
 }
@@ -104,6 +105,7 @@ impl Engine {
             cache: RefCell::new(Cache::new()),
             repeats: None,
             storage: Storage::default(),
+            window: Window::default(),
             rehearsal: None,
         }
     }
@@ -214,7 +216,7 @@ impl Engine {
     #[inline]
     fn note(&mut self, key: Option<Key>, call: &Call, schedule: Schedule) {
         let Some(key) = key else { return };
-        let stride = &pipeline::strides(schedule, call, true);
+        let stride = &executor::strides(schedule, call, true);
         let local = Local { rank: call.views[Operand::C].rank, message_limit: self.message_limit, stride };
         // Without memory for scripts, each call works its steps out anew.
         self.repeats = self.repeats.take().or_else(Repeats::new);
@@ -281,7 +283,7 @@ impl Engine {
     /// Runs a schedule: on this rank's GPU if `on_gpu` is set and it has one.
     ///
     /// # Safety
-    /// As for [`Pipeline::run`]. For the GPU, its memory has been reserved too.
+    /// As for [`executor::run`]. For the GPU, its memory has been reserved too.
     unsafe fn execute(
         &mut self,
         schedule: Schedule,
@@ -292,6 +294,7 @@ impl Engine {
     ) -> Result<()> {
         self.note_peak();
         let (transport, writing) = (&mut *self.transport, (&mut self.storage, self.message_limit));
+        let window = &mut self.window;
         self.accelerator.drive(
             &mut self.cpu,
             &mut self.meter,
@@ -299,7 +302,15 @@ impl Engine {
             ready,
             |backend, meter, ready| {
                 // SAFETY: the caller's promise.
-                unsafe { Pipeline { transport, backend, meter, workspace }.run(schedule, call, ready, writing) }
+                unsafe {
+                    executor::run(
+                        Resources { transport, backend, meter, window, workspace },
+                        schedule,
+                        call,
+                        ready,
+                        writing,
+                    )
+                }
             },
         )
     }
@@ -377,6 +388,6 @@ impl Engine {
         self.accelerator.release();
         self.cpu.release();
         self.cache.get_mut().clear();
-        (self.repeats, self.storage) = (None, Storage::default());
+        (self.repeats, self.storage, self.window) = Default::default();
     }
 }

@@ -45,7 +45,7 @@ impl Engine {
         if policy == Policy::Never || policy == Policy::IfItPays && !pays() {
             return None;
         }
-        let term = self.machine.cpu_term_seconds(problem.kind);
+        let term = self.machine.rates.term_seconds(problem.kind, false);
         match self.accelerator.loses_to_cpu(&mut *self.transport, problem.kind, problem.sizes(), term) {
             Ok(false) => {}
             outcome => return outcome.err().map(Err),

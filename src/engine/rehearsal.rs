@@ -16,8 +16,8 @@ use crate::memory::{Pool, RESERVE};
 use crate::nodes::Nodes;
 use crate::plan::{Machine, Moves, Prediction, Problem, Traffic, Transfer};
 use crate::scalar::{Kind, Op};
-use crate::schedule::{Local, Schedule, Step, Storage};
-use crate::transport::{Group, Message, Transport};
+use crate::schedule::{Local, Schedule, Storage, Tables, Task, Work};
+use crate::transport::{Message, Token, Transport};
 
 /// The most steps that are walked for one product, and that are counted for a whole call, over all ranks.
 const MOST_WALKED: usize = 1 << 22;
@@ -114,11 +114,11 @@ impl Rehearsal {
         for (rank, traffic) in by_rank.iter_mut().enumerate() {
             let (mut own, node) = (Moves::default(), &mut by_node[nodes.of(rank)]);
             let local = Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None };
-            schedule.write(local, &mut storage, &mut |step, _| {
-                let (message, of_rank, of_node) = match *step {
-                    Step::Send { message, .. } => (message, &mut traffic.sent, &mut node.sent),
-                    Step::Receive { message, .. } => (message, &mut traffic.received, &mut node.received),
-                    Step::Copy { indices: [rows, cols], .. } => return own.copied += rows.len * cols.len,
+            schedule.write(local, &mut storage, &mut |task: &Task, _: &Tables| {
+                let (message, of_rank, of_node) = match task.work {
+                    Work::Send { message, .. } => (message, &mut traffic.sent, &mut node.sent),
+                    Work::Receive { message, .. } => (message, &mut traffic.received, &mut node.received),
+                    Work::Copy { indices: [rows, cols], .. } => return own.copied += rows.len * cols.len,
                     _ => return,
                 };
                 *of_rank += message.bytes as u64;
@@ -201,7 +201,7 @@ impl Engine {
     /// In a dry run, counts a local kernel in which the busiest rank does `terms` multiply-adds, and returns true.
     pub fn rehearses_kernel(&mut self, kind: Kind, terms: impl FnOnce() -> f64) -> bool {
         let Some(rehearsal) = &mut self.rehearsal else { return false };
-        let seconds = terms() * self.machine.cpu_term_seconds(kind);
+        let seconds = terms() * self.machine.rates.term_seconds(kind, false);
         rehearsal.forecast.prediction.seconds += seconds;
         rehearsal.forecast.prediction.arithmetic_seconds += seconds;
         true
@@ -224,19 +224,15 @@ impl Transport for Bystander {
         (0, 1)
     }
 
-    unsafe fn send(&mut self, _: Message, _: *const u8) {
+    unsafe fn send(&mut self, _: Message, _: Option<*const u8>, _: Token) {
         unreachable!("a dry run runs no schedule")
     }
 
-    unsafe fn receive(&mut self, _: Message, _: *mut u8) {
+    unsafe fn receive(&mut self, _: Message, _: *mut u8, _: Token) {
         unreachable!("a dry run runs no schedule")
     }
 
-    fn wait(&mut self, _: Group) -> bool {
-        true
-    }
-
-    fn poll(&mut self) {}
+    fn advance(&mut self, _: bool, _: &mut dyn FnMut(Token, bool)) {}
 
     fn max(&mut self, _: &mut [u64]) -> Result<()> {
         Ok(())

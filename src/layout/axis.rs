@@ -82,6 +82,12 @@ impl Axis {
         }
     }
 
+    /// Whether this axis deals the same blocks as `other`, to a multiple of its classes.
+    #[inline]
+    pub fn refines(&self, other: &Axis) -> bool {
+        matches!(self.pattern, Pattern::Cyclic { .. }) && self.pattern == other.pattern && self.classes.is_multiple_of(other.classes)
+    }
+
     /// The usual number of consecutive indices in one class.
     pub fn grain(&self) -> usize {
         self.block_sizes().map_or(self.len / self.classes, |(_, block)| block)

@@ -30,8 +30,12 @@ pub(crate) struct Buffers {
 }
 
 impl Buffers {
+    pub fn count(&self) -> usize {
+        self.tiles.saturating_add(self.packed + self.lanes + self.terms)
+    }
+
     pub fn total(&self) -> usize {
-        self.bytes.saturating_mul(self.tiles.saturating_add(self.packed + self.lanes + self.terms))
+        self.bytes.saturating_mul(self.count())
     }
 }
 
@@ -68,7 +72,7 @@ impl Division {
     pub(super) fn buffers(&self, operand: Operand, cuts: &PerDim<Cut>, nest: &Nest) -> Buffers {
         let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), self.lag);
         let (rows, cols) = (cuts[fit.dims[0]], cuts[fit.dims[1]]);
-        let one_class = [fit.single[0] || fit.follows[0] && rows.pure, fit.single[1] || fit.follows[1] && cols.pure];
+        let one_class = [fit.single[0] || fit.nested[0] && rows.pure, fit.single[1] || fit.nested[1] && cols.pure];
         let whole = one_class == [true; 2];
         // Copies of a replicated C must add their terms in one order. A back end that trails must not write where
         // other ranks' terms are being added, and it computes whole tiles, of which only a triangle may be wanted.
@@ -78,17 +82,18 @@ impl Division {
         if !travels && whole && fit.follows == [true; 2] && may_borrow {
             return Buffers { landing: true, whole, may_borrow, ..Buffers::default() };
         }
-        let landing = travels && one_class[0] && (fit.single[1] || fit.follows[1]);
+        let landing = travels && one_class[0] && (one_class[1] || fit.follows[1]);
         // Slices of a tile differ by one element, and the terms of the longest must fit.
         let padding = if relayed { self.relays[operand] } else { 0 };
         let bytes = aligned(rows.longest.saturating_mul(cols.longest).saturating_add(padding), self.kind.bytes());
-        let moves = rows.blocks.saturating_mul(cols.blocks).saturating_mul(nest.passes(operand));
+        let moves =
+            nest.turns(fit.dims[0]).saturating_mul(nest.turns(fit.dims[1])).saturating_mul(nest.passes(operand));
         let (tiles, ring) = if operand == Operand::C {
-            (1 + lag.div_ceil(cuts[Dim::K].blocks) + usize::from(landing), 2)
+            (1 + lag.div_ceil(nest.turns(Dim::K)) + usize::from(landing), 2)
         } else {
             let kept = match (nest.keep[operand], operand.across() == nest.outer) {
                 (false, _) => 0,
-                (true, false) => cuts[Dim::K].blocks,
+                (true, false) => nest.turns(Dim::K),
                 (true, true) => moves,
             };
             (kept.max(1 + lag + if landing { nest.depth } else { 0 }), nest.depth + 1)

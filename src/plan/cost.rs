@@ -1,4 +1,5 @@
-//! What a plan asks of its busiest rank and its busiest node. Only [`Machine::price`](super::Machine) knows rates.
+//! Counts what a plan asks of its busiest rank and its busiest node: multiply-adds, elements copied and sent,
+//! messages, and how the transfers are spread over the steps. `price.rs` turns the counts into seconds.
 
 use super::buffers::{Buffers, Cut};
 use super::division::{Division, Nest};
@@ -19,16 +20,59 @@ pub(super) struct Cost {
     /// What the busiest rank, and the busiest node, sends or receives, whichever is more.
     pub rank_words: f64,
     pub node_words: f64,
-    /// The share of those that travels before the first local product or after the last.
-    pub exposed: f64,
-    /// How the node's words of A and of B are spread over the steps.
-    pub bursts: [Burst; 2],
+    pub overlap: Overlap,
     pub messages: f64,
     pub peers: f64,
     pub steps: f64,
     /// In bytes.
-    pub workspace: usize,
-    pub gpu_idle_seconds: f64,
+    pub workspace: f64,
+    pub uploads: Uploads,
+}
+
+/// How far transfers run beside the products.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Overlap {
+    /// As far as they ever could. This gives a lower bound, before the blocks are known.
+    #[default]
+    Ideal,
+    None,
+    Pipeline(Pipeline),
+}
+
+/// "Words" here are shares of all that the busiest node moves; or on one node, the busiest rank.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pipeline {
+    /// A step's tiles of A and B, and a tile of C.
+    pub head: Edge,
+    pub tail: Edge,
+    /// How the words of A and of B are spread over the steps.
+    pub bursts: [Burst; 2],
+    pub depth: f64,
+    /// How often, on average, a tile on its way waits for some rank to call MPI.
+    pub hops: f64,
+}
+
+/// The start or the end of a call.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Edge {
+    /// The words of a whole block, and its share of the work.
+    pub words: f64,
+    pub work: f64,
+    /// The share of those words that travels with no product beside it at all.
+    pub first: f64,
+    /// Whole blocks lie next to the tapered one.
+    pub has_more: bool,
+}
+
+/// What a rank asks of its GPU besides the plan's own arithmetic.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Uploads {
+    /// For each kind of tile of C: how many there are, the elements that cross the GPU's link for one, and its terms.
+    pub overlapped: [[f64; 3]; 4],
+    /// The elements that cross it before the first product and after the last.
+    pub exposed: f64,
+    /// The terms that it could have computed in the time that it is not full.
+    pub idle_terms: f64,
 }
 
 /// Tiles that are kept all travel in the steps that first use them, and the link rests in the others.
@@ -143,9 +187,9 @@ impl Cost {
         for x in Operand::ALL {
             let (fit, remote) =
                 (&division.fits[x], if x == Operand::C { load.rank[x].sent } else { load.rank[x].received });
-            let pure = |side: usize| fit.single[side] || fit.follows[side] && division.splits[fit.dims[side]].aligned;
+            let pure = |side: usize| fit.single[side] || fit.nested[side] && division.splits[fit.dims[side]].aligned;
             let (lands, borrows) =
-                (pure(0) && (fit.single[1] || fit.follows[1]), pure(0) && pure(1) && fit.follows == [true; 2]);
+                (pure(0) && (pure(1) || fit.follows[1]), pure(0) && pure(1) && fit.follows == [true; 2]);
             cost.copied +=
                 passes[x] * (f64::from(!lands) * remote + f64::from(!borrows) * (brick.face(x) - remote).max(0.0));
         }
@@ -160,37 +204,72 @@ impl Cost {
         cuts: &PerDim<Cut>,
         buffers: &PerOperand<Buffers>,
     ) -> Cost {
-        let (brick, blocks) = (division.brick().real(), nest.blocks.real());
+        let (brick, blocks, turns) = (division.brick().real(), nest.blocks.real(), PerDim::new(|dim| nest.turns(dim)).real());
         let mut passes = PerOperand::new(|x| nest.passes(x) as f64);
         // Tiles of C that lie outside its triangle are skipped. A GPU computes the others whole.
         passes[Operand::C] = division.share.max(0.5 + 0.5 / blocks[Dim::M].min(blocks[Dim::N]));
         let share = if division.lag > 0 { passes[Operand::C] } else { division.share };
         let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
         // Feeding a tile again costs more than the first time, when it is often still in cache.
+        let updates = blocks[Dim::K].max(brick[Dim::K] / KERNEL_DEPTH) + nest.taper[Dim::K] as f64;
         cost.fed =
-            Operand::INPUTS.iter().map(|&x| brick.face(x) * (1.5 * share * blocks[x.across()] - 0.5)).sum::<f64>()
-                + 0.5 * share * brick.face(Operand::C) * blocks[Dim::K].max(brick[Dim::K] / KERNEL_DEPTH);
-        (cost.steps, cost.workspace) = (nest.steps() as f64, division.workspace(cuts, buffers));
-        let (mut first_and_last, mut all) = (0.0, f64::MIN_POSITIVE);
+            Operand::INPUTS.iter().map(|&x| brick.face(x) * (1.5 * share * turns[x.across()] - 0.5)).sum::<f64>()
+                + 0.5 * share * brick.face(Operand::C) * updates;
+        (cost.steps, cost.workspace) = (nest.steps() as f64, division.workspace(cuts, buffers) as f64);
+        let (mut words, mut all) = (PerOperand([0.0; 3]), 0.0);
         for x in Operand::ALL.into_iter().filter(|&x| buffers[x].bytes > 0) {
-            let (fit, route, flow, tiles) = (&division.fits[x], &load.routes[x], load.rank[x], blocks.face(x));
+            let (fit, route, flow) = (&division.fits[x], &load.routes[x], load.rank[x]);
             let remote = if x == Operand::C { flow.sent } else { flow.received };
             let local = (brick.face(x) - remote).max(0.0);
             let in_place = buffers[x].whole && buffers[x].may_borrow && fit.follows == [true; 2];
             cost.copied += passes[x] * (f64::from(!buffers[x].landing) * remote + f64::from(!in_place) * local);
             if flow.words() > 0.0 {
-                cost.messages += passes[x] * tiles * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));
+                cost.messages += passes[x] * turns.face(x) * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));
             }
-            let words = if cost.node_words > 0.0 { load.node[x].words() } else { flow.words() };
-            (first_and_last, all) = (first_and_last + words / tiles, all + words * passes[x]);
+            words[x] = if cost.node_words > 0.0 { load.node[x].words() } else { flow.words() };
+            all += words[x] * passes[x];
         }
-        cost.exposed = (first_and_last / all).min(1.0);
-        cost.bursts = Operand::INPUTS.map(|x| {
-            // Running ahead lengthens a burst by a step.
-            let steps = blocks[Dim::K] * if x.across() == nest.outer { blocks[nest.inner()] } else { 1.0 };
-            let rest = if nest.keep[x] { (1.0 - (1.0 + 1.0 / steps) / blocks[x.across()]).max(0.0) } else { 0.0 };
-            Burst { words: (load.node[x].words() / all).min(1.0), rest }
-        });
+        if all > 0.0 {
+            cost.overlap = Overlap::Pipeline(Pipeline::new(division, nest, buffers, PerOperand::new(|x| words[x] / all)));
+        }
         cost
+    }
+}
+
+impl Pipeline {
+    /// `words` are those of one pass over each operand.
+    fn new(division: &Division, nest: &Nest, buffers: &PerOperand<Buffers>, words: PerOperand<f64>) -> Pipeline {
+        let (blocks, taper) = (nest.blocks.real(), nest.taper);
+        let [a, b, c] = Operand::ALL.map(|x| words[x] / blocks.face(x));
+        // Each rank starts with its own block of k if the ranks that need the same tiles each own one of the classes.
+        let starts_at_home = |x: Operand| {
+            let is_own = buffers[x].whole && buffers[x].may_borrow && division.fits[x].follows == [true; 2];
+            words[x] == 0.0 || is_own && division.splits[Dim::K].classes_per_part() == division.groups(x)
+        };
+        let halved = |times: usize| 1.0 / (1u64 << times) as f64;
+        // The transfers of the first two steps start together, and share the link.
+        let together = if nest.steps() > 1 { 2.0 } else { 1.0 };
+        let first = if Operand::INPUTS.into_iter().all(starts_at_home) { 0.0 } else { together * halved(taper[Dim::K]) };
+        // A block that is tapered at the end of a loop starts with its larger half.
+        let [height, width] = [Dim::M, Dim::N].map(|dim| if nest.blocks[dim] == 1 && taper[dim] > 0 { 0.5 } else { 1.0 });
+        let rounds = blocks.face(Operand::C);
+        let head = Edge {
+            words: a * height + b * width,
+            work: height * width / (rounds * blocks[Dim::K]),
+            first,
+            has_more: nest.blocks[Dim::K] > 1,
+        };
+        let first = halved(taper[Dim::M] + taper[Dim::N]);
+        let tail = Edge { words: c, work: 1.0 / rounds, first, has_more: rounds > 1.0 };
+        let bursts = Operand::INPUTS.map(|x| {
+            let across = x.across();
+            let steps = blocks[Dim::K] * if across == nest.outer { blocks[nest.inner()] } else { 1.0 };
+            // After the first, a burst is lengthened by the look-ahead.
+            let lead = if across == nest.outer || nest.turns(nest.outer) == 1 { 0.0 } else { nest.depth as f64 };
+            let busy = (1.0 + lead / steps) / blocks[across] * if across == Dim::M { height } else { width };
+            Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
+        });
+        let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
+        Pipeline { head, tail, bursts, depth: nest.depth as f64, hops: if is_relayed { 3.0 } else { 1.5 } }
     }
 }

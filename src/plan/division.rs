@@ -45,6 +45,9 @@ impl Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Nest {
     pub blocks: PerDim<usize>,
+    /// How often the first block of k, and the last of m and of n, is halved. The first transfer and the last
+    /// reduction have no product to hide behind, so they should be small.
+    pub taper: PerDim<usize>,
     pub outer: Dim,
     /// Whether tiles of A and B are kept until their last use, rather than fetched for each. Never set for C.
     pub keep: PerOperand<bool>,
@@ -52,22 +55,31 @@ pub(crate) struct Nest {
     pub depth: usize,
 }
 
-pub(crate) const MAX_DEPTH: usize = 3;
+pub(crate) const MAX_DEPTH: usize = 6;
+pub(crate) const MAX_TAPER: usize = 6;
 
 impl Nest {
-    pub const ONE_STEP: Nest = Nest { blocks: PerDim::ONES, outer: Dim::M, keep: PerOperand([false; 3]), depth: 1 };
+    pub const ONE_STEP: Nest =
+        Nest { blocks: PerDim::ONES, taper: PerDim([0; 3]), outer: Dim::M, keep: PerOperand([false; 3]), depth: 1 };
 
     pub fn inner(&self) -> Dim {
         if self.outer == Dim::M { Dim::N } else { Dim::M }
     }
 
+    /// The turns of the loop over a dimension.
+    #[inline(always)]
+    pub fn turns(&self, dim: Dim) -> usize {
+        self.blocks[dim] + self.taper[dim]
+    }
+
+    #[inline]
     pub fn steps(&self) -> usize {
-        self.blocks.product()
+        PerDim::new(|dim| self.turns(dim)).product()
     }
 
     /// How often each tile of an operand moves.
     pub fn passes(&self, operand: Operand) -> usize {
-        if operand == Operand::C || self.keep[operand] { 1 } else { self.blocks[operand.across()] }
+        if operand == Operand::C || self.keep[operand] { 1 } else { self.turns(operand.across()) }
     }
 }
 
@@ -95,6 +107,8 @@ pub(crate) struct Fit {
     pub single: [bool; 2],
     /// The side's classes are those that sort the dimension.
     pub follows: [bool; 2],
+    /// Each class that sorts the dimension lies within one of the side's.
+    pub nested: [bool; 2],
     pub replicated: bool,
     /// False only if every brick's face is on the brick's own rank alone.
     pub travels: bool,
@@ -123,7 +137,8 @@ impl Division {
                 let [rows, cols] = &layout.axes;
                 let single = [rows.classes() == 1, cols.classes() == 1];
                 let follows = [*rows == splits[dims[0]].order.axis, *cols == splits[dims[1]].order.axis];
-                Fit { dims, single, follows, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
+                let nested = [0, 1].map(|side| follows[side] || splits[dims[side]].order.axis.refines(&layout.axes[side]));
+                Fit { dims, single, follows, nested, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
             },
         );
         // Each dimension's blocks make the steps of the staircase, and the unluckiest brick has the upper edges.

@@ -88,8 +88,12 @@ impl Sample<'_> {
         let extent = PerDim::new(|dim| (brick[dim] * size[dim]).min(lens[dim])).real();
         PerOperand::new(|x| {
             let (owned, needed) = (self.holding(owners[x], None, size)[x].owned, extent.face(x));
-            let least = |share: fn(&Holding) -> f64| sampled.iter().map(|it| share(&it[x])).fold(1.0, f64::min);
-            let held = (owned * least(|it| it.held / it.owned)).max(needed * least(|it| it.held / it.needed));
+            // A rank that owns or needs nothing says nothing of the share that others hold.
+            let least = |whole: fn(&Holding) -> f64| {
+                let counted = sampled.iter().map(|it| &it[x]).filter(|it| whole(it) > 0.0);
+                counted.map(|it| it.held / whole(it).max(1.0)).fold(1.0, f64::min)
+            };
+            let held = (owned * least(|it| it.owned)).max(needed * least(|it| it.needed));
             Holding { needed, held: held.min(owned), owned }
         })
     }

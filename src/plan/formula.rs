@@ -1,6 +1,6 @@
 //! Costs in closed form: of leaving one operand where it is, and of a grid before any rank is placed in it.
 
-use super::cost::Cost;
+use super::cost::{Cost, Overlap};
 use super::division::Shape;
 use super::machine::Machine;
 use super::problem::Problem;
@@ -34,7 +34,7 @@ pub(super) fn stationary(machine: &Machine, problem: &Problem) -> impl Iterator<
         |still: Operand| {
             let (across, [first, second], mut brick) = (still.across(), still.dims(), size);
             (brick[first], brick[second]) = (dealt[still].longest[first], dealt[still].longest[second]);
-            let mut cost = Cost { exposed: 1.0, ..Cost::of_brick(brick, share) };
+            let mut cost = Cost { overlap: Overlap::None, ..Cost::of_brick(brick, share) };
             for (shared, spread) in [(first, second), (second, first)] {
                 let (other, readers) = (spread.lacking(), dealt[still].classes[spread]);
                 let Dealt { classes, longest } = &dealt[other];

@@ -18,11 +18,14 @@ mod nest;
 pub(crate) mod offload;
 mod placement;
 mod planner;
+mod price;
 mod problem;
+mod rates;
 mod recipe;
 mod report;
 mod search;
 mod split;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -32,15 +35,18 @@ use std::sync::OnceLock;
 
 pub(crate) use buffers::{ALIGN, Buffers};
 pub(crate) use division::{Brick, Division, MAX_DEPTH, Nest};
-pub use machine::Prediction;
 pub(crate) use machine::{Budget, Machine};
 pub(crate) use moves::Moves;
 use placement::Placement;
 pub use planner::Planner;
+pub use price::Prediction;
+pub(crate) use price::POLL_SECONDS;
 pub use problem::Problem;
+pub use rates::{Source, Rate, Rates};
 pub use recipe::Recipe;
 use recipe::{Forced, Strategy};
 pub(crate) use split::{Order, Split};
+pub(crate) use steps::Tile;
 pub use traffic::Traffic;
 pub(crate) use transfer::{TRANSFER_DEPTH, Tiling, Transfer};
 
@@ -150,9 +156,9 @@ impl Plan {
         self.nest.steps()
     }
 
-    /// Whether A, B and C are relayed by ranks that share them, rather than sent directly.
-    pub fn staged(&self) -> [bool; 3] {
-        Operand::ALL.map(|x| self.division.is_relayed(x))
+    /// For A, B and C: how many ranks that need the same tile pass slices of it to each other; 1 if it goes directly.
+    pub fn relays(&self) -> [usize; 3] {
+        self.division.relays.0
     }
 
     /// The workspace that each rank holds while the plan runs.
@@ -163,6 +169,11 @@ impl Plan {
     /// The bytes per second of a node's link that the plan assumes.
     pub fn network_rate(&self) -> f64 {
         self.machine.link_rate()
+    }
+
+    /// All that the plan assumes of the machine.
+    pub fn rates(&self) -> &Rates {
+        &self.machine.rates
     }
 
     /// The time that the planner's model gives for this plan's exact traffic.

@@ -1,7 +1,8 @@
 //! The time of a redistribution whose messages have been counted.
 
-use super::cost::Cost;
-use super::machine::{Machine, Prediction};
+use super::cost::{Cost, Overlap};
+use super::machine::Machine;
+use super::price::Prediction;
 use crate::scalar::Kind;
 
 /// Each figure is the most that any rank, or any node, has.
@@ -24,7 +25,7 @@ impl Moves {
             copied: self.copied as f64,
             rank_words: self.rank_bytes as f64 / kind.bytes() as f64,
             node_words: self.node_bytes as f64 / kind.bytes() as f64,
-            exposed: 1.0,
+            overlap: Overlap::None,
             messages: self.messages as f64 / 2.0,
             peers: self.peers as f64,
             ..Cost::default()

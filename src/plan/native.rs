@@ -4,7 +4,8 @@ use super::bounds::for_each_grid;
 use super::cost::Cost;
 use super::division::Brick;
 use super::formula::{even_brick, words};
-use super::planner::Planner;
+use super::machine::{Budget, Machine};
+use super::rates::Rates;
 use super::recipe::Recipe;
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::Result;
@@ -14,8 +15,9 @@ use crate::nodes::Nodes;
 use crate::scalar::Kind;
 
 /// Of the grids that are nearly the fastest, the one whose bricks have the least surface.
-fn best_grid(size: PerDim<usize>, ranks: usize) -> Result<PerDim<usize>> {
-    let (machine, mut all) = (Planner::new(1).machine()?, Vec::new());
+fn best_grid(size: PerDim<usize>, ranks: usize) -> PerDim<usize> {
+    let (rates, budget) = (Rates::new(1, 1, None), Budget { host: 0, device: None });
+    let (machine, mut all) = (Machine { nodes: Nodes::even(1, 1), rates, budget, recipe: None }, Vec::new());
     for_each_grid(size, ranks, |grid| {
         let brick = even_brick(size, grid).real();
         let cost = Cost { rank_words: words(brick, &PerOperand::default()), ..Cost::of_brick(brick, 1.0) };
@@ -24,9 +26,9 @@ fn best_grid(size: PerDim<usize>, ranks: usize) -> Result<PerDim<usize>> {
     let fastest = all.iter().map(|entry| entry.0).fold(f64::INFINITY, f64::min);
     let near = all.iter().filter(|entry| entry.0 <= fastest * 1.03);
     // Between equals, prefer the shorter reduction.
-    Ok(near
+    near
         .min_by(|a, b| a.1.total_cmp(&b.1).then(a.2[Dim::K].cmp(&b.2[Dim::K])))
-        .map_or(PerDim::ONES, |entry| entry.2))
+        .map_or(PerDim::ONES, |entry| entry.2)
 }
 
 /// Each node takes a block of bricks, and each face of a brick is shared out among the ranks that use it.
@@ -44,8 +46,8 @@ pub(super) fn layouts(
             // A size of team that leaves many ranks over is passed over.
             let fills = |team: &usize| nodes.ranks() % team * 20 <= nodes.ranks();
             let team = nodes.team_sizes().into_iter().find(fills).unwrap_or(1);
-            let outer = best_grid(size, nodes.ranks() / team)?;
-            (team, outer, best_grid(even_brick(size, outer), team)?)
+            let outer = best_grid(size, nodes.ranks() / team);
+            (team, outer, best_grid(even_brick(size, outer), team))
         }
     };
     let (grid, members) = (PerDim::new(|dim| outer[dim] * inner[dim]), nodes.teams(team));
@@ -72,13 +74,4 @@ pub(super) fn layouts(
         )
     };
     Ok(([layout(Operand::A, Dim::K)?, layout(Operand::B, Dim::K)?, layout(Operand::C, Dim::N)?], grid))
-}
-
-impl Layout {
-    /// The layouts of A (m × k), B (k × n) and C (m × n) that make their product on `ranks` ranks move least.
-    /// Each rank has at most one local block of each. [`Context::native_layouts`](crate::Context::native_layouts)
-    /// also takes nodes into account.
-    pub fn native(m: usize, n: usize, k: usize, ranks: usize) -> Result<[Layout; 3]> {
-        Ok(Planner::new(ranks).machine()?.native(PerDim([m, n, k]))?.0)
-    }
 }

@@ -1,11 +1,11 @@
-//! Chooses how a brick is walked: the fastest blocks that fit the budget.
+//! Chooses how a brick is walked: the fastest blocks, tapers and look-ahead that fit the budget.
 
 use smallvec::SmallVec;
 
 use super::buffers::{Buffers, Cut};
 use super::cost::{Cost, Load};
-use super::division::{Division, Nest};
-use super::machine::{CACHED_BYTES, Machine};
+use super::division::{Division, MAX_DEPTH, MAX_TAPER, Nest};
+use super::machine::Machine;
 use super::offload;
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
 
@@ -15,10 +15,10 @@ const EFFICIENT: usize = 256;
 pub(super) const SMALLEST: usize = 8;
 /// Wider panels make GEMM no faster.
 const WIDEST_PANEL: usize = 4096;
-/// On one node a deeper pipeline gains about 2%, which pays for this much workspace for each second of the product.
-const SLACK_BYTES_PER_SECOND: f64 = 90e6;
-/// The program has other uses for its memory: above this size, twice the workspace must save this share of the time.
-const MODEST_BYTES: usize = 32 << 20;
+/// The best nest is varied one choice at a time, at most this often.
+const MOST_CLIMBS: usize = 12;
+/// The program has other uses for its memory: above this size for each core, twice the workspace must save this share of the time.
+const MODEST_BYTES: f64 = 32.0 * 1048576.0;
 const GAIN_FOR_DOUBLING: f64 = 0.015;
 
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +28,6 @@ pub(super) struct Choice {
     pub score: f64,
     /// The elements that the busiest node sends or receives; or on one node, the busiest rank.
     pub words: f64,
-    workspace: usize,
 }
 
 /// The outcome of a search over nests.
@@ -58,14 +57,17 @@ impl Division {
         cuts: &PerDim<Cut>,
         buffers: &PerOperand<Buffers>,
     ) -> Cost {
-        let idle = |device| offload::idle_seconds(self.kind, device, PerDim::new(|dim| cuts[dim].longest), nest);
-        Cost { gpu_idle_seconds: machine.budget.device.map_or(0.0, idle), ..Cost::new(self, load, nest, cuts, buffers) }
+        let mut cost = Cost::new(self, load, nest, cuts, buffers);
+        if let Some(device) = machine.budget.device {
+            cost.uploads = offload::uploads(self.kind, device, PerDim::new(|dim| cuts[dim].longest), nest);
+        }
+        cost
     }
 }
 
 /// How often `bytes` doubles `MODEST_BYTES`, joined by straight lines so that all ranks round alike.
-fn doublings(bytes: usize) -> f64 {
-    let ratio = (bytes as f64 / MODEST_BYTES as f64).max(1.0);
+fn doublings(bytes: f64) -> f64 {
+    let ratio = (bytes / MODEST_BYTES).max(1.0);
     (ratio.to_bits() - 1f64.to_bits()) as f64 / (1u64 << 52) as f64
 }
 
@@ -100,34 +102,75 @@ impl Search<'_> {
         (tally.least, tally.tried) = (tally.least.min(workspace), tally.tried + 1);
         if workspace <= self.machine.budget.for_workspace() {
             let cost = division.cost(self.machine, self.load, &nest, cuts, &buffers);
-            let surcharge = if division.lag == 0 { GAIN_FOR_DOUBLING * doublings(workspace) } else { 0.0 };
+            let for_a_core = cost.workspace / self.machine.rates.threads;
+            let surcharge = if division.lag == 0 { GAIN_FOR_DOUBLING * doublings(for_a_core) } else { 0.0 };
             let score = self.machine.price(division.kind, &cost).seconds * (1.0 + surcharge);
             if tally.best.is_none_or(|best| score < best.score) {
                 let words = if self.machine.nodes.count() > 1 { cost.node_words } else { cost.rank_words };
-                tally.best = Some(Choice { nest, score, words, workspace });
+                tally.best = Some(Choice { nest, score, words });
             }
         }
         PerOperand::new(|x| buffers[x].bytes > 0)
     }
 
-    /// Weighs every combination of these cuts, with each useful way of keeping tiles.
-    fn sweep(&mut self, choices: PerDim<Cuts>) {
-        let (kind, device) = (self.division.kind, self.machine.budget.device);
-        for at in PerDim::new(|dim| choices[dim].len()).range() {
-            let cuts = PerDim::new(|dim| choices[dim][at[dim]]);
-            if device.is_some_and(|device| offload::device_bytes(kind, PerDim::new(|dim| cuts[dim].longest)) > device) {
-                continue;
+    /// Weighs a nest with each useful way of keeping tiles, unless its tiles do not fit the GPU.
+    fn offer_keeping(&mut self, cuts: &PerDim<Cut>, nest: Nest) {
+        let needed = || offload::device_bytes(self.division.kind, PerDim::new(|dim| cuts[dim].longest));
+        if self.machine.budget.device.is_some_and(|device| needed() > device) {
+            return;
+        }
+        let streamed = Nest { blocks: PerDim::new(|dim| cuts[dim].blocks), keep: PerOperand([false; 3]), ..nest };
+        let streamed = Nest { depth: nest.depth.min(streamed.steps() - 1).max(1), ..streamed };
+        let buffered = self.offer(cuts, streamed);
+        let again = PerOperand::new(|x| buffered[x] && streamed.passes(x) > 1);
+        for (outer, near, far) in [(Dim::M, Operand::A, Operand::B), (Dim::N, Operand::B, Operand::A)] {
+            // The tiles of `near` come round again sooner, so keeping `far` is of use only with those kept too.
+            let mut nest = Nest { outer, ..streamed };
+            for x in [near, far].into_iter().filter(|&x| again[x]) {
+                nest.keep[x] = true;
+                self.offer(cuts, nest);
             }
-            let streamed = Nest { blocks: PerDim::new(|dim| cuts[dim].blocks), ..Nest::ONE_STEP };
-            let buffered = self.offer(&cuts, streamed);
-            let again = PerOperand::new(|x| buffered[x] && streamed.passes(x) > 1);
-            for (outer, near, far) in [(Dim::M, Operand::A, Operand::B), (Dim::N, Operand::B, Operand::A)] {
-                // The tiles of `near` come round again sooner, so keeping `far` is of use only with those kept too.
-                let mut nest = Nest { outer, ..streamed };
-                for x in [near, far].into_iter().filter(|&x| again[x]) {
-                    nest.keep[x] = true;
-                    self.offer(&cuts, nest);
+        }
+    }
+
+    /// Weighs every combination of these cuts, with the tapers and the look-ahead of `nest`.
+    fn sweep(&mut self, choices: &PerDim<Cuts>, nest: Nest) {
+        for at in PerDim::new(|dim| choices[dim].len()).range() {
+            self.offer_keeping(&PerDim::new(|dim| choices[dim][at[dim]]), nest);
+        }
+    }
+
+    /// Varies the best nest, one choice at a time, for as long as that makes it better.
+    fn climb(&mut self, smallest: usize) {
+        let mut last = None;
+        for _ in 0..MOST_CLIMBS {
+            let Some(nest) = self.tally.best.map(|best| best.nest).filter(|&nest| last.replace(nest) != Some(nest)) else {
+                return;
+            };
+            let cuts = self.division.cuts(&nest);
+            let around = |value: usize, range: std::ops::RangeInclusive<usize>| {
+                [value.wrapping_sub(1), value + 1, value + 2].into_iter().filter(move |it| range.contains(it))
+            };
+            for dim in Dim::ALL {
+                for times in around(nest.taper[dim], 0..=MAX_TAPER).filter(|times| cuts[dim].longest >> times >= SMALLEST) {
+                    let mut taper = nest.taper;
+                    taper[dim] = times;
+                    self.offer_keeping(&cuts, Nest { taper, ..nest });
                 }
+                // Where a budget binds, sizes between the powers of two make better use of it. Smaller blocks
+                // may leave room to look further ahead.
+                let sizes = [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(smallest / 4).max(SMALLEST));
+                for cut in self.cuts(dim, sizes.into_iter()).into_iter().filter(|cut| cut.blocks != nest.blocks[dim]) {
+                    let other = PerDim::new(|it| if it == dim { cut } else { cuts[it] });
+                    self.offer_keeping(&other, nest);
+                    let depth = if cut.blocks > nest.blocks[dim] { nest.depth + 1 } else { nest.depth - 1 };
+                    if (1..=MAX_DEPTH).contains(&depth) {
+                        self.offer_keeping(&other, Nest { depth, ..nest });
+                    }
+                }
+            }
+            for depth in around(nest.depth, 1..=MAX_DEPTH.min(nest.steps() - 1)) {
+                self.offer(&cuts, Nest { depth, ..nest });
             }
         }
     }
@@ -137,36 +180,23 @@ pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Tal
     let (budget, device) = (machine.budget.for_workspace(), machine.budget.device);
     let mut search = Search { machine, division, load, tally: Tally { best: None, least: usize::MAX, tried: 0 } };
     let room = budget.min(device.unwrap_or(usize::MAX)) / division.kind.bytes();
-    // At most 32 buffers are in use, so square tiles of this size fit.
+    // With one step of look-ahead at most 32 buffers are in use, so square tiles of this size fit.
     let efficient = device.map_or(EFFICIENT, |_| offload::EFFICIENT);
     let smallest = ((room / 32).isqrt() / 2).next_power_of_two().clamp(SMALLEST, efficient);
     let largest = |dim: Dim| if dim == Dim::K { WIDEST_PANEL } else { room / smallest + smallest };
-    search.sweep(PerDim::new(|dim| search.coarse_cuts(dim, smallest, largest(dim))));
+    let choices = PerDim::new(|dim| search.coarse_cuts(dim, smallest, largest(dim)));
+    search.sweep(&choices, Nest::ONE_STEP);
     if device.is_none() {
         // With everything in place, the whole brick is one call.
-        search.sweep(PerDim::new(|dim| [division.cut(dim, 1)].into_iter().collect()));
+        search.offer_keeping(&division.cuts(&Nest::ONE_STEP), Nest::ONE_STEP);
     }
-    // Where a budget binds, sizes between the powers of two make better use of it.
-    if let Some(Choice { nest, .. }) = search.tally.best.filter(|best| device.is_some() || best.workspace > budget / 4)
-    {
-        search.sweep(PerDim::new(|dim| {
-            let size = division.cut(dim, nest.blocks[dim]).longest;
-            let eighths: &[usize] = if dim == Dim::K { &[4, 6, 8, 12] } else { &[5, 6, 8, 10, 12, 14] };
-            search.cuts(dim, eighths.iter().map(|eighths| (size * eighths / 8).max(SMALLEST)))
-        }));
+    // Tapers suit large blocks, which no single change from the best of the small ones would reach.
+    if machine.nodes.count() > 1 {
+        let crosses = |x: Operand| load.node[x].words() > 0.0;
+        let is_worth = |dim: Dim, crosses: bool| if crosses && division.brick()[dim] >= smallest { 2 } else { 0 };
+        let taper = [0, is_worth(Dim::N, crosses(Operand::C)), is_worth(Dim::K, crosses(Operand::A) || crosses(Operand::B))];
+        search.sweep(&choices, Nest { taper: PerDim(taper), depth: 3, ..Nest::ONE_STEP });
     }
-    // Running further ahead evens out jitter, and gives a relay time for its second hop.
-    if let Some(best) = search.tally.best.as_mut().filter(|best| best.nest.steps() > 2) {
-        let (nest, cuts) = (Nest { depth: 2, ..best.nest }, division.cuts(&best.nest));
-        let worthwhile = match machine.nodes.count() {
-            _ if device.is_some() => budget,
-            1 => ((best.score * SLACK_BYTES_PER_SECOND) as usize).clamp(CACHED_BYTES, 3 * MODEST_BYTES),
-            _ => 3 * MODEST_BYTES,
-        };
-        if division.workspace(&cuts, &PerOperand::new(|x| division.buffers(x, &cuts, &nest))) <= budget.min(worthwhile)
-        {
-            best.nest = nest;
-        }
-    }
+    search.climb(smallest);
     search.tally
 }

@@ -2,8 +2,9 @@
 //!
 //! The planner and the CUDA back end both go by the sizes here, so a plan that is admitted fits.
 
+use super::cost::Uploads;
 use super::division::Nest;
-use super::machine::{GPU_FLOPS, GPU_LINK_RATE, GPU_MEMORY_RATE, Machine};
+use super::machine::Machine;
 use crate::dims::Dim::{K, M, N};
 use crate::dims::{Operand, PerDim, PerOperand};
 use crate::scalar::Kind;
@@ -52,15 +53,15 @@ pub(crate) fn device_bytes(kind: Kind, block: PerDim<usize>) -> usize {
 
 /// The inputs, first the one whose tiles come round again sooner, each with the tiles in its cycle.
 fn cycles(nest: &Nest) -> [(Operand, usize); 2] {
-    let terms = nest.blocks[K];
-    [(nest.inner().lacking(), terms), (nest.outer.lacking(), terms.saturating_mul(nest.blocks[nest.inner()]))]
+    let terms = nest.turns(K);
+    [(nest.inner().lacking(), terms), (nest.outer.lacking(), terms.saturating_mul(nest.turns(nest.inner())))]
 }
 
 /// The slots for A, B and C: those of the pipeline, and as many for tiles that are read again as `budget` allows.
 pub(crate) fn slots(bytes: PerOperand<usize>, nest: &Nest, budget: usize) -> PerOperand<usize> {
-    let tiles = PerOperand::new(|operand| nest.steps() / nest.blocks[operand.across()]);
+    let tiles = PerOperand::new(|operand| nest.steps() / nest.turns(operand.across()));
     let mut slots = PerOperand::new(|x| PIPELINE_SLOTS[x].min(tiles[x]));
-    for (operand, cycle) in cycles(nest).into_iter().filter(|(operand, _)| nest.blocks[operand.across()] > 1) {
+    for (operand, cycle) in cycles(nest).into_iter().filter(|(operand, _)| nest.turns(operand.across()) > 1) {
         // Two more than a cycle, so that the next cycle's uploads need not wait for this one's products.
         let wanted = cycle.saturating_add(2).min(tiles[operand]).min(MOST_SLOTS);
         let affordable = budget.saturating_sub(arena_bytes(bytes, slots)) / bytes[operand].max(1);
@@ -73,13 +74,12 @@ pub(crate) fn slots(bytes: PerOperand<usize>, nest: &Nest, budget: usize) -> Per
 #[cfg(feature = "cuda")]
 pub(crate) fn next_use(nest: &Nest, operand: Operand, step: usize) -> Option<usize> {
     let (_, cycle) = cycles(nest).into_iter().find(|entry| entry.0 == operand)?;
-    let passes = nest.blocks[operand.across()];
+    let passes = nest.turns(operand.across());
     (step / cycle % passes + 1 < passes).then_some(step + cycle)
 }
 
-/// The time for which the GPU waits for the link, or is not full, while it walks a brick.
-pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: PerDim<usize>, nest: &Nest) -> f64 {
-    let (multiply, link) = (kind.flops() as f64 / GPU_FLOPS, kind.bytes() as f64 / GPU_LINK_RATE);
+/// What crosses the link of a GPU that walks a brick in blocks of this size.
+pub(super) fn uploads(kind: Kind, budget: usize, block: PerDim<usize>, nest: &Nest) -> Uploads {
     let (size, count) = (block.real(), nest.blocks.real());
     let slots = slots(slot_bytes(kind, block), nest, budget);
     let (depth, area) = (size[K] * count[K], size[M] * size[N]);
@@ -93,32 +93,34 @@ pub(crate) fn idle_seconds(kind: Kind, budget: usize, block: PerDim<usize>, nest
         let (elements, passes) = (area / size[operand.across()] * depth, count[operand.across()]);
         [(1.0, elements), (passes - 1.0, elements * (1.0 - kept))]
     });
-    let kinds_of_tile = inner.into_iter().flat_map(|a| outer.map(|b| (a.0 * b.0, a.1 + b.1)));
-    let stalls: f64 = kinds_of_tile
-        .map(|(tiles, uploaded)| tiles * ((uploaded + area) * link - area * depth * multiply).max(0.0))
-        .sum();
-    let first_upload_and_last_download = ((size[M] + size[N]) * size[K] + area) * link;
-    // Each product also passes over its C tile, which half hides behind the arithmetic.
-    let per_tile = depth * IDLE_ELEMENTS * multiply + 0.5 * count[K] * area * kind.bytes() as f64 / GPU_MEMORY_RATE;
-    stalls + first_upload_and_last_download + count[M] * count[N] * per_tile
+    let kind_of_tile = |(a, b): ((f64, f64), (f64, f64))| [a.0 * b.0, a.1 + b.1 + area, area * depth];
+    let halved = |times: usize| 1.0 / (1u64 << times) as f64;
+    Uploads {
+        overlapped: [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(a, b)| kind_of_tile((inner[a], outer[b]))),
+        exposed: (size[M] + size[N]) * size[K] * halved(nest.taper[K]) + area * halved(nest.taper[M] + nest.taper[N]),
+        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * depth * IDLE_ELEMENTS,
+    }
 }
 
-/// Whether a product of `[m, n, k]` repays the trip to the GPUs.
+/// Whether a product of `[m, n, k]` is faster on the ranks' GPUs than on their cores.
 #[cfg(feature = "cuda")]
 pub(crate) fn pays(machine: &Machine, kind: Kind, sizes: [usize; 3]) -> bool {
-    /// Operations per rank below which starting CUDA and agreeing on a call cost too much.
+    use super::{Budget, cost::Cost};
+    /// A product with fewer operations for each rank is never worth starting CUDA for.
     const LEAST_FLOPS: f64 = 1e9;
-    /// Bytes per second that one thread stages through pinned memory.
-    const STAGING_RATE: f64 = 8e9;
-    let ([m, n, k], ranks, threads) = (sizes.map(|size| size as f64), machine.ranks(), machine.threads);
-    let terms = m * n * k / ranks as f64;
-    if terms * (kind.flops() as f64) < LEAST_FLOPS {
+    let ([m, n, k], ranks) = (sizes.map(|size| size as f64), machine.ranks());
+    let on_cores = Cost { terms: m * n * k / ranks as f64, ..Cost::default() };
+    if on_cores.terms * (kind.flops() as f64) < LEAST_FLOPS {
         return false;
     }
-    // Cubic bricks, in integers so that all ranks round alike.
+    // Cubic bricks, in integers so that all ranks round alike. The host copies all that crosses the link.
     let side = (1..).take_while(|side| side * side * side <= ranks).count();
-    let bytes = (m * k + k * n + m * n) * kind.bytes() as f64 * side as f64 / ranks as f64;
-    terms * machine.cpu_term_seconds(kind) > 2.0 * bytes / GPU_LINK_RATE.min(STAGING_RATE * threads as f64)
+    let moved = (m * k + k * n + m * n) * side as f64 / ranks as f64;
+    let on_gpu = Cost { copied: moved, uploads: Uploads { exposed: moved, ..Uploads::default() }, ..on_cores };
+    let seconds = |device: Option<usize>, cost: &Cost| {
+        Machine { budget: Budget { device, ..machine.budget }, ..machine.clone() }.price(kind, cost).seconds
+    };
+    seconds(Some(usize::MAX), &on_gpu) < seconds(None, &on_cores)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use super::division::{Division, Nest};
 use super::machine::{Budget, Machine};
 use super::placement::{Dealer, Placement};
 use super::problem::Problem;
+use super::rates::{Source, Rates};
 use super::recipe::{Forced, Recipe, Strategy};
 use super::search::{SEARCH_LIMIT, search};
 use super::split::Order;
@@ -108,7 +109,9 @@ impl Planner {
             }
         }
         let Planner { threads, network, budget, recipe, .. } = *self;
-        Ok(Machine { nodes: Nodes::even(self.ranks, self.ranks_per_node), threads, network, budget, recipe })
+        let nodes = Nodes::even(self.ranks, self.ranks_per_node);
+        let rates = Rates::new(nodes.largest(), threads, network.map(|rate| (rate, Source::Given)));
+        Ok(Machine { nodes, rates, budget, recipe })
     }
 }
 
@@ -171,5 +174,14 @@ impl Machine {
     pub fn native(&self, size: PerDim<usize>) -> Result<([Layout; 3], PerDim<usize>)> {
         self.check_recipe()?;
         native::layouts(size, &self.nodes, self.recipe)
+    }
+}
+
+impl Layout {
+    /// The layouts of A (m × k), B (k × n) and C (m × n) that make their product on `ranks` ranks move least.
+    /// Each rank has at most one local block of each. [`Context::native_layouts`](crate::Context::native_layouts)
+    /// also takes nodes into account.
+    pub fn native(m: usize, n: usize, k: usize, ranks: usize) -> Result<[Layout; 3]> {
+        Ok(Planner::new(ranks).machine()?.native(PerDim([m, n, k]))?.0)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use super::division::{MAX_DEPTH, Nest, Shape};
+use super::division::{MAX_DEPTH, MAX_TAPER, Nest, Shape};
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
 use crate::layout::MAX_RANKS;
@@ -32,9 +32,9 @@ pub(crate) enum Forced {
 
 const AXES: [char; 3] = ['m', 'n', 'k'];
 const OPERANDS: [char; 3] = ['A', 'B', 'C'];
-/// The last three may be left out.
+/// The last four may be left out.
 const FIELDS: [&str; 12] =
-    ["grid", "order", "aligned", "place", "staged", "blocks", "outer", "keep", "depth", "team", "within", "relays"];
+    ["grid", "order", "aligned", "place", "blocks", "outer", "keep", "depth", "taper", "team", "within", "relays"];
 const MAX_BLOCKS: usize = 1 << 20;
 
 impl Recipe {
@@ -60,20 +60,19 @@ impl Display for Recipe {
         let set = |flags: [bool; 3], names: [char; 3]| {
             if flags == [false; 3] { "-".into() } else { (0..3).filter(|&i| flags[i]).map(|i| names[i]).collect() }
         };
-        let in_groups = Operand::ALL.iter().any(|&x| relays[x] > 1 && relays[x] < shape.grid[x.across()]);
         let values: [Option<String>; FIELDS.len()] = [
             Some(triple(shape.grid.0)),
             Some(shape.order.0.map(Operand::name).concat()),
             Some(set(shape.aligned.0, AXES)),
             Some(shape.nesting.map(|dim| PerDim(AXES)[dim]).iter().collect()),
-            Some(set(relays.0.map(|size| size > 1), OPERANDS)),
             Some(triple(nest.blocks.0)),
             Some(PerDim(AXES)[nest.outer].into()),
             Some(set(nest.keep.0, OPERANDS)),
             Some(nest.depth.to_string()),
+            (nest.taper.0 != [0; 3]).then(|| triple(nest.taper.0)),
             (shape.team > 1).then(|| shape.team.to_string()),
             (shape.team > 1).then(|| triple(shape.inner.0)),
-            in_groups.then(|| triple(relays.0)),
+            (relays.0 != [1; 3]).then(|| triple(relays.0)),
         ];
         let words: Vec<String> =
             FIELDS.iter().zip(values).filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
@@ -110,11 +109,14 @@ impl FromStr for Recipe {
     }
 }
 
-fn triple(name: &str, value: &str) -> Result<PerDim<usize>, String> {
+fn three_numbers(value: &str, allowed: impl Fn(&usize) -> bool) -> Option<PerDim<usize>> {
     let numbers: Option<Vec<usize>> =
-        value.split(['x', 'X', '×']).map(|number| number.parse().ok().filter(|&n| n > 0)).collect();
-    numbers
-        .and_then(|numbers| numbers.try_into().ok().map(PerDim))
+        value.split(['x', 'X', '×']).map(|number| number.parse().ok().filter(&allowed)).collect();
+    numbers?.try_into().ok().map(PerDim)
+}
+
+fn triple(name: &str, value: &str) -> Result<PerDim<usize>, String> {
+    three_numbers(value, |&number| number > 0)
         .ok_or_else(|| format!("{name} must be three positive numbers, as in 2x1x4"))
 }
 
@@ -135,14 +137,15 @@ fn cosma_grid(steps: &[&str]) -> Result<PerDim<usize>, String> {
 }
 
 fn fields(words: &[&str]) -> Result<Forced, String> {
-    let mut values = [None; FIELDS.len()];
+    let (mut values, mut staged) = ([None; FIELDS.len()], None);
     for word in words {
         let (name, value) = word.split_once('=').unwrap_or((word, ""));
-        let field = FIELDS
-            .iter()
-            .position(|field| field.eq_ignore_ascii_case(name))
-            .ok_or_else(|| format!("{name:?} is not one of {}", FIELDS.join(", ")))?;
-        if values[field].replace(value).is_some() {
+        let slot = match FIELDS.iter().position(|field| field.eq_ignore_ascii_case(name)) {
+            Some(field) => &mut values[field],
+            None if name.eq_ignore_ascii_case("staged") => &mut staged,
+            None => return Err(format!("{name:?} is not one of {}", FIELDS.join(", "))),
+        };
+        if slot.replace(value).is_some() {
             return Err(format!("{name} is given twice"));
         }
     }
@@ -150,7 +153,7 @@ fn fields(words: &[&str]) -> Result<Forced, String> {
         FIELDS
             .iter()
             .position(|&field| field == name)
-            .and_then(|field| values[field])
+            .map_or(staged, |field| values[field])
             .ok_or_else(|| format!("{name} is missing"))
     };
     let letters = |name: &str, names: &[char]| -> Result<Vec<usize>, String> {
@@ -188,10 +191,15 @@ fn fields(words: &[&str]) -> Result<Forced, String> {
     if blocks.0.iter().any(|&blocks| blocks > MAX_BLOCKS) {
         return Err(format!("an axis has at most {MAX_BLOCKS} blocks"));
     }
-    let nest = Nest { blocks, outer: Dim::ALL[outer], keep: PerOperand(set("keep", &OPERANDS[..2])?), depth };
-    let (staged, sizes) =
-        (PerOperand(set("staged", &OPERANDS)?), value("relays").ok().map(|text| triple("relays", text)).transpose()?);
-    let relays =
-        PerOperand::new(|x| if staged[x] { sizes.map_or(grid[x.across()], |sizes| PerOperand(sizes.0)[x]) } else { 1 });
+    let taper = three_numbers(value("taper").unwrap_or("0x0x0"), |&times| times <= MAX_TAPER)
+        .ok_or(format!("taper must be three numbers from 0 to {MAX_TAPER}, as in 0x1x2"))?;
+    let nest = Nest { blocks, taper, outer: Dim::ALL[outer], keep: PerOperand(set("keep", &OPERANDS[..2])?), depth };
+    let sizes = value("relays").ok().map(|text| triple("relays", text).map(|sizes| PerOperand(sizes.0))).transpose()?;
+    let mut relays = sizes.unwrap_or(PerOperand([1; 3]));
+    if staged.is_some() {
+        // Recipes of versions 1 and 2 list the relayed operands. Without sizes, all ranks that share a tile are one group.
+        let staged = PerOperand(set("staged", &OPERANDS)?);
+        relays = PerOperand::new(|x| if staged[x] { sizes.map_or(grid[x.across()], |sizes| sizes[x]) } else { 1 });
+    }
     Ok(Forced::All(Strategy { shape, relays, nest }))
 }

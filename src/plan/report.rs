@@ -18,7 +18,9 @@ impl Plan {
         let route = match buffers.lanes {
             _ if buffers.bytes == 0 => return "in place".into(),
             0 => "copied locally",
-            _ if self.division.is_relayed(operand) => &format!("staged in groups of {}", self.division.relays[operand]),
+            _ if self.division.is_relayed(operand) => {
+                &format!("relayed in groups of {}", self.division.relays[operand])
+            }
             _ => "direct",
         };
         match self.nest.passes(operand) {

@@ -22,9 +22,10 @@ const FEWEST_SHAPES: usize = 4;
 const GRIDS: usize = 24;
 const FIRST_GRIDS: usize = 4;
 /// Plans within this factor of the fastest are told apart by their bytes.
-pub(super) const NEAR_TIE: f64 = 1.02;
+const NEAR_TIE: f64 = 1.02;
 /// A link is shared with other jobs and may be slower than assumed. So a plan may be this much slower
-/// than the fastest if it sends no more than this share of its bytes between nodes.
+/// than the fastest if it sends no more than this share of its bytes between nodes. Both margins shrink
+/// as the link's rate is better known.
 const THRIFTY: (f64, f64) = (1.045, 0.8);
 
 struct Weighed {
@@ -186,11 +187,14 @@ impl Search<'_> {
         let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
         let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division)>::new());
         let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
+        let [tie, thrift] = match machine.nodes.count() {
+            1 => [NEAR_TIE; 2],
+            _ => [NEAR_TIE, THRIFTY.0].map(|factor| 1.0 + (factor - 1.0) * machine.rates.doubt()),
+        };
         while let Some(Weighed { floor, mut division, load, .. }) =
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
-            let tie = if machine.nodes.count() > 1 { THRIFTY.0 } else { NEAR_TIE };
-            if floor > fastest * tie || self.spent > self.allowance() && !found.is_empty() {
+            if floor > fastest * thrift || self.spent > self.allowance() && !found.is_empty() {
                 continue;
             }
             // A sample can show that an operand travels, but not that it does not.
@@ -206,7 +210,7 @@ impl Search<'_> {
         }
         let usual = found.iter().find(|it| it.0.score == fastest).map_or(0.0, |it| it.0.words);
         let thrifty = |choice: &Choice| machine.nodes.count() > 1 && choice.words <= usual * THRIFTY.1;
-        found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { THRIFTY.0 } else { NEAR_TIE });
+        found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { thrift } else { tie });
         // Of near-ties, take the fastest among those that move about the fewest bytes.
         let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);
         found.retain(|it| it.0.words <= fewest * 1.02);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Plan;
 use super::cost::{Flow, Load};
 use super::split::Split;
-use crate::dims::{Operand, PerOperand};
+use super::{Brick, Plan};
+use crate::dims::{Dim, Operand, PerOperand};
 use crate::index::even_part;
 
 /// What one rank or node sends and receives in one product.
@@ -31,13 +31,28 @@ pub(super) struct Tally {
     nodes: Vec<PerOperand<Count>>,
 }
 
-/// For each part: the sizes of its blocks, and how many have each.
-fn block_sizes(split: &Split) -> Vec<BTreeMap<usize, u128>> {
+/// Lengths, and how many blocks have each.
+type Lengths = BTreeMap<usize, u128>;
+
+/// For each part, the lengths of its blocks before any is tapered.
+fn block_sizes(split: &Split) -> Vec<Lengths> {
     let mut parts = vec![BTreeMap::new(); split.parts];
     for (part, sizes) in parts.iter_mut().enumerate() {
         (0..split.blocks).for_each(|block| *sizes.entry(split.block(part, block).len()).or_default() += 1);
     }
     parts
+}
+
+/// The same for one brick, with the parts of its tapered block in place of that.
+fn tapered_sizes(plan: &Plan, brick: Brick, dim: Dim, parts: &[Lengths]) -> Lengths {
+    let (mut sizes, mut whole) = (parts[brick[dim]].clone(), 0);
+    let first = if dim == Dim::K { 0 } else { plan.nest.blocks[dim] - 1 };
+    for len in (first..=first + plan.nest.taper[dim]).map(|counter| plan.positions(brick, dim, counter).len()) {
+        *sizes.entry(len).or_default() += 1;
+        whole += len;
+    }
+    *sizes.entry(whole).or_default() -= 1;
+    sizes
 }
 
 impl Tally {
@@ -67,7 +82,8 @@ impl Tally {
                     rows.iter().flat_map(|row| cols.iter().map(|col| ([row.0, col.0], row.1 as u128 * col.1 as u128)));
                 let home = tally.count_owners(plan, x, &group, pieces);
                 if division.is_relayed(x) {
-                    tally.count_relays(plan, x, &group, home, slices(&sizes, dims.map(|dim| brick[dim]), group.len()));
+                    let sizes = [0, 1].map(|side| tapered_sizes(plan, brick, dims[side], &sizes[side]));
+                    tally.count_relays(plan, x, &group, home, slices(&sizes, group.len()));
                 }
             }
         }
@@ -121,10 +137,8 @@ impl Tally {
 }
 
 /// The elements of a face that each of `members` relays.
-fn slices(sizes: &[Vec<BTreeMap<usize, u128>>; 2], [row, col]: [usize; 2], members: usize) -> Vec<u128> {
-    let tiles = || {
-        sizes[0][row].iter().flat_map(|(height, a)| sizes[1][col].iter().map(move |(width, b)| (height * width, a * b)))
-    };
+fn slices([rows, cols]: &[Lengths; 2], members: usize) -> Vec<u128> {
+    let tiles = || rows.iter().flat_map(|(height, a)| cols.iter().map(move |(width, b)| (height * width, a * b)));
     (0..members)
         .map(|member| tiles().map(|(size, count)| even_part(size, member, members).len() as u128 * count).sum())
         .collect()

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Local, Schedule, Step, Storage};
+use super::task::Access;
+use super::{Buffer, Local, Schedule, Storage, Tables, Task, Work};
 use crate::plan::Plan;
 
 /// One rank's messages in one product.
@@ -51,27 +52,47 @@ pub enum Action {
 }
 
 impl Plan {
-    /// Visits what a rank does, in order, without doing it. Returns the most bytes that its index tables take.
+    /// Visits what a rank does, without doing it. Returns the most bytes that its index tables take.
+    ///
+    /// The actions come in the schedule's order, each after the waits that it needs. A real run starts some of them
+    /// sooner, as their messages arrive. The rank's local arrays are taken to have no padding.
     pub fn walk(&self, rank: usize, mut visit: impl FnMut(Action)) -> usize {
+        let stride = |x, array: usize| {
+            let layout = self.problem.layout(x);
+            Some(layout.cell_shape(layout.cells(rank)[array])[0])
+        };
         let (local, mut storage) =
-            (Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None }, Storage::default());
+            (Local { rank, message_limit: i32::MAX as usize, stride: &stride }, Storage::default());
         let copy = |elements: usize| Action::Copy { bytes: elements.saturating_mul(self.problem.kind.bytes()) };
-        Schedule::Product(self).write(local, &mut storage, &mut |step, _| {
-            visit(match *step {
-                Step::Send { message: it, .. } => {
-                    Action::Send { peer: it.peer, tag: it.tag(), group: it.group, bytes: it.bytes }
+        // What the open transfers use, and their groups. A group is named after the last of its buffers.
+        let mut open: Vec<(Access, usize)> = Vec::new();
+        Schedule::Product(self).write(local, &mut storage, &mut |task: &Task, _: &Tables| {
+            let accesses = || task.accesses.into_iter().filter(|access| access.buffer != Buffer::INPUTS);
+            let blocks = |held: &Access| accesses().any(|it| it.buffer == held.buffer && it.mode.excludes(held.mode));
+            while let Some(&(_, group)) = open.iter().find(|entry| blocks(&entry.0)) {
+                visit(Action::Wait { group });
+                open.retain(|entry| entry.1 != group);
+            }
+            let group = accesses().next_back().map_or(0, |access| access.buffer.0 as usize);
+            for entry in accesses().filter(|_| task.is_transfer()).map(|access| (access, group)) {
+                open.extend((!open.contains(&entry)).then_some(entry));
+            }
+            visit(match task.work {
+                Work::Send { message: it, .. } => Action::Send { peer: it.peer, tag: it.tag(), group, bytes: it.bytes },
+                Work::Receive { message: it, .. } => {
+                    Action::Receive { peer: it.peer, tag: it.tag(), group, bytes: it.bytes }
                 }
-                Step::Receive { message: it, .. } => {
-                    Action::Receive { peer: it.peer, tag: it.tag(), group: it.group, bytes: it.bytes }
-                }
-                Step::Wait(group) => Action::Wait { group },
-                Step::Multiply(multiply) => Action::Multiply { sizes: multiply.size.0 },
-                Step::Copy { indices: [rows, cols], .. } => copy(rows.len * cols.len),
-                Step::Scale { shape: [rows, cols], .. } => copy(rows.saturating_mul(cols)),
-                Step::Sum { len, .. } => copy(len),
-                Step::ReleaseInputs(_) | Step::Collect(_) => return,
+                Work::Multiply(multiply) => Action::Multiply { sizes: multiply.size.0 },
+                Work::Copy { indices: [rows, cols], .. } => copy(rows.len * cols.len),
+                Work::Scale { shape: [rows, cols], .. } => copy(rows.saturating_mul(cols)),
+                Work::Sum { len, .. } => copy(len),
+                Work::Upload(_) | Work::Download(_) | Work::Fence => return,
             })
         });
+        while let Some(&(_, group)) = open.first() {
+            visit(Action::Wait { group });
+            open.retain(|entry| entry.1 != group);
+        }
         storage.peak_bytes
     }
 

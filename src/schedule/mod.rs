@@ -1,25 +1,28 @@
-//! Turns a plan into one rank's steps: plain data, which the pipeline runs without deciding anything.
+//! Turns a plan into one rank's tasks, and says which of them may start.
 //!
-//! Steps are handed over as they are written, so a schedule takes no memory but its index tables.
+//! Tasks are plain data, and are written a step at a time as the executor asks for them. So however long a schedule
+//! is, it takes only the memory of its [`Window`] and its index tables.
 #![forbid(unsafe_code)]
 
 mod census;
 mod product;
 mod script;
-mod step;
 mod stream;
 mod tables;
+mod task;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod window;
 mod writer;
 
 pub use census::{Action, Census};
 pub(crate) use script::{Book, Script};
-pub(crate) use step::{Blend, Multiply, Place, Step};
 pub(crate) use tables::Tables;
+pub(crate) use task::{Address, Blend, Buffer, Multiply, Queue, Task, Work};
+pub(crate) use window::Window;
 use writer::Writer;
-pub(crate) use writer::{Local, Storage};
+pub(crate) use writer::{Local, Sink, Storage};
 
 use crate::plan::{Machine, Plan, Transfer};
 
@@ -35,23 +38,32 @@ pub(crate) enum Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    /// Hands each of a rank's steps to `sink`, with the index sets that it refers to.
-    pub fn write(self, local: Local, storage: &mut Storage, sink: &mut dyn FnMut(&Step, &Tables)) {
-        let (kind, machine, steps) = match self {
+    /// Hands each of a rank's tasks to `sink`, with the index sets that it refers to.
+    pub fn write(self, local: Local, storage: &mut Storage, sink: &mut dyn Sink) {
+        let (kind, steps) = match self {
             Schedule::Script(script, book) => return book.read(script, sink),
-            Schedule::Product(plan) => (plan.problem.kind, &plan.machine, plan.steps()),
-            Schedule::Transfer(transfer, machine) => {
-                (transfer.kind, machine, transfer.tiling.as_ref().map_or(1, |tiling| tiling.rounds))
+            Schedule::Product(plan) => (plan.problem.kind, plan.steps()),
+            Schedule::Transfer(transfer, _) => {
+                (transfer.kind, transfer.tiling.as_ref().map_or(1, |tiling| tiling.rounds))
             }
         };
-        let (chunked, tables) = (steps == 1, machine.budget.for_tables());
-        let mut out = Writer::new(local, storage, sink, (kind.bytes(), chunked, tables.max(LEAST_TABLE_BYTES)));
+        let mut out = Writer::new(local, storage, sink, (kind.bytes(), steps == 1, self.table_bytes()));
         match self {
             Schedule::Product(plan) => product::Product::new(plan, local.rank).write(&mut out),
             Schedule::Transfer(transfer, machine) => transfer::write(transfer, &machine.nodes, &mut out),
             Schedule::Script(..) => {}
         }
         out.finish();
+    }
+
+    /// The memory for the index tables, and as much again for the window.
+    pub fn table_bytes(self) -> usize {
+        let budget = match self {
+            Schedule::Product(plan) => plan.machine.budget.for_tables(),
+            Schedule::Transfer(_, machine) => machine.budget.for_tables(),
+            Schedule::Script(..) => 0,
+        };
+        (budget / 2).max(LEAST_TABLE_BYTES)
     }
 
     /// The plan, if this is a product.

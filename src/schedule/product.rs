@@ -1,20 +1,21 @@
-//! The steps of a product: three streams and a loop nest. Tiles of A and B are gathered ahead of the
+//! The tasks of a product: three streams and a loop nest. Tiles of A and B are gathered ahead of the
 //! multiplication, and finished tiles of C are added back behind it.
 //!
-//! All ranks run the same nest, so an owner can tell what any brick needs at any step.
+//! No rank waits for ever, even if it runs these tasks strictly in order and MPI buffers nothing. All ranks write the
+//! same phases in the same order. In each phase a rank first starts the transfers of its own tile, which depend only
+//! on earlier phases, and then serves the others. So the earliest phase that is open on any rank can always end.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::step::{Blend, Multiply, Place, Step};
-use super::stream::{Direction, Relays, Stream, Tile};
+use super::stream::{Direction, Relays, Stream};
+use super::task::{Address, Blend, Buffer, Multiply, Queue, Task, Work};
 use super::writer::Writer;
-use crate::dims::Dim::{K, M, N};
+use crate::dims::Dim::K;
 use crate::dims::Operand::C;
-use crate::dims::{Dim, Operand, PerDim, PerOperand};
-use crate::layout::Stairs;
-use crate::plan::{Brick, Plan};
+use crate::dims::{Operand, PerDim, PerOperand};
+use crate::plan::{Brick, Plan, Tile};
 
 /// A C of this size is still in cache when GEMM comes to it.
 const CACHED_ELEMENTS: usize = 1 << 14;
@@ -31,104 +32,20 @@ pub(super) struct Product<'a> {
     blend: Blend,
 }
 
-impl Plan {
-    fn counters(&self, step: usize) -> PerDim<usize> {
-        let (nest, mut counters) = (&self.nest, PerDim::default());
-        if step > 0 {
-            let (round, across) = (step / nest.blocks[K], nest.blocks[nest.inner()]);
-            (counters[K], counters[nest.inner()], counters[nest.outer]) =
-                (step % nest.blocks[K], round % across, round / across);
-        }
-        counters
-    }
-
-    /// The positions of `dim` that a brick works on.
-    ///
-    /// Bricks that share a face start at different blocks, as in Cannon's algorithm, so that all owners send at
-    /// once: inputs start with local data, and C ends with it. If a part has several classes, they take turns,
-    /// so that the link is evenly loaded. The bricks of a relay group stay in step.
-    #[inline(always)]
-    fn positions(&self, brick: Brick, dim: Dim, counters: PerDim<usize>) -> Range<usize> {
-        let split = &self.division.splits[dim];
-        if split.blocks == 1 { split.part(brick[dim]) } else { self.shifted(brick, dim, counters) }
-    }
-
-    fn shifted(&self, brick: Brick, dim: Dim, counters: PerDim<usize>) -> Range<usize> {
-        let (division, split) = (&self.division, &self.division.splits[dim]);
-        // A triangle's tiles differ in work, so ranks at different places in it would wait for each other.
-        if division.triangular && dim != K {
-            return split.block(brick[dim], counters[dim]);
-        }
-        let classes = split.classes_per_part();
-        let turns = if classes > 1 && split.blocks.is_multiple_of(classes) { classes } else { split.blocks };
-        let shift = |other: Dim| match division.groups(other.lacking()) {
-            groups if other == dim || groups == 1 => 0,
-            groups => (brick[other] / division.relays[other.lacking()] + usize::from(other == K)) * turns / groups,
-        };
-        let turn = (counters[dim] + shift(M) + shift(N) + shift(K)) % turns;
-        split.block(brick[dim], turn * (split.blocks / turns) + counters[dim] / turns)
-    }
-
-    /// A brick's tile of an operand; `None` if it is empty, or lies outside the triangle of C.
-    fn tile(&self, operand: Operand, brick: Brick, counters: PerDim<usize>) -> Option<Tile> {
-        let [rows, cols] = self.division.fits[operand].dims;
-        let tile = [self.positions(brick, rows, counters), self.positions(brick, cols, counters)];
-        let outside = |stairs: Stairs| stairs.reach(&(0..tile[0].len()), &(0..tile[1].len()))[0].is_empty();
-        let skipped = tile[0].is_empty()
-            || tile[1].is_empty()
-            || operand == C && self.stairs(tile[0].start, tile[1].start).is_some_and(outside);
-        (!skipped).then_some(tile)
-    }
-
-    /// The triangle of C, if there is one, as it falls on the tile that starts at these positions.
-    pub(crate) fn stairs(&self, row: usize, col: usize) -> Option<Stairs<'_>> {
-        let (triangle, orders) = (self.problem.triangle?, [M, N].map(|dim| &self.division.splits[dim].order));
-        let ((row_class, top), (col_class, left)) = (orders[0].locate(row), orders[1].locate(col));
-        Some(Stairs {
-            triangle,
-            axes: orders.map(|order| &order.axis),
-            classes: [row_class, col_class],
-            origin: [top, left],
-        })
-    }
-
-    /// The number of an operand's tile among those that a rank moves, and whether this step moves it.
-    fn turn(&self, operand: Operand, (step, counters): At) -> (usize, bool) {
-        let (nest, own) = (&self.nest, if operand == Operand::A { M } else { N });
-        match operand {
-            C => (if step == 0 { 0 } else { step / nest.blocks[K] }, counters[K] + 1 == nest.blocks[K]),
-            _ if nest.keep[operand] => (counters[own] * nest.blocks[K] + counters[K], counters[operand.across()] == 0),
-            _ => (step, true),
-        }
-    }
-
-    /// Runs `body` with the relay group of a brick.
-    #[inline]
-    fn with_relays(&self, operand: Operand, brick: Brick, body: impl FnOnce(Relays)) {
-        let (part, size) = (brick[operand.across()], self.division.relays[operand]);
-        let members = if size == 1 { part..part + 1 } else { self.division.members(operand, part / size) };
-        let rank = |member: usize| {
-            self.rank_of(PerDim::new(|dim| if dim == operand.across() { members.start + member } else { brick[dim] }))
-        };
-        body(Relays { len: members.len(), own: part - members.start, rank: &rank });
-    }
-}
-
 impl<'a> Product<'a> {
     #[inline]
     pub fn new(plan: &'a Plan, rank: usize) -> Self {
-        let (division, mut end) = (&plan.division, 0);
+        let (division, mut end) = (&plan.division, [0, 0]);
         let streams = PerOperand::new(
             #[inline(always)]
             |x| {
                 let (direction, base) = (if x == C { Direction::AddBack } else { Direction::Gather }, end);
-                end += plan.buffers[x].total();
+                end = [end[0] + plan.buffers[x].total(), end[1] + plan.buffers[x].count()];
                 let [rows, cols] = division.fits[x].dims;
-                let splits = [&division.splits[rows], &division.splits[cols]];
                 Stream::new(
                     (x, direction),
                     (plan.problem.layout(x), rank),
-                    splits,
+                    ([&division.splits[rows], &division.splits[cols]], plan.nest.turns(rows) * plan.nest.turns(cols)),
                     (&plan.buffers[x], base, division.is_relayed(x)),
                 )
             },
@@ -145,35 +62,61 @@ impl<'a> Product<'a> {
     pub fn write(&self, out: &mut Writer) {
         let (plan, lag, relayed) = (self.plan, self.plan.division.lag, self.plan.division.is_relayed(C));
         let (depth, steps) = (plan.nest.depth, plan.steps());
-        // In each turn of the pipeline, a phase works on the step that lies some way behind the newest.
-        for tick in 0..steps + depth + lag + usize::from(relayed) {
-            let at = |behind: usize| {
-                tick.checked_sub(behind).filter(|&step| step < steps).map(|step| (step, plan.counters(step)))
-            };
-            if let Some(at) = at(0) {
+        let at = |step: Option<usize>| step.filter(|&step| step < steps).map(|step| (step, plan.counters(step)));
+        let mut fetched = 0;
+        let mut fetch_through = |last: usize, out: &mut Writer| {
+            while let Some(at) = at(Some(fetched).filter(|&step| step <= last)) {
                 Operand::INPUTS.into_iter().for_each(|x| self.request(x, at, out));
                 Operand::INPUTS.into_iter().for_each(|x| self.serve(x, at, out));
+                fetched += 1;
             }
-            if tick + 1 == depth && self.blend == Blend::Add {
-                self.prescale(out);
+        };
+        fetch_through(1, out);
+        if self.blend == Blend::Add {
+            self.prescale(out);
+        }
+        // In the schedule's order, a relay's second hop has one step of the look-ahead and its first hop the rest.
+        let lead = usize::from(depth > 1);
+        self.forward(at(lead.checked_sub(1)), out);
+        for step in 0..steps + lag + usize::from(relayed) {
+            // Transfers share a link evenly, so later tiles would hold up the first. The look-ahead grows step by step.
+            let ramps_up = step + 1 < depth && plan.nodes() > 1 && std::env::var_os("X_NOGATE").is_none();
+            if !ramps_up {
+                fetch_through(step + depth, out);
             }
-            for x in Operand::INPUTS.into_iter().filter(|&x| plan.division.is_relayed(x)) {
-                self.with_own_tile(x, at(depth - 1), |tile, turn, relays| {
-                    self.streams[x].forward(tile, turn, relays, out)
-                });
+            self.forward(at(Some(step + lead)), out);
+            let own = at(Some(step)).zip(self.brick);
+            let inputs = own.and_then(|(at, brick)| {
+                self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out))
+            });
+            if ramps_up {
+                inputs.inspect(|&tiles| self.hold_sends_for(tiles, out));
+                fetch_through((step + depth).min(2 * step + 3), out);
             }
-            if let Some((at, brick)) = at(depth).zip(self.brick) {
-                self.multiply(brick, at, out);
+            if let Some((at, brick)) = own {
+                self.multiply(brick, at, inputs, out);
             }
-            if let Some(at) = at(depth + lag + 1).filter(|_| relayed) {
+            if let Some(at) = at(step.checked_sub(lag + 1)).filter(|_| relayed) {
                 self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
                 self.serve(C, at, out);
             }
-            if let Some(at) = at(depth + lag).filter(|_| plan.buffers[C].bytes > 0) {
+            if let Some(at) = at(step.checked_sub(lag)).filter(|_| plan.buffers[C].bytes > 0) {
                 self.dispatch(at, out);
             }
-            out.trim();
+            out.pause(depth);
         }
+    }
+
+    /// Runs `body` with the relay group of a brick.
+    #[inline]
+    fn with_relays(&self, operand: Operand, brick: Brick, body: impl FnOnce(Relays)) {
+        let (plan, across) = (self.plan, operand.across());
+        let (part, size) = (brick[across], plan.division.relays[operand]);
+        let members = if size == 1 { part..part + 1 } else { plan.division.members(operand, part / size) };
+        let rank = |member: usize| {
+            plan.rank_of(PerDim::new(|dim| if dim == across { members.start + member } else { brick[dim] }))
+        };
+        body(Relays { len: members.len(), own: part - members.start, rank: &rank });
     }
 
     /// Runs `body` if this rank moves a tile of an operand for a step.
@@ -183,29 +126,40 @@ impl<'a> Product<'a> {
             && let (turn, true) = self.plan.turn(operand, at)
             && let Some(tile) = self.plan.tile(operand, brick, at.1)
         {
-            self.plan.with_relays(operand, brick, |relays| body(&tile, turn, relays));
+            self.with_relays(operand, brick, |relays| body(&tile, turn, relays));
         }
     }
 
     fn request(&self, operand: Operand, at: At, out: &mut Writer) {
-        let (stream, (turn, fresh)) = (&self.streams[operand], self.plan.turn(operand, at));
-        if fresh && self.plan.division.is_relayed(operand) {
-            // Also for an empty tile, since a later one that takes the buffer may wait for another group.
-            stream.await_buffer(turn, out);
-        }
+        let stream = &self.streams[operand];
         self.with_own_tile(operand, (stream.buffers.lanes > 0).then_some(at), |tile, turn, relays| {
             if stream.buffers.landing {
-                self.release_buffer(operand, turn, at.0, out);
+                self.end_upload(operand, stream.tile_buffer(tile, turn), [turn, at.0], out);
             }
             stream.request(tile, turn, relays, out);
         });
     }
 
-    /// Waits until a back end that trails has read the tile that `turn` replaces.
-    fn release_buffer(&self, operand: Operand, turn: usize, step: usize, out: &mut Writer) {
+    #[inline]
+    fn forward(&self, at: Option<At>, out: &mut Writer) {
+        for x in Operand::INPUTS.into_iter().filter(|&x| self.plan.division.is_relayed(x)) {
+            self.with_own_tile(x, at, |tile, turn, relays| self.streams[x].forward(tile, turn, relays, out));
+        }
+    }
+
+    /// Makes this rank's later sends wait until it is about to multiply these tiles.
+    fn hold_sends_for(&self, (a, b): (Address, Address), out: &mut Writer) {
+        out.push(Task::new(Queue::Products, [a.buffer().read(), b.buffer().read(), Buffer::PACE.write()], Work::Fence));
+        for x in Operand::INPUTS {
+            out.push(Task::new(Queue::Owner(x), [Buffer::PACE.read()], Work::Fence));
+        }
+    }
+
+    /// On a GPU, ends the upload of the tile that the `turn`-th replaces in its buffer.
+    fn end_upload(&self, operand: Operand, tile: Address, [turn, step]: [usize; 2], out: &mut Writer) {
         let tiles = self.plan.buffers[operand].tiles;
         if self.plan.division.lag > 0 && turn >= tiles {
-            out.push(Step::ReleaseInputs(step - tiles));
+            out.push(Task::new(Queue::Products, [tile.buffer().write()], Work::Upload(step - tiles)));
         }
     }
 
@@ -227,7 +181,7 @@ impl<'a> Product<'a> {
                         (brick[rows], brick[cols], brick[operand.across()]) =
                             (row, col, group * plan.division.relays[operand]);
                         if let Some(tile) = plan.tile(operand, brick, at.1) {
-                            plan.with_relays(operand, brick, |relays| {
+                            self.with_relays(operand, brick, |relays| {
                                 stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
                             });
                         }
@@ -239,45 +193,45 @@ impl<'a> Product<'a> {
 
     fn prescale(&self, out: &mut Writer) {
         for (array, &cell) in self.streams[C].cells.iter().enumerate() {
-            let target = Place::Caller { operand: C, array, origin: [0, 0] };
-            out.push(Step::Scale { target, shape: self.plan.problem.layout(C).cell_shape(cell), zero: false });
+            let target = Address::Caller { operand: C, array, origin: [0, 0] };
+            let scale = Work::Scale { target, shape: self.plan.problem.layout(C).cell_shape(cell), zero: false };
+            out.push(Task::new(Queue::Copies(C), [Buffer::OUTPUT.write()], scale));
         }
     }
 
     /// Makes a step's tile of A or B ready for GEMM, and says where it is; `None` if it is empty.
-    fn assemble(&self, operand: Operand, brick: Brick, at: At, out: &mut Writer) -> Option<Place> {
+    fn assemble(&self, operand: Operand, brick: Brick, at: At, out: &mut Writer) -> Option<Address> {
         let (stream, tile) = (&self.streams[operand], self.plan.tile(operand, brick, at.1)?);
         stream.borrowed(&tile, out).or_else(|| {
             let (turn, fresh) = self.plan.turn(operand, at);
-            let place = stream.tile_buffer(&tile, turn);
+            let address = stream.tile_buffer(&tile, turn);
             if fresh && !stream.buffers.landing {
-                self.release_buffer(operand, turn, at.0, out);
+                self.end_upload(operand, address, [turn, at.0], out);
             }
             if fresh {
-                stream.unpack(&tile, turn, place, Blend::Replace, out);
+                stream.unpack(&tile, turn, address, Blend::Replace, out);
             }
-            Some(place)
+            Some(address)
         })
     }
 
-    fn multiply(&self, brick: Brick, at @ (step, counters): At, out: &mut Writer) {
-        let (plan, c, terms) = (self.plan, &self.streams[C], self.plan.nest.blocks[K]);
-        let inputs = self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out));
+    fn multiply(&self, brick: Brick, at @ (step, counters): At, inputs: Option<(Address, Address)>, out: &mut Writer) {
+        let (plan, c, terms) = (self.plan, &self.streams[C], self.plan.nest.turns(K));
         Operand::INPUTS.into_iter().for_each(|x| out.settle(x, plan.buffers[x].lanes, step));
         let Some(tile) = plan.tile(C, brick, counters) else { return };
         let (turn, borrowed) = (plan.turn(C, at).0, c.borrowed(&tile, out));
         let target = borrowed.unwrap_or_else(|| c.tile_buffer(&tile, turn));
         if counters[K] == 0 && c.buffers.landing && (1..=turn).contains(&c.buffers.tiles) {
-            // The tile that had this buffer must have left, and the other bricks' terms of its round have come.
-            c.await_buffer(turn, out);
+            // The other bricks need the buffers of their terms in the round that last had this one.
             out.settle(C, c.buffers.lanes, (turn - c.buffers.tiles + 1) * terms - 1);
         }
         let opening = if borrowed.is_some() { self.blend } else { Blend::Replace };
-        let depth = |counter: usize| plan.positions(brick, K, PerDim([0, 0, counter]));
-        let none_in = |mut counters: Range<usize>| counters.all(|counter| depth(counter).is_empty());
+        let none_in = |mut counters: Range<usize>| counters.all(|counter| plan.positions(brick, K, counter).is_empty());
         if let Some((a, b)) = inputs {
-            let (own, first) = (depth(counters[K]), (0..counters[K]).rev().all(|counter| depth(counter).is_empty()));
-            out.push(Step::Multiply(Multiply {
+            let own = plan.positions(brick, K, counters[K]);
+            let first = (0..counters[K]).rev().all(|counter| plan.positions(brick, K, counter).is_empty());
+            let travels = |x: Operand| plan.buffers[x].lanes > 0;
+            let multiply = Multiply {
                 step,
                 tiles: PerOperand([a, b, target]),
                 start: PerDim([tile[0].start, tile[1].start, own.start]),
@@ -285,11 +239,15 @@ impl<'a> Product<'a> {
                 blend: if first { opening } else { Blend::Add },
                 first,
                 last: none_in(counters[K] + 1..terms),
-                overlapped: out.is_busy(),
-            }));
+                overlapped: step + 1 < plan.steps() && Operand::INPUTS.into_iter().any(travels)
+                    || turn > 0 && travels(C),
+            };
+            let accesses = [a.buffer().read(), b.buffer().read(), target.buffer().write()];
+            out.push(Task::new(Queue::Products, accesses, Work::Multiply(multiply)));
         } else if counters[K] == 0 && opening != Blend::Add && none_in(0..terms) {
             // A brick with no k at all still owes its term, which is zero.
-            out.push(Step::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() });
+            let scale = Work::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() };
+            out.push(Task::new(Queue::Products, [target.buffer().write()], scale));
         }
     }
 
@@ -299,7 +257,8 @@ impl<'a> Product<'a> {
         self.with_own_tile(C, Some(at), |tile, turn, relays| {
             if stream.borrowed(tile, out).is_none() {
                 if self.plan.division.lag > 0 {
-                    out.push(Step::Collect(at.0));
+                    let buffer = stream.tile_buffer(tile, turn).buffer();
+                    out.push(Task::new(Queue::Products, [buffer.write()], Work::Download(at.0)));
                 }
                 stream.dispatch(tile, turn, relays, self.blend, out);
             }

@@ -6,24 +6,20 @@
 //!
 //! On the relayed route, ranks that need the same tile form a group, and the packed tile is cut into a slice for
 //! each. Only that rank exchanges the slice with the owners. It passes it on to the others; or, for C, first sums
-//! their terms of it. Terms are always added in the order of the steps, so a run repeats bit for bit.
+//! their terms of it. Terms are always added in the order of the schedule, so a run repeats bit for bit.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::step::{Blend, Indices, Place, Step};
-use super::tables::{Share, Side};
-use super::writer::{Link, Purpose, RING, Writer, group};
+use super::tables::{AxisOrder, Share};
+use super::task::{Access, Address, Blend, Buffer, Indices, Queue, Task, Work};
+use super::writer::{Channel, Writer};
 use crate::dims::Operand;
 use crate::index::{Span, even_part, mul_div, overlap};
 use crate::layout::{Cell, Layout};
 use crate::pack::Numbering;
-use crate::plan::{Buffers, Split};
-use crate::transport::Group;
-
-/// Positions of the stored rows and columns.
-pub(super) type Tile = [Range<usize>; 2];
+use crate::plan::{Buffers, Split, Tile};
 
 fn size(tile: &Tile) -> usize {
     tile[0].len() * tile[1].len()
@@ -74,12 +70,26 @@ impl Piece {
     }
 }
 
+/// A buffer of the workspace, and where it starts there.
+#[derive(Clone, Copy)]
+struct Slot {
+    buffer: Buffer,
+    offset: usize,
+}
+
+impl Slot {
+    /// The array that starts `skip` bytes into it.
+    fn at(self, skip: usize, ld: usize) -> Address {
+        Address::Workspace { buffer: self.buffer, offset: self.offset + skip, ld }
+    }
+}
+
 /// A piece of this rank's data that is being sent, perhaps to several readers.
 pub(super) struct Offer {
     tile: Tile,
     piece: Piece,
-    from: Place,
-    lane: Group,
+    from: Address,
+    lane: Buffer,
     /// The columns that are ready to be sent.
     packed: usize,
 }
@@ -89,10 +99,10 @@ pub(super) struct Stream<'a> {
     direction: Direction,
     layout: &'a Layout,
     splits: [&'a Split; 2],
-    sides: [Side<'a>; 2],
+    sides: [AxisOrder<'a>; 2],
     pub buffers: &'a Buffers,
-    /// Where its buffers start in the workspace.
-    base: usize,
+    /// Where its buffers start in the workspace: in bytes, and in buffers.
+    base: [usize; 2],
     relayed: bool,
     /// Its one tile is this rank's one cell, and is used where it is.
     is_whole_cell: bool,
@@ -101,19 +111,19 @@ pub(super) struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    /// `splits` are for the stored rows and columns.
+    /// `splits` are for the stored rows and columns. A rank has `tiles` tiles of the operand.
     #[inline(always)]
     pub fn new(
         (operand, direction): (Operand, Direction),
         (layout, rank): (&'a Layout, usize),
-        splits: [&'a Split; 2],
-        (buffers, base, relayed): (&'a Buffers, usize, bool),
+        (splits, tiles): ([&'a Split; 2], usize),
+        (buffers, base, relayed): (&'a Buffers, [usize; 2], bool),
     ) -> Self {
         let side = |side: usize| {
             let (axis, order) = (&layout.axes[side], &splits[side].order);
-            Side { name: (operand, side as u8), axis, order, follows: *axis == order.axis }
+            AxisOrder { name: (operand, side as u8), axis, order, follows: *axis == order.axis }
         };
-        let is_class = |split: &Split| split.blocks == 1 && split.aligned && split.parts == split.order.axis.classes();
+        let is_class = |split: &Split| tiles == 1 && split.aligned && split.parts == split.order.axis.classes();
         Stream {
             is_whole_cell: buffers.bytes == 0 && is_class(splits[0]) && is_class(splits[1]) && layout.is_plain_grid(),
             operand,
@@ -129,29 +139,39 @@ impl<'a> Stream<'a> {
     }
 
     /// The `turn`-th of `count` buffers that follow `first` others.
-    fn buffer(&self, first: usize, turn: usize, count: usize) -> usize {
-        self.base + (first + if turn < count { turn } else { turn % count }) * self.buffers.bytes
+    fn slot(&self, first: usize, turn: usize, count: usize) -> Slot {
+        let number = first + if turn < count { turn } else { turn % count };
+        Slot { buffer: Buffer::of_workspace(self.base[1] + number), offset: self.base[0] + number * self.buffers.bytes }
     }
 
     /// The buffer in which GEMM finds the `turn`-th tile.
-    pub fn tile_buffer(&self, tile: &Tile, turn: usize) -> Place {
-        Place::Work { offset: self.buffer(0, turn, self.buffers.tiles), ld: tile[0].len() }
+    pub fn tile_buffer(&self, tile: &Tile, turn: usize) -> Address {
+        self.slot(0, turn, self.buffers.tiles).at(0, tile[0].len())
     }
 
-    /// The buffer in which the `turn`-th tile is packed, and the group of the sends from it.
-    fn packed(&self, turn: usize) -> (usize, Group) {
+    /// The first and the number of the buffers in which tiles are packed.
+    fn packed_ring(&self) -> [usize; 2] {
         let Buffers { tiles, packed, landing, .. } = *self.buffers;
-        let (first, count) = if landing { (0, tiles) } else { (tiles, packed.max(1)) };
-        let ring = if turn < count || count > RING { turn } else { turn % count };
-        (self.buffer(first, turn, count), group(self.operand, Purpose::Forward, ring))
+        if landing { [0, tiles] } else { [tiles, packed.max(1)] }
     }
 
-    fn link(&self, relayed: bool, peer: usize, group: Group) -> Link {
-        Link { operand: self.operand, relayed, peer, group }
+    fn packed(&self, turn: usize) -> Slot {
+        let [first, count] = self.packed_ring();
+        self.slot(first, turn, count)
     }
 
-    fn array(&self, array: usize, origin: [usize; 2]) -> Place {
-        Place::Caller { operand: self.operand, array, origin }
+    /// A message to or from an owner, or as one.
+    fn direct(&self, peer: usize, queue: Queue, accesses: [Access; 2]) -> Channel {
+        Channel { operand: self.operand, relayed: false, peer, queue, accesses }
+    }
+
+    /// A message within a relay group.
+    fn relay(&self, peer: usize, queue: Queue, access: Access) -> Channel {
+        Channel { relayed: true, ..self.direct(peer, queue, [access, Buffer::INPUTS.read()]) }
+    }
+
+    fn array(&self, array: usize, origin: [usize; 2]) -> Address {
+        Address::Caller { operand: self.operand, array, origin }
     }
 
     /// The number of the local block of a cell that needs no message to reach this rank's tile.
@@ -173,7 +193,7 @@ impl<'a> Stream<'a> {
     }
 
     /// A tile in the caller's memory, if it is a plain submatrix of one of this rank's cells and may be used there.
-    pub fn borrowed(&self, tile: &Tile, out: &mut Writer) -> Option<Place> {
+    pub fn borrowed(&self, tile: &Tile, out: &mut Writer) -> Option<Address> {
         if self.is_whole_cell {
             return Some(self.array(0, [0, 0]));
         }
@@ -186,113 +206,102 @@ impl<'a> Stream<'a> {
         Some(self.array(self.at_hand([row, col])?, [top, left]))
     }
 
-    /// Posts this rank's end of the messages between its slice of a tile and the owners.
-    fn meet_owners(&self, tile: &Tile, buffer: usize, relays: Relays, group: Group, out: &mut Writer) {
-        let slice = relays.slice(tile, relays.own);
+    /// This rank's end of the messages between its slice of a packed tile and the owners.
+    fn meet_owners(&self, tile: &Tile, packed: Slot, relays: Relays, queue: Queue, out: &mut Writer) {
+        let (slice, buffers) = (relays.slice(tile, relays.own), [packed.buffer, packed.buffer.slice()]);
         self.for_each_piece(tile, out, |out, piece| {
             let part = overlap(&piece.range(), &slice);
             match self.direction {
                 _ if part.is_empty() || self.at_hand(piece.cell).is_some() => {}
-                Direction::Gather => out.receive(
-                    self.link(false, self.layout.supplier(piece.cell, (relays.rank)(0)), group),
-                    buffer,
-                    part,
-                ),
-                Direction::AddBack => self
-                    .layout
-                    .holders(piece.cell)
-                    .for_each(|owner| out.send(self.link(false, owner, group), buffer, part.clone())),
+                Direction::Gather => {
+                    let owner = self.layout.supplier(piece.cell, (relays.rank)(0));
+                    out.receive(self.direct(owner, queue, buffers.map(Buffer::part)), packed.offset, part)
+                }
+                Direction::AddBack => self.layout.holders(piece.cell).for_each(|owner| {
+                    out.send(self.direct(owner, queue, buffers.map(Buffer::read)), packed.at(0, 0), part.clone())
+                }),
             }
         });
     }
 
-    /// Copies pieces to or from a tile at `place`: those at hand, or with a `buffer` the others.
-    fn copy_pieces(&self, tile: &Tile, place: Place, buffer: Option<usize>, blend: Blend, out: &mut Writer) {
+    /// Copies pieces to or from the tile at `address`: those at hand, or with a `packed` buffer the others.
+    fn copy_pieces(&self, tile: &Tile, address: Address, packed: Option<Slot>, blend: Blend, out: &mut Writer) {
+        let is_packing = self.direction == Direction::AddBack && packed.is_some();
+        let queue = if is_packing { Queue::Tiles(self.operand) } else { Queue::Copies(self.operand) };
         self.for_each_piece(tile, out, |out, Piece { cell, indices, start }| {
-            let other = match (self.at_hand(cell), buffer) {
+            let other = match (self.at_hand(cell), packed) {
                 (Some(array), None) => (self.array(array, [0, 0]), Numbering::Local),
-                (None, Some(buffer)) => {
-                    (Place::Work { offset: buffer + start * out.element, ld: indices[0].len }, Numbering::Packed)
-                }
+                (None, Some(packed)) => (packed.at(start * out.element, indices[0].len), Numbering::Packed),
                 _ => return,
             };
-            let tile = (place, Numbering::Tile);
+            let tile = (address, Numbering::Tile);
             let (from, to) = if self.direction == Direction::Gather { (other, tile) } else { (tile, other) };
-            out.push(Step::Copy { indices, from, to, blend });
+            out.push(Task::copy(queue, indices, from, to, blend));
         });
     }
 
-    /// Gathering, first phase: posts the receives for this rank's tile.
+    /// Gathering, first phase: the receives for this rank's tile.
     pub fn request(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
-        let ((buffer, sends), arrivals) = (self.packed(turn), group(self.operand, Purpose::Tile, turn));
-        out.wait(sends);
-        self.meet_owners(
-            tile,
-            buffer,
-            relays,
-            if self.relayed { group(self.operand, Purpose::Slice, turn) } else { arrivals },
-            out,
-        );
+        let (packed, queue) = (self.packed(turn), Queue::Tiles(self.operand));
+        if turn >= self.packed_ring()[1] {
+            // The last tile in this buffer may have had other slices, or may never have been read.
+            out.push(Task::new(queue, [packed.buffer.write(), packed.buffer.slice().write()], Work::Fence));
+        }
+        self.meet_owners(tile, packed, relays, queue, out);
         for member in relays.others() {
-            out.receive(self.link(true, (relays.rank)(member), arrivals), buffer, relays.slice(tile, member));
+            let channel = self.relay((relays.rank)(member), queue, packed.buffer.part());
+            out.receive(channel, packed.offset, relays.slice(tile, member));
         }
     }
 
-    /// Gathering, second phase of the relayed route: passes this rank's slice on.
+    /// Gathering, second phase of the relayed route: passes this rank's slice on, as soon as that has come.
     pub fn forward(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
-        let (buffer, sends) = self.packed(turn);
-        out.wait(group(self.operand, Purpose::Slice, turn));
+        let packed = self.packed(turn);
         for member in relays.others() {
-            out.send(self.link(true, (relays.rank)(member), sends), buffer, relays.slice(tile, relays.own));
+            let channel = self.relay((relays.rank)(member), Queue::Relay(self.operand), packed.buffer.slice().read());
+            out.send(channel, packed.at(0, 0), relays.slice(tile, relays.own));
         }
     }
 
-    /// Gathering, last phase: blends the tile into the array at `place`.
-    pub fn unpack(&self, tile: &Tile, turn: usize, place: Place, blend: Blend, out: &mut Writer) {
-        self.copy_pieces(tile, place, None, blend, out);
-        out.wait(group(self.operand, Purpose::Tile, turn));
+    /// Gathering, last phase: blends the tile into the array at `address`.
+    pub fn unpack(&self, tile: &Tile, turn: usize, address: Address, blend: Blend, out: &mut Writer) {
+        self.copy_pieces(tile, address, None, blend, out);
         if !self.buffers.landing && self.buffers.lanes > 0 {
-            self.copy_pieces(tile, place, Some(self.packed(turn).0), blend, out);
+            self.copy_pieces(tile, address, Some(self.packed(turn)), blend, out);
         }
-    }
-
-    /// Waits until the tile that had the `turn`-th tile's packed buffer has left it.
-    pub fn await_buffer(&self, turn: usize, out: &mut Writer) {
-        out.wait(self.packed(turn).1);
     }
 
     /// Adding back, first phase: sends off this rank's finished tile, and blends in the pieces that are at hand.
     pub fn dispatch(&self, tile: &Tile, turn: usize, relays: Relays, blend: Blend, out: &mut Writer) {
-        let (place, (buffer, sends)) = (self.tile_buffer(tile, turn), self.packed(turn));
-        out.wait(sends);
+        let (address, packed, queue) = (self.tile_buffer(tile, turn), self.packed(turn), Queue::Tiles(self.operand));
         if !self.buffers.landing && self.buffers.lanes > 0 {
-            self.copy_pieces(tile, place, Some(buffer), Blend::Replace, out);
+            self.copy_pieces(tile, address, Some(packed), Blend::Replace, out);
         }
         if !self.relayed {
-            self.meet_owners(tile, buffer, relays, sends, out);
-            return self.copy_pieces(tile, place, None, blend, out);
+            self.meet_owners(tile, packed, relays, queue, out);
+            return self.copy_pieces(tile, address, None, blend, out);
         }
-        let (len, terms) = (relays.slice(tile, relays.own).len(), group(self.operand, Purpose::Slice, 0));
+        let (len, terms) = (relays.slice(tile, relays.own).len(), self.terms());
         for member in relays.others() {
-            let peer = (relays.rank)(member);
-            out.receive(self.link(true, peer, terms), self.terms(), member * len..(member + 1) * len);
-            out.send(self.link(true, peer, sends), buffer, relays.slice(tile, member));
+            let (peer, term) = ((relays.rank)(member), member * len..(member + 1) * len);
+            out.receive(self.relay(peer, Queue::Relay(self.operand), terms.buffer.part()), terms.offset, term);
+            out.send(self.relay(peer, queue, packed.buffer.read()), packed.at(0, 0), relays.slice(tile, member));
         }
     }
 
-    fn terms(&self) -> usize {
-        self.buffer(self.buffers.tiles + self.buffers.packed + self.buffers.lanes, 0, 1)
+    fn terms(&self) -> Slot {
+        self.slot(self.buffers.tiles + self.buffers.packed + self.buffers.lanes, 0, 1)
     }
 
     /// Adding back, second phase of the relayed route: sums this rank's slice, and sends it to the owners.
     pub fn deliver(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
-        let ((buffer, sends), slice) = (self.packed(turn), relays.slice(tile, relays.own));
-        out.wait(group(self.operand, Purpose::Slice, 0));
+        let (packed, terms, slice) = (self.packed(turn), self.terms(), relays.slice(tile, relays.own));
+        let (queue, to) = (Queue::Relay(self.operand), packed.offset + slice.start * out.element);
         for member in relays.others().filter(|_| !slice.is_empty()) {
-            let (from, to) = (self.terms() + member * slice.len() * out.element, buffer + slice.start * out.element);
-            out.push(Step::Sum { from, to, len: slice.len() });
+            let sum = Work::Sum { from: terms.offset + member * slice.len() * out.element, to, len: slice.len() };
+            out.push(Task::new(queue, [terms.buffer.read(), packed.buffer.read(), packed.buffer.slice().write()], sum));
         }
-        self.meet_owners(tile, buffer, relays, sends, out);
+        self.meet_owners(tile, packed, relays, queue, out);
     }
 
     /// Visits parts of the rows (0) or columns (1), among which are all that meet a local block.
@@ -324,29 +333,23 @@ impl<'a> Stream<'a> {
         }
         let Some(offer) = offer else { return };
         let (piece, range, local) = (offer.piece, offer.piece.range(), self.array(array, [0, 0]));
+        let (queue, accesses) = (Queue::Owner(self.operand), [offer.lane.part(), Buffer::INPUTS.read()]);
         let first = if relays.len == 1 { 0 } else { mul_div(range.start, relays.len, size(tile)) };
         for member in (first..relays.len).take_while(|&member| relays.slice(tile, member).start < range.end) {
-            let (part, link) =
-                (overlap(&relays.slice(tile, member), &range), self.link(false, (relays.rank)(member), offer.lane));
+            let part = overlap(&relays.slice(tile, member), &range);
             let part = part.start - range.start..part.end.saturating_sub(range.start);
+            let channel = self.direct((relays.rank)(member), queue, accesses);
             match (self.direction, offer.from) {
-                (Direction::AddBack, Place::Work { offset, .. }) => out.receive(link, offset, part),
-                _ => out.cut(link, part, |out, message, skip| {
-                    offer.pack(local, skip + message.bytes, out);
-                    out.push(Step::Send { message, from: offer.from, skip });
+                (Direction::AddBack, Address::Workspace { offset, .. }) => out.receive(channel, offset, part),
+                _ => out.cut(channel, part, |out, message, skip| {
+                    offer.pack(queue, local, skip + message.bytes, out);
+                    out.push(Task::new(queue, accesses, Work::Send { message, from: offer.from, skip }));
                 }),
             }
         }
         if self.direction == Direction::AddBack {
-            out.defer(
-                offer.lane,
-                Step::Copy {
-                    indices: piece.indices,
-                    from: (offer.from, Numbering::Packed),
-                    to: (local, Numbering::Local),
-                    blend,
-                },
-            );
+            let (from, to) = ((offer.from, Numbering::Packed), (local, Numbering::Local));
+            out.defer(Task::copy(Queue::Copies(self.operand), piece.indices, from, to, blend));
         }
     }
 
@@ -361,33 +364,29 @@ impl<'a> Stream<'a> {
             self.direction == Direction::Gather && stride.is_some_and(|ld| ld == rows.len || cols.len == 1);
         let origin = out.tables().run_start(rows).zip(out.tables().run_start(cols)).filter(|_| contiguous);
         let bytes = if origin.is_some() { 0 } else { piece.range().len() * out.element };
-        let (offset, lane) = out.reserve(self.operand, [self.buffers.lanes, self.buffers.bytes], bytes, step);
+        let (first, count) = (self.buffers.tiles + self.buffers.packed, self.buffers.lanes);
+        let [lane, offset] = out.reserve(self.operand, [self.base[1] + first, count, self.buffers.bytes], bytes, step);
+        let lane = self.slot(first, lane, count);
         let (from, packed) = match origin {
             Some(origin) => (self.array(array, origin.into()), cols.len),
-            None => (
-                Place::Work {
-                    offset: self.buffer(self.buffers.tiles + self.buffers.packed, 0, 1) + offset,
-                    ld: rows.len,
-                },
-                0,
-            ),
+            None => (lane.at(offset, rows.len), 0),
         };
-        Some(Offer { tile: tile.clone(), piece, from, lane, packed })
+        Some(Offer { tile: tile.clone(), piece, from, lane: lane.buffer, packed })
     }
 }
 
 impl Offer {
     /// Makes sure that the first `bytes` are packed. Columns that are one run are packed as messages need them.
-    fn pack(&mut self, local: Place, bytes: usize, out: &mut Writer) {
+    fn pack(&mut self, queue: Queue, local: Address, bytes: usize, out: &mut Writer) {
         let ([rows, cols], done) = (self.piece.indices, self.packed);
         let column = rows.len * out.element;
-        let (Place::Work { offset, ld }, true) = (self.from, bytes > done * column) else { return };
+        let (Address::Workspace { buffer, offset, ld }, true) = (self.from, bytes > done * column) else { return };
         let cols = match out.tables().run_start(cols) {
             Some(first) => out.tables().run(Span::run(0, first + done, bytes.div_ceil(column) - done)),
             None => cols,
         };
         self.packed += cols.len;
-        let to = (Place::Work { offset: offset + done * column, ld }, Numbering::Packed);
-        out.push(Step::Copy { indices: [rows, cols], from: (local, Numbering::Local), to, blend: Blend::Replace });
+        let to = (Address::Workspace { buffer, offset: offset + done * column, ld }, Numbering::Packed);
+        out.push(Task::copy(queue, [rows, cols], (local, Numbering::Local), to, Blend::Replace));
     }
 }

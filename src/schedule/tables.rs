@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::step::Indices;
+use super::task::Indices;
 use crate::dims::{Operand, PerOperand};
 use crate::index::{Span, overlap};
 use crate::layout::Axis;
@@ -14,7 +14,7 @@ use crate::plan::Order;
 
 /// The stored rows (0) or columns (1) of an operand, against the order of their dimension.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Side<'a> {
+pub(super) struct AxisOrder<'a> {
     pub name: (Operand, u8),
     pub axis: &'a Axis,
     pub order: &'a Order,
@@ -85,7 +85,7 @@ impl Tables {
 
     /// The numbers of all shares of a block.
     #[inline]
-    pub(super) fn shares(&mut self, side: &Side, block: &Range<usize>) -> Range<usize> {
+    pub(super) fn shares(&mut self, side: &AxisOrder, block: &Range<usize>) -> Range<usize> {
         let (operand, which) = (side.name.0, usize::from(side.name.1));
         if self.latest[operand][which].as_ref().is_none_or(|latest| latest.0 != *block) {
             self.latest[operand][which] = Some((block.clone(), self.find_shares(side, block)));
@@ -93,7 +93,7 @@ impl Tables {
         self.latest[operand][which].as_ref().map_or(0..0, |latest| latest.1.clone())
     }
 
-    fn find_shares(&mut self, side: &Side, block: &Range<usize>) -> Range<usize> {
+    fn find_shares(&mut self, side: &AxisOrder, block: &Range<usize>) -> Range<usize> {
         if !side.follows {
             return self.walk(side, block, None);
         }
@@ -106,7 +106,13 @@ impl Tables {
     }
 
     /// What a block has of one class. `alone` says that the rank will ask for no other class of this block.
-    pub(super) fn share_of(&mut self, side: &Side, block: &Range<usize>, class: usize, alone: bool) -> Option<Share> {
+    pub(super) fn share_of(
+        &mut self,
+        side: &AxisOrder,
+        block: &Range<usize>,
+        class: usize,
+        alone: bool,
+    ) -> Option<Share> {
         let latest = self.latest[side.name.0][usize::from(side.name.1)].clone().filter(|latest| latest.0 == *block);
         if latest.is_some() || !side.follows {
             let numbers = latest.map_or_else(|| self.walk(side, block, alone.then_some(class)), |latest| latest.1);
@@ -124,7 +130,7 @@ impl Tables {
         })
     }
 
-    fn walk(&mut self, side: &Side, block: &Range<usize>, only: Option<usize>) -> Range<usize> {
+    fn walk(&mut self, side: &AxisOrder, block: &Range<usize>, only: Option<usize>) -> Range<usize> {
         let key = (side.name, block.clone(), only);
         if let Some(known) = self.known.get(&key) {
             return known.clone();

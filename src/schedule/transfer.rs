@@ -1,16 +1,16 @@
-//! The steps of a redistribution: one stream that gathers tiles straight into the target's cells.
+//! The tasks of a redistribution: one stream that gathers tiles straight into the target's cells.
 
 use smallvec::SmallVec;
 
-use super::step::{Blend, Place, Step};
-use super::stream::{Direction, Relays, Stream, Tile};
+use super::stream::{Direction, Relays, Stream};
+use super::task::{Address, Blend, Queue, Task};
 use super::writer::Writer;
 use crate::dims::Operand;
 use crate::index::Span;
 use crate::layout::Cell;
 use crate::nodes::Nodes;
 use crate::pack::Numbering;
-use crate::plan::{TRANSFER_DEPTH, Tiling, Transfer};
+use crate::plan::{TRANSFER_DEPTH, Tile, Tiling, Transfer};
 
 struct Rounds<'a> {
     transfer: &'a Transfer<'a>,
@@ -28,14 +28,20 @@ pub(super) fn write(transfer: &Transfer, nodes: &Nodes, out: &mut Writer) {
     let Some(tiling) = &transfer.tiling else {
         for (array, cell) in to.cells(rank).into_iter().enumerate() {
             let indices = to.cell_shape(cell).map(|len| out.tables().run(Span::run(0, 0, len)));
-            let end = |operand: Operand| (Place::Caller { operand, array, origin: [0, 0] }, Numbering::Local);
-            out.push(Step::Copy { indices, from: end(Operand::A), to: end(Operand::C), blend: Blend::Transform });
+            let end = |operand: Operand| (Address::Caller { operand, array, origin: [0, 0] }, Numbering::Local);
+            out.push(Task::copy(
+                Queue::Copies(Operand::A),
+                indices,
+                end(Operand::A),
+                end(Operand::C),
+                Blend::Transform,
+            ));
         }
         return;
     };
-    let splits = op.orient(tiling.splits.each_ref());
+    let splits = (op.orient(tiling.splits.each_ref()), tiling.rounds);
     let stream =
-        Stream::new((Operand::A, Direction::Gather), (from, rank), splits, (&tiling.buffers, 0, tiling.relayed));
+        Stream::new((Operand::A, Direction::Gather), (from, rank), splits, (&tiling.buffers, [0, 0], tiling.relayed));
     let mut duties = SmallVec::<[_; 8]>::new();
     for array in 0..stream.cells.len() {
         let mut cols = SmallVec::<[usize; 16]>::new();
@@ -56,11 +62,11 @@ pub(super) fn write(transfer: &Transfer, nodes: &Nodes, out: &mut Writer) {
             rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
         }
         if let Some(round) = at(TRANSFER_DEPTH) {
-            rounds.with_own_tile(round, rank, |tile, place, _| {
-                rounds.stream.unpack(tile, round, place, Blend::Transform, out)
+            rounds.with_own_tile(round, rank, |tile, address, _| {
+                rounds.stream.unpack(tile, round, address, Blend::Transform, out)
             });
         }
-        out.trim();
+        out.pause(TRANSFER_DEPTH);
     }
 }
 
@@ -96,7 +102,7 @@ impl Rounds<'_> {
     }
 
     /// Runs `body` if this rank fills a tile in a round.
-    fn with_own_tile(&self, round: usize, rank: usize, mut body: impl FnMut(&Tile, Place, Relays)) {
+    fn with_own_tile(&self, round: usize, rank: usize, mut body: impl FnMut(&Tile, Address, Relays)) {
         let (array, blocks) = self.place(round);
         let Some((&cell, (tile, origin))) =
             self.targets.get(array).and_then(|cell| Some((cell, self.tile(*cell, blocks)?)))
@@ -111,7 +117,7 @@ impl Rounds<'_> {
         };
         let own = group.partition_point(|&member| member < rank);
         let relays = Relays { len: group.len(), own, rank: &|member| group[member] };
-        body(&tile, Place::Caller { operand: Operand::C, array, origin }, relays);
+        body(&tile, Address::Caller { operand: Operand::C, array, origin }, relays);
     }
 
     fn serve(&self, round: usize, out: &mut Writer) {

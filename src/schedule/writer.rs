@@ -1,18 +1,16 @@
-//! Hands steps to whoever runs them, cuts transfers into messages, and tracks which are open.
+//! Hands tasks to whoever runs them, cuts transfers into messages, and deals out the buffers of an owner.
 //!
-//! A rank has room for all the transfers of its own tiles, so it posts them without waiting. As an owner it may
-//! serve any number of ranks, so it passes their pieces through a fixed ring of buffers, its *lanes*, and waits
-//! for the oldest lane when the ring is full. In each phase every rank posts for its own tile before it serves,
-//! and waits only for that phase or earlier ones: so no cycle of waits can form.
+//! A rank has room for all the transfers of its own tiles. But any number of ranks may need parts of the matrices
+//! that it owns, so those pass through a fixed ring of buffers, its *lanes*.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::step::{Place, Step};
 use super::tables::Tables;
+use super::task::{Access, Address, Buffer, Queue, Task, Work};
 use crate::dims::{Operand, PerOperand};
 use crate::plan::MAX_DEPTH;
-use crate::transport::{GROUPS, Group, Message};
+use crate::transport::Message;
 
 /// MPI libraries send this many bytes without a handshake. A few such messages arrive sooner than one longer one.
 const EAGER: usize = 4000;
@@ -23,35 +21,32 @@ const EAGER_MESSAGES: [usize; 2] = [3, 20];
 const CHUNKS: usize = 6;
 const SMALLEST_CHUNK: usize = 32 << 10;
 
-/// What a group of messages is for.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Purpose {
-    /// Filling or draining a tile.
-    Tile,
-    /// Filling a relay's own slice of a tile.
-    Slice,
-    /// Passing that slice on.
-    Forward,
-    Lane,
+/// Whoever runs, counts or stores a schedule. The tables hold the index sets of all copies that have not started.
+pub(crate) trait Sink {
+    fn push(&mut self, task: &Task, tables: &Tables);
+
+    /// Returns when the tasks of the next step are wanted. The schedule's transfers run `depth` steps ahead.
+    fn pause(&mut self, _depth: usize, _tables: &Tables) {}
+
+    /// Returns when all tasks so far have started, so that none needs the tables any longer.
+    fn flush(&mut self, _tables: &Tables) {}
 }
 
-/// Fewer turns than this are open at once.
-pub(super) const RING: usize = MAX_DEPTH + 1;
-const _: () = assert!(3 * 4 * RING <= GROUPS && GROUPS <= 64);
-
-/// The group of the `turn`-th transfers for one purpose.
-pub(super) fn group(operand: Operand, purpose: Purpose, turn: usize) -> Group {
-    (operand as usize * 4 + purpose as usize) * RING + turn % RING
+impl<F: FnMut(&Task, &Tables)> Sink for F {
+    fn push(&mut self, task: &Task, tables: &Tables) {
+        self(task, tables);
+    }
 }
 
 /// One end of a transfer, but for its bytes.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Link {
+pub(super) struct Channel {
     pub operand: Operand,
     /// It runs within a relay group, rather than to or from an owner.
     pub relayed: bool,
     pub peer: usize,
-    pub group: Group,
+    pub queue: Queue,
+    pub accesses: [Access; 2],
 }
 
 /// What a rank's schedule depends on besides the plan. Only `message_limit` must be the same on all ranks.
@@ -68,8 +63,9 @@ pub(crate) struct Local<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct Storage {
     tables: Tables,
-    /// Additions into C that wait for the messages of their lane, oldest first.
-    deferred: VecDeque<(Group, Step)>,
+    /// Additions of received terms into C, oldest first. They are written when their lane is needed again: any
+    /// earlier, they would make the products that follow them in C wait for the messages.
+    deferred: VecDeque<Task>,
     /// The most bytes that the tables have held.
     pub peak_bytes: usize,
 }
@@ -78,19 +74,18 @@ pub(crate) struct Storage {
 struct Lanes {
     current: usize,
     filled: usize,
-    /// The step that each lane's pieces are for.
-    steps: [usize; RING],
+    /// For each lane that may have transfers under way, its buffer and the step that they are for.
+    open: [Option<(Buffer, usize)>; MAX_DEPTH + 1],
 }
 
 pub(super) struct Writer<'a> {
     pub local: Local<'a>,
     storage: &'a mut Storage,
-    sink: &'a mut dyn FnMut(&Step, &Tables),
+    sink: &'a mut dyn Sink,
     /// The size of an element.
     pub element: usize,
     chunked: bool,
     table_budget: usize,
-    open: u64,
     lanes: PerOperand<Lanes>,
 }
 
@@ -98,11 +93,11 @@ impl<'a> Writer<'a> {
     pub fn new(
         local: Local<'a>,
         storage: &'a mut Storage,
-        sink: &'a mut dyn FnMut(&Step, &Tables),
+        sink: &'a mut dyn Sink,
         (element, chunked, table_budget): (usize, bool, usize),
     ) -> Self {
         storage.tables.clear();
-        Writer { local, storage, sink, element, chunked, table_budget, open: 0, lanes: PerOperand::default() }
+        Writer { local, storage, sink, element, chunked, table_budget, lanes: PerOperand::default() }
     }
 
     pub fn tables(&mut self) -> &mut Tables {
@@ -110,14 +105,14 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, step: Step) {
-        (self.sink)(&step, &self.storage.tables);
+    pub fn push(&mut self, task: Task) {
+        self.sink.push(&task, &self.storage.tables);
     }
 
     /// Visits the messages for some elements, each with its distance in bytes from element 0.
     /// Both ends cut a transfer alike, by its length alone.
     #[inline]
-    pub fn cut(&mut self, link: Link, elements: Range<usize>, mut visit: impl FnMut(&mut Self, Message, usize)) {
+    pub fn cut(&mut self, channel: Channel, elements: Range<usize>, mut visit: impl FnMut(&mut Self, Message, usize)) {
         let (mut at, end) = (elements.start * self.element, elements.end * self.element);
         let size = match end.saturating_sub(at) {
             bytes if bytes <= EAGER * if self.chunked { EAGER_MESSAGES[1] } else { EAGER_MESSAGES[0] } => EAGER,
@@ -126,100 +121,100 @@ impl<'a> Writer<'a> {
         };
         while at < end {
             let bytes = size.min(self.local.message_limit).min(end - at);
-            self.open |= 1 << link.group;
-            let Link { operand, relayed, peer, group } = link;
-            visit(self, Message { peer, operand, relayed, group, bytes }, at);
+            let Channel { operand, relayed, peer, .. } = channel;
+            visit(self, Message { peer, operand, relayed, bytes }, at);
             at += bytes;
         }
     }
 
-    /// Sends some elements of the buffer at `offset`.
-    pub fn send(&mut self, link: Link, offset: usize, elements: Range<usize>) {
-        let from = Place::Work { offset, ld: 0 };
-        self.cut(link, elements, |out, message, skip| out.push(Step::Send { message, from, skip }));
+    /// Sends some elements of the array at `from`.
+    pub fn send(&mut self, channel: Channel, from: Address, elements: Range<usize>) {
+        self.cut(channel, elements, |out, message, skip| {
+            out.push(Task::new(channel.queue, channel.accesses, Work::Send { message, from, skip }))
+        });
     }
 
-    pub fn receive(&mut self, link: Link, offset: usize, elements: Range<usize>) {
-        self.cut(link, elements, |out, message, skip| out.push(Step::Receive { message, offset: offset + skip }));
+    /// Receives some elements of the array that starts `offset` bytes into the workspace.
+    pub fn receive(&mut self, channel: Channel, offset: usize, elements: Range<usize>) {
+        self.cut(channel, elements, |out, message, skip| {
+            out.push(Task::new(channel.queue, channel.accesses, Work::Receive { message, offset: offset + skip }))
+        });
     }
 
-    pub fn wait(&mut self, group: Group) {
-        if self.open & 1 << group != 0 {
-            self.open &= !(1 << group);
-            self.push(Step::Wait(group));
-        }
+    /// Writes an addition from a lane later.
+    pub fn defer(&mut self, task: Task) {
+        self.storage.deferred.push_back(task);
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.open != 0
-    }
-
-    /// Runs a step once a lane's messages have come.
-    pub fn defer(&mut self, lane: Group, step: Step) {
-        self.storage.deferred.push_back((lane, step));
-    }
-
-    fn drain(&mut self, lane: Group) {
-        self.wait(lane);
-        while let Some(&(_, step)) = self.storage.deferred.front().filter(|entry| entry.0 == lane) {
-            self.push(step);
+    fn write_deferred(&mut self, is_due: impl Fn(&Task) -> bool) {
+        while let Some(task) = self.storage.deferred.front().copied().filter(&is_due) {
             self.storage.deferred.pop_front();
+            self.push(task);
         }
     }
 
-    fn drain_all(&mut self) {
-        while let Some(&(lane, _)) = self.storage.deferred.front() {
-            self.drain(lane);
+    /// Makes `queue` wait until a lane is empty.
+    fn close(&mut self, operand: Operand, lane: usize, queue: Queue) {
+        if let Some((buffer, _)) = self.lanes[operand].open[lane].take() {
+            self.write_deferred(|task| task.accesses[0].buffer == buffer);
+            self.push(Task::new(queue, [buffer.write()], Work::Fence));
         }
     }
 
-    /// Room for `bytes` in one of `count` lanes of `size`: its offset from the first lane, and its group.
-    /// Each step starts a lane of its own.
+    /// Room for `bytes` in one of `count` lanes of `size`, of which the first is the workspace's buffer number `first`.
+    /// Returns the lane, and the offset in it. Each step starts a lane of its own.
     pub fn reserve(
         &mut self,
         operand: Operand,
-        [count, size]: [usize; 2],
+        [first, count, size]: [usize; 3],
         bytes: usize,
         step: usize,
-    ) -> (usize, Group) {
-        debug_assert!(bytes <= size, "a piece is no larger than its tile");
-        let Lanes { mut current, mut filled, steps } = self.lanes[operand];
-        if filled + bytes > size || steps[current] != step {
+    ) -> [usize; 2] {
+        assert!(bytes <= size, "a piece is no larger than its tile");
+        let Lanes { mut current, mut filled, ref open } = self.lanes[operand];
+        if filled + bytes > size || open[current].is_none_or(|open| open.1 != step) {
             (current, filled) = (if current + 1 < count { current + 1 } else { 0 }, 0);
-            self.drain(group(operand, Purpose::Lane, current));
+            self.close(operand, current, Queue::Owner(operand));
         }
         let lanes = &mut self.lanes[operand];
-        (lanes.current, lanes.filled, lanes.steps[current]) = (current, filled + bytes, step);
-        (current * size + filled, group(operand, Purpose::Lane, current))
+        (lanes.current, lanes.filled) = (current, filled + bytes);
+        lanes.open[current] = Some((Buffer::of_workspace(first + current), step));
+        [current, filled]
     }
 
-    /// Ends this rank's service of an operand for the steps up to `step`.
+    /// Makes the next product wait for this rank's transfers as an owner, for the steps up to `step`.
     ///
     /// Many transports move a message only while both ends are inside MPI. A rank that went off to
     /// multiply with such a message open would make its peer wait for the whole of that product.
     pub fn settle(&mut self, operand: Operand, count: usize, step: usize) {
-        let Lanes { current, steps, .. } = self.lanes[operand];
-        for lane in (current + 1..count).chain(0..count.min(current + 1)).filter(|&lane| steps[lane] <= step) {
-            self.drain(group(operand, Purpose::Lane, lane));
+        let current = self.lanes[operand].current;
+        for lane in (current + 1..count).chain(0..count.min(current + 1)) {
+            if self.lanes[operand].open[lane].is_some_and(|open| open.1 <= step) {
+                self.close(operand, lane, Queue::Products);
+            }
         }
     }
 
-    /// Keeps the tables within their budget. The caller holds no [`Indices`](super::step::Indices).
+    /// Keeps the tables within their budget. The caller holds no [`Indices`](super::task::Indices).
     pub fn trim(&mut self) {
         let bytes = self.storage.tables.bytes();
         self.storage.peak_bytes = self.storage.peak_bytes.max(bytes);
         // Growing vectors may take twice what they hold.
         if 2 * bytes > self.table_budget {
-            self.drain_all();
+            self.finish();
             self.storage.tables.clear();
         }
     }
 
-    /// Ends all transfers.
+    /// Ends a step, and returns when the next is wanted.
+    pub fn pause(&mut self, depth: usize) {
+        self.trim();
+        self.sink.pause(depth, &self.storage.tables);
+    }
+
+    /// Writes what has been deferred, and returns when all tasks have started.
     pub fn finish(&mut self) {
-        self.drain_all();
-        while self.open != 0 {
-            self.wait(self.open.trailing_zeros() as Group);
-        }
+        self.write_deferred(|_| true);
+        self.sink.flush(&self.storage.tables);
     }
 }

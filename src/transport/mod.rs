@@ -1,17 +1,20 @@
 //! Moves bytes between ranks: MPI processes, or threads of one process.
 
+pub(crate) mod link;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
+#[cfg(feature = "mpi")]
+mod requests;
 pub(crate) mod threads;
 
+use self::link::NodeLink;
 use crate::dims::Operand;
 use crate::error::{Error, Result};
 use crate::fork::Origin;
 use crate::nodes::Nodes;
 
-/// Messages that are waited for together. All groups are below `GROUPS`.
-pub(crate) type Group = usize;
-pub(crate) const GROUPS: usize = 48;
+/// What the caller wants to be told when a transfer ends.
+pub(crate) type Token = [u32; 2];
 
 /// Messages of one sender, receiver and tag match in the order in which they are started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +23,6 @@ pub(crate) struct Message {
     pub operand: Operand,
     /// It runs within a relay group, rather than to or from an owner.
     pub relayed: bool,
-    pub group: Group,
     pub bytes: usize,
 }
 
@@ -48,26 +50,32 @@ pub(crate) trait Transport {
         None
     }
 
+    /// The link of this rank's node, if its messages go through one.
+    fn link(&self) -> Option<NodeLink> {
+        None
+    }
+
     /// Fails if messages can no longer be sent.
     fn check_alive(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Starts a transfer of `message.bytes` bytes, which is less than 2³¹.
+    /// From now on, messages to other nodes go in the parts that suit MPI over sockets. All ranks call this, or none.
+    fn expect_sockets(&mut self, _nodes: &Nodes) {}
+
+    /// Starts a transfer of `message.bytes` bytes, which is less than 2³¹. A rank that has failed has no `data`.
     ///
     /// # Safety
-    /// `data` stays valid and unchanged until the message's group has been waited for.
-    unsafe fn send(&mut self, message: Message, data: *const u8);
+    /// `data` stays valid and unchanged until the transfer has been reported as ended.
+    unsafe fn send(&mut self, message: Message, data: Option<*const u8>, token: Token);
 
     /// # Safety
-    /// `data` stays valid and unused until the message's group has been waited for.
-    unsafe fn receive(&mut self, message: Message, data: *mut u8);
+    /// `data` stays valid and unused until the transfer has been reported as ended.
+    unsafe fn receive(&mut self, message: Message, data: *mut u8, token: Token);
 
-    /// Ends a group's transfers. False if a message came short, which is how a failed rank says so.
-    fn wait(&mut self, group: Group) -> bool;
-
-    /// Lets open transfers advance, without blocking.
-    fn poll(&mut self);
+    /// Lets the open transfers advance, of which there is at least one, and reports those that have ended: each
+    /// with whether it is intact, which it is not if its sender had failed. If it `waits`, it may block for one.
+    fn advance(&mut self, waits: bool, ended: &mut dyn FnMut(Token, bool));
 
     /// Collective: replaces each value by its maximum over the ranks.
     fn max(&mut self, values: &mut [u64]) -> Result<()>;

@@ -4,30 +4,33 @@
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use mpi::ffi;
 
-use super::{GROUPS, Group, Message, Transport, check_not_forked};
+use super::link::NodeLink;
+use super::requests::Requests;
+use super::{Message, Token, Transport, check_not_forked};
 use crate::error::{Error, Result, say};
 use crate::fork;
 use crate::nodes::Nodes;
 
-/// Calls of MPI's progress engine in one poll. Some transports move only one fragment a call.
-const POLL_ROUNDS: usize = 8;
+/// Over TCP, MPI libraries send a message of up to 64 KiB at once. A longer one needs a handshake, each leg of which
+/// waits until a rank has finished the GEMM that it is in.
+const SOCKET_MESSAGE: usize = 63 << 10;
+/// Linux holds at most this much for a socket. A longer transfer needs its sender again and again in any case.
+const SOCKET_BUFFER: usize = 4 << 20;
 
 pub(crate) struct Mpi {
     comm: ffi::MPI_Comm,
     rank: usize,
     nodes: Nodes,
     node: (usize, usize),
-    /// Open requests, and the length that a receive must have.
-    groups: [Vec<(ffi::MPI_Request, Option<c_int>)>; GROUPS],
-    /// A call failed since the last wait. That shows only if the communicator's errors return.
-    failed: bool,
+    requests: Requests,
+    /// The nodes between which messages go over sockets, if any do.
+    sockets: Option<Nodes>,
     /// Whether handles are pointers or integers, they stay on their thread.
     thread: PhantomData<*const ()>,
 }
@@ -141,8 +144,8 @@ impl Mpi {
                 rank,
                 nodes: Nodes::even(ranks, ranks),
                 node: (0, 1),
-                groups: [const { Vec::new() }; GROUPS],
-                failed: false,
+                requests: Requests::default(),
+                sockets: None,
                 thread: PhantomData,
             };
             check(
@@ -168,11 +171,10 @@ impl Mpi {
         }
     }
 
-    fn start(&mut self, group: Group, expected: Option<c_int>, call: impl FnOnce(*mut ffi::MPI_Request) -> c_int) {
-        // SAFETY: MPI's constants are never written.
-        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
-        self.failed |= call(&mut request) != 0;
-        self.groups[group].push((request, expected));
+    /// The bytes of each part of a message. Both its ends find the same.
+    fn part_bytes(&self, message: &Message) -> usize {
+        let over_socket = self.sockets.as_ref().is_some_and(|nodes| nodes.are_apart(self.rank, message.peer));
+        if over_socket && message.bytes <= SOCKET_BUFFER { SOCKET_MESSAGE } else { message.bytes }
     }
 
     fn reduce<T: Copy>(&mut self, values: &mut [T], datatype: ffi::MPI_Datatype, op: ffi::MPI_Op) -> Result<()> {
@@ -212,64 +214,52 @@ impl Transport for Mpi {
         check_not_ended().ok().map(|()| unsafe { rank_and_size(ffi::RSMPI_COMM_WORLD) }.0)
     }
 
+    fn link(&self) -> Option<NodeLink> {
+        (self.nodes.count() > 1).then(NodeLink::of_this_node)
+    }
+
     fn check_alive(&self) -> Result<()> {
         check_not_forked(&fork::MPI, self.ranks())?;
         check_not_ended()
     }
 
-    unsafe fn send(&mut self, message @ Message { peer, group, bytes, .. }: Message, data: *const u8) {
-        let comm = self.comm;
+    fn expect_sockets(&mut self, nodes: &Nodes) {
+        self.sockets = Some(nodes.clone());
+    }
+
+    unsafe fn send(&mut self, message: Message, data: Option<*const u8>, token: Token) {
+        let (comm, peer, tag, part) =
+            (self.comm, message.peer as c_int, message.tag().into(), self.part_bytes(&message));
+        self.requests.start([message.bytes, part], false, token, |bytes, request| {
+            // The last of several parts waits for its receive. Otherwise a sender could fill its peer's memory.
+            let is_confirmed = bytes.start > 0 && bytes.end == message.bytes;
+            let send = if is_confirmed { ffi::MPI_Issend } else { ffi::MPI_Isend };
+            let (data, len) =
+                data.map_or((std::ptr::dangling(), 0), |data| (data.wrapping_add(bytes.start), bytes.len()));
+            // SAFETY: the caller keeps the buffer until the request ends.
+            unsafe { send(data.cast(), len as c_int, ffi::RSMPI_UINT8_T, peer, tag, comm, request) }
+        });
+    }
+
+    unsafe fn receive(&mut self, message: Message, data: *mut u8, token: Token) {
+        let (comm, peer, tag, part) =
+            (self.comm, message.peer as c_int, message.tag().into(), self.part_bytes(&message));
         // SAFETY: the caller keeps the buffer until the request ends.
-        self.start(group, None, |request| unsafe {
-            ffi::MPI_Isend(
-                data.cast(),
-                bytes as c_int,
+        self.requests.start([message.bytes, part], true, token, |bytes, request| unsafe {
+            ffi::MPI_Irecv(
+                data.add(bytes.start).cast(),
+                bytes.len() as c_int,
                 ffi::RSMPI_UINT8_T,
-                peer as c_int,
-                message.tag().into(),
+                peer,
+                tag,
                 comm,
                 request,
             )
         });
     }
 
-    unsafe fn receive(&mut self, message @ Message { peer, group, bytes, .. }: Message, data: *mut u8) {
-        let (comm, bytes) = (self.comm, bytes as c_int);
-        // SAFETY: the caller keeps the buffer until the request ends.
-        self.start(group, Some(bytes), |request| unsafe {
-            ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer as c_int, message.tag().into(), comm, request)
-        });
-    }
-
-    fn wait(&mut self, group: Group) -> bool {
-        let mut intact = !std::mem::take(&mut self.failed);
-        for (mut request, expected) in self.groups[group].drain(..) {
-            let (mut status, mut bytes) = (MaybeUninit::zeroed(), 0);
-            // SAFETY: the request is open or null, and the wait fills in the status.
-            unsafe {
-                intact &= ffi::MPI_Wait(&mut request, status.as_mut_ptr()) == 0;
-                if let Some(expected) = expected {
-                    ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes);
-                    intact &= bytes == expected;
-                }
-            }
-        }
-        intact
-    }
-
-    fn poll(&mut self) {
-        let mut rounds = POLL_ROUNDS;
-        for &(request, _) in self.groups.iter().flatten() {
-            let mut done = 0;
-            while rounds > 0 {
-                // SAFETY: the request is open or null; asking for its status leaves it so.
-                unsafe { ffi::MPI_Request_get_status(request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
-                if done != 0 {
-                    break;
-                }
-                rounds -= 1;
-            }
-        }
+    fn advance(&mut self, waits: bool, ended: &mut dyn FnMut(Token, bool)) {
+        self.requests.advance(waits, ended);
     }
 
     fn max(&mut self, values: &mut [u64]) -> Result<()> {

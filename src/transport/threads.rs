@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{GROUPS, Group, Message, Transport, check_not_forked};
+use super::{Message, Token, Transport, check_not_forked};
 use crate::error::{Error, Result};
 use crate::fork::Origin;
 use crate::nodes::Nodes;
@@ -16,23 +16,18 @@ struct Post {
     data: *mut u8,
     bytes: usize,
     rank: usize,
-    group: Group,
+    token: Token,
     sends: bool,
 }
 
 // SAFETY: the poster does not touch the buffer until the post has been matched or withdrawn.
 unsafe impl Send for Post {}
 
-#[derive(Clone, Copy, Default)]
-struct Progress {
-    open: usize,
-    broken: bool,
-}
-
 struct State {
     /// Unmatched posts by (sender, receiver, tag). Those of one queue are all sends or all receives.
     queues: HashMap<(usize, usize, u8), VecDeque<Post>>,
-    groups: Vec<[Progress; GROUPS]>,
+    /// For each rank, the transfers that have ended since it last asked, and whether they are intact.
+    ended: Vec<Vec<(Token, bool)>>,
     gone: Vec<bool>,
     /// The values given to the collective that is under way, and the result of the last one.
     given: Vec<Option<Vec<u64>>>,
@@ -56,10 +51,9 @@ impl Threads {
     /// One end for each rank.
     pub fn connect(nodes: Nodes) -> Vec<Threads> {
         let ranks = nodes.ranks();
-        let groups = vec![[Progress::default(); GROUPS]; ranks];
         let state = State {
             queues: HashMap::new(),
-            groups,
+            ended: vec![Vec::new(); ranks],
             gone: vec![false; ranks],
             given: vec![None; ranks],
             result: Vec::new(),
@@ -84,19 +78,15 @@ impl Threads {
     }
 
     fn end(&self, state: &mut State, post: &Post, intact: bool) {
-        let progress = &mut state.groups[post.rank][post.group];
-        (progress.open, progress.broken) = (progress.open - 1, progress.broken || !intact);
-        if progress.open == 0 {
-            self.world.changed[post.rank].notify_one();
-        }
+        state.ended[post.rank].push((post.token, intact));
+        self.world.changed[post.rank].notify_one();
     }
 
     /// # Safety
     /// As for [`Transport::send`] and [`Transport::receive`].
-    unsafe fn post(&mut self, message: Message, data: *mut u8, sends: bool) {
-        let (Message { peer, group, bytes, .. }, tag) = (message, message.tag());
-        let (mine, mut state) = (Post { data, bytes, rank: self.rank, group, sends }, self.lock());
-        state.groups[self.rank][group].open += 1;
+    unsafe fn post(&mut self, message: Message, data: *mut u8, token: Token, sends: bool) {
+        let (Message { peer, bytes, .. }, tag) = (message, message.tag());
+        let (mine, mut state) = (Post { data, bytes, rank: self.rank, token, sends }, self.lock());
         if state.gone[peer] {
             return self.end(&mut state, &mine, false);
         }
@@ -149,22 +139,21 @@ impl Transport for Threads {
         check_not_forked(&self.world.origin, self.ranks())
     }
 
-    unsafe fn send(&mut self, message: Message, data: *const u8) {
+    unsafe fn send(&mut self, message: Message, data: Option<*const u8>, token: Token) {
+        let (data, bytes) = data.map_or((std::ptr::dangling(), 0), |data| (data, message.bytes));
         // SAFETY: the caller's promise; a send's buffer is only read.
-        unsafe { self.post(message, data.cast_mut(), true) }
+        unsafe { self.post(Message { bytes, ..message }, data.cast_mut(), token, true) }
     }
 
-    unsafe fn receive(&mut self, message: Message, data: *mut u8) {
+    unsafe fn receive(&mut self, message: Message, data: *mut u8, token: Token) {
         // SAFETY: the caller's promise.
-        unsafe { self.post(message, data, false) }
+        unsafe { self.post(message, data, token, false) }
     }
 
-    fn wait(&mut self, group: Group) -> bool {
-        let mut state = self.wait_while(self.lock(), |state| state.groups[self.rank][group].open > 0);
-        !std::mem::take(&mut state.groups[self.rank][group].broken)
+    fn advance(&mut self, waits: bool, ended: &mut dyn FnMut(Token, bool)) {
+        let mut state = self.wait_while(self.lock(), |state| waits && state.ended[self.rank].is_empty());
+        state.ended[self.rank].drain(..).for_each(|(token, intact)| ended(token, intact));
     }
-
-    fn poll(&mut self) {}
 
     fn max(&mut self, values: &mut [u64]) -> Result<()> {
         let result = self.reduce(values.to_vec(), u64::max)?;

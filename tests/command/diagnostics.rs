@@ -33,7 +33,7 @@ const BENCH: &str = "cogemm bench -m 200 -n 160 -k 120 --ranks 2 --block 16 --re
 #[test]
 fn the_timeline_shows_messages_in_flight_while_each_rank_computes() {
     let shell = Shell::new();
-    let plan = "grid=1x2x1,order=CCA,aligned=mnk,place=mnk,staged=-,blocks=2x1x4,outer=m,keep=-,depth=2";
+    let plan = "grid=1x2x1,order=CCA,aligned=mnk,place=mnk,blocks=2x1x4,outer=m,keep=-,depth=2";
     shell.ok(&format!("COGEMM_TRACE=trace.json {BENCH} --plan {plan}"));
     let tracks = tracks(&shell.read("trace.json"));
     for rank in 0..2 {

@@ -66,7 +66,7 @@ fn at_scale_a_rank_has_hundreds_of_peers_and_a_small_schedule() {
     let layout = |block| Layout::block_cyclic((100_000, 100_000), (block, block), &Grid::new(128, 144)).unwrap();
     let problem = Problem::new(Kind::F64, (&layout(48), Op::Plain), (&layout(100), Op::Plain), &layout(1)).unwrap();
     let plan = Planner::new(18_432).plan(&problem).unwrap();
-    assert!(plan.staged().contains(&true));
+    assert!(plan.relays() != [1; 3]);
     for rank in [0, 9000, 18_431] {
         let census = plan.census(rank);
         assert!(

@@ -94,19 +94,19 @@ fn both_kernels_are_exact_on_several_threads() {
 }
 
 #[test]
-fn staged_routes_are_exact_on_64_ranks() {
+fn relayed_routes_are_exact_on_64_ranks() {
     let layout = |rows, cols, block| Layout::block_cyclic((rows, cols), (block, block), &Grid::new(8, 8)).unwrap();
     let case = Case::of(&[layout(150, 170, 3), layout(170, 130, 2), layout(150, 130, 5)]);
-    let plan = "grid=4x4x4,order=CCA,aligned=-,place=mnk,staged=ABC,blocks=2x1x3,outer=m,keep=B,depth=2";
+    let plan = "grid=4x4x4,order=CCA,aligned=-,place=mnk,relays=4x4x4,blocks=2x1x3,outer=m,keep=B,depth=2";
     on_threads(64, options(&[("plan", plan)]), |context| case.multiply(context).unwrap());
 }
 
 #[test]
-fn a_reduction_onto_few_owners_is_staged_unasked() {
+fn a_reduction_onto_few_owners_is_relayed_unasked() {
     let layout = |rows, cols| Layout::block_cyclic((rows, cols), (96, 96), &Grid::new(64, 1)).unwrap();
     let (tall, c) = (layout(64 * 96 * 2, 96), layout(96, 96));
     let problem = Problem::new(Kind::F64, (&tall, Op::Transpose), (&tall, Op::Plain), &c).unwrap();
-    assert_eq!(Planner::new(64).plan(&problem).unwrap().staged(), [false, false, true]);
+    assert_eq!(Planner::new(64).plan(&problem).unwrap().relays().map(|size| size > 1), [false, false, true]);
     let received = on_threads(64, Options::default(), |context| {
         let a = Matrix::from_fn(context, &tall, |i, j| ((i + j) % 3) as f64).unwrap();
         let mut product = Matrix::zeros(context, &c).unwrap();

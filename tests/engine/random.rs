@@ -54,14 +54,15 @@ pub fn recipe(rng: &mut Rng, ranks: usize) -> Recipe {
     if rng.u8(..3) == 0 {
         (team, within) = (1, [1; 3]);
     }
-    let relays = [1, 0, 2].map(|dim| [within[dim], grid[dim], rng.usize(1..=grid[dim])][rng.usize(..3)]);
-    let [within, relays] = [within, relays].map(|[a, b, c]| format!("{a}x{b}x{c}"));
+    let relays = [1, 0, 2].map(|dim| [within[dim], grid[dim], rng.usize(1..=grid[dim]), 1, 1, 1][rng.usize(..6)]);
+    let taper = [(); 3].map(|()| [0, 0, 0, 1, 3][rng.usize(..5)]);
+    let [within, relays, taper] = [within, relays, taper].map(|[a, b, c]| format!("{a}x{b}x{c}"));
     let mut subset = |letters: &str| letters.chars().filter(|_| rng.bool()).chain(['-']).collect::<String>();
-    let (aligned, staged, keep) = (subset("mnk"), subset("ABC"), subset("AB"));
+    let (aligned, keep) = (subset("mnk"), subset("AB"));
     let mut one = |letters: &str| letters.as_bytes()[rng.usize(..letters.len())] as char;
     format!(
-        "grid={}x{}x{} order={}{}{} aligned={aligned} place={} staged={staged} blocks={}x{}x{} outer={} keep={keep} depth={} team={team} within={within} relays={relays}",
-        grid[0], grid[1], grid[2], one("AC"), one("BC"), one("AB"), String::from_iter(place), one("1123"), one("1124"), one("11237"), one("mn"), one("123"),
+        "grid={}x{}x{} order={}{}{} aligned={aligned} place={} taper={taper} blocks={}x{}x{} outer={} keep={keep} depth={} team={team} within={within} relays={relays}",
+        grid[0], grid[1], grid[2], one("AC"), one("BC"), one("AB"), String::from_iter(place), one("1123"), one("1124"), one("11237"), one("mn"), one("112346"),
     )
     .parse()
     .unwrap()

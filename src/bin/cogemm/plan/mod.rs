@@ -237,7 +237,7 @@ impl Survey {
             "brick": plan.brick(),
             "block": plan.block(),
             "steps": plan.steps(),
-            "staged": plan.staged(),
+            "relays": plan.relays(),
             "recipe": plan.recipe().to_string(),
             "bytes_received": self.rank_bytes[0],
             "bytes_sent": self.rank_bytes[1],

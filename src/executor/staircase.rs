@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::Run;
+use super::Executor;
 use crate::backend::{Gemm, Job, Memory};
 use crate::dims::Operand;
 use crate::error::Result;
@@ -26,19 +26,19 @@ const SMALL_BLOCK: usize = 64 << 10;
 /// Cutting a corner further costs more than computing this many terms in vain.
 const CORNER_TERMS: usize = 1 << 16;
 
-impl Run<'_> {
+impl Executor<'_> {
     /// # Safety
     /// As for [`Backend::multiply`](crate::backend::Backend::multiply), on the CPU, for a step of `plan`.
     pub(super) unsafe fn multiply_triangle(&mut self, plan: &Plan, job: &Job) -> Result<()> {
         let stairs = plan.stairs(job.blocks[0], job.blocks[1]).expect("the plan has a triangle");
         let start = plan.buffers.0.iter().map(|buffers| buffers.total()).sum();
         let bytes = plan.workspace_bytes() - start;
-        let corner = (self.work(start, bytes), bytes / job.gemm.kind.bytes());
+        let corner = (self.courier.arrays.in_workspace(start, bytes), bytes / job.gemm.kind.bytes());
         let (Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. }, memory) = (job.gemm, job.memory[2]);
         // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
         if plan.division.is_relayed(Operand::C) && memory == Memory::Workspace && beta == Complex64::ZERO {
             // SAFETY: the caller's promise.
-            unsafe { self.on.backend.scale(kind, arrays[2], memory, [rows, cols], Complex64::ZERO)? };
+            unsafe { self.backend.scale(kind, arrays[2], memory, [rows, cols], Complex64::ZERO)? };
         }
         // SAFETY: the caller's promise, and the corner is the rest of the workspace.
         unsafe { self.descend(job, &stairs, corner, 0..rows, 0..cols) }
@@ -61,7 +61,7 @@ impl Run<'_> {
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.
             if !common.is_empty() && (4 * common.len() >= rows.len() || cols.len() == 1) {
-                self.on.backend.multiply(&Job { gemm: part(&common), ..*job }, &mut || self.on.transport.poll())?;
+                self.backend.multiply(&Job { gemm: part(&common), ..*job }, &mut || self.courier.poll())?;
                 rows =
                     if stairs.triangle.uplo == Uplo::Upper { common.end..rows.end } else { rows.start..common.start };
             }
@@ -79,7 +79,7 @@ impl Run<'_> {
             }
             let (target, apart) = (part(&rows), Array { ptr: corner.0, ld: rows.len() });
             let gemm = Gemm { beta: Complex64::ZERO, arrays: [target.arrays[0], target.arrays[1], apart], ..target };
-            self.on.backend.multiply(&Job { gemm, ..*job }, &mut || self.on.transport.poll())?;
+            self.backend.multiply(&Job { gemm, ..*job }, &mut || self.courier.poll())?;
             let spans = [[Span::run(0, rows.start, rows.len())], [Span::run(0, cols.start, cols.len())]];
             let blend = Move {
                 beta: target.beta,
@@ -91,7 +91,7 @@ impl Run<'_> {
                     (job.gemm.arrays[2], Numbering::Local),
                 )
             };
-            self.on.backend.copy(&blend, [Memory::Workspace, job.memory[2]])
+            self.backend.copy(&blend, [Memory::Workspace, job.memory[2]])
         }
     }
 }

@@ -1,0 +1,123 @@
+//! The one model of time: the seconds that a [`Cost`] takes at a machine's rates.
+//!
+//! A rank's work and its node's link run side by side. What cannot overlap is added: the first tiles, the last
+//! reduction, steps in which the link is behind, and steps whose tiles were asked for too late.
+
+use super::cost::{Burst, Cost, Edge, Overlap, Pipeline};
+use super::machine::Machine;
+use crate::dims::larger;
+use crate::scalar::Kind;
+
+/// A distinct peer, and a step on each core or on a GPU, cost as much as this many messages.
+const PEER: f64 = 2.0;
+const STEP: [f64; 2] = [1.0, 30.0];
+/// A byte of workspace costs as much as copying this many: for its page, and more if that is pinned.
+const PAGE: [f64; 2] = [0.18, 0.6];
+/// The same for each byte that does not stay in the cache of a rank's cores. From the second size on, nothing does.
+const UNCACHED: f64 = 3.6;
+const CACHED_BYTES: [f64; 2] = [20.0 * 1048576.0, 128.0 * 1048576.0];
+/// Within a node, a rank waits for this share of the time that its first and last messages take their sender.
+const WAITED: f64 = 0.25;
+/// If the link's rate is only a guess, this share of the time that could be hidden is charged all the same.
+const UNHIDDEN: f64 = 0.4;
+/// Ranks drift apart. With one step of look-ahead that costs this share of the time, and with `d` steps a `d`-th of it.
+const DRIFT: f64 = 0.03;
+/// While transfers are open, a rank with one core calls MPI after about this many seconds of arithmetic.
+pub(crate) const POLL_SECONDS: f64 = 4.4e-3;
+
+/// How long a product should take, by the planner's model.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The whole call. The network works beside the ranks, so this is less than the sum of the other three.
+    pub seconds: f64,
+    /// The busiest rank's arithmetic.
+    pub arithmetic_seconds: f64,
+    /// Its packing, its messages within the node, and its fixed costs.
+    pub copying_seconds: f64,
+    /// The busiest node's link.
+    pub network_seconds: f64,
+    /// The messages that the model expects a rank to exchange for its own tiles.
+    pub messages: f64,
+}
+
+impl Machine {
+    #[inline(always)]
+    pub(super) fn price(&self, kind: Kind, cost: &Cost) -> Prediction {
+        let (rates, on_gpu) = (&self.rates, self.budget.device.is_some());
+        let (bytes, threads, term) = (kind.bytes() as f64, rates.threads, rates.term_seconds(kind, on_gpu));
+        let mut fixed = (cost.messages + cost.peers * PEER) * rates.latency;
+        let arithmetic_seconds = if on_gpu {
+            let link = bytes / rates.gpu.link;
+            let stall = |[tiles, moved, terms]: [f64; 3]| tiles * larger(moved * link - terms * term, 0.0);
+            fixed += cost.uploads.overlapped.map(stall).iter().sum::<f64>() + cost.uploads.exposed * link;
+            fixed += cost.steps * STEP[1] * rates.latency + cost.workspace * PAGE[1] / rates.packing();
+            (cost.terms + cost.uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory
+        } else {
+            let uncached = (cost.workspace / threads).clamp(CACHED_BYTES[0], CACHED_BYTES[1]) - CACHED_BYTES[0];
+            fixed += cost.steps * STEP[0] * threads * rates.latency;
+            fixed += (cost.workspace / threads * PAGE[0] + uncached * UNCACHED) / rates.copy;
+            cost.terms * term + cost.fed * bytes / (rates.feed * threads)
+        };
+        // One thread drives the messages, while the others compute.
+        let messaging = cost.rank_words * bytes / rates.message;
+        let mut copying_seconds = fixed + cost.copied * bytes / rates.packing() + messaging / threads;
+        let network_seconds = if self.nodes.count() > 1 { cost.node_words * bytes / rates.link(on_gpu) } else { 0.0 };
+        let (work, waits) = (arithmetic_seconds + copying_seconds, WAITED * messaging);
+        let seconds = match &cost.overlap {
+            Overlap::Ideal => larger(work, network_seconds) + self.unhidden(work, network_seconds),
+            Overlap::None => {
+                copying_seconds += waits;
+                work + waits + network_seconds
+            }
+            Overlap::Pipeline(pipeline) if network_seconds == 0.0 => {
+                copying_seconds += waits * [pipeline.head, pipeline.tail].map(|it| it.words * it.first.min(1.0)).iter().sum::<f64>();
+                larger(arithmetic_seconds + copying_seconds, messaging) + pipeline.drift(work, cost.steps)
+            }
+            Overlap::Pipeline(pipeline) => {
+                let poll = if threads == 1.0 && !on_gpu { POLL_SECONDS } else { 0.0 };
+                pipeline.seconds(work, network_seconds, cost.steps, poll) + self.unhidden(work, network_seconds)
+            }
+        };
+        Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }
+    }
+
+    fn unhidden(&self, work: f64, network: f64) -> f64 {
+        UNHIDDEN * self.rates.doubt() * work.min(network)
+    }
+}
+
+impl Pipeline {
+    /// The seconds of `steps` steps that have `work` to do in all, and keep a node's link busy for `network`.
+    /// A rank looks after its messages at each step, and at least once in `poll`.
+    fn seconds(&self, work: f64, network: f64, steps: f64, poll: f64) -> f64 {
+        let (step, tile) = (work * self.head.work, network * self.head.words);
+        // If the link is the slower, what it adds at the start is gone by the end, and one step's work is left.
+        let head = if tile > 0.0 { self.head.exposed(tile, step) * (step / tile).min(1.0) } else { 0.0 };
+        let tail = self.tail.exposed(network * self.tail.words, work * self.tail.work).min(network);
+        // A buffer is asked for, filled and multiplied in turn, and the steps take turns in `depth + 1` of them.
+        let cycle = (tile + self.hops * step.min(poll) + step) / (self.depth + 1.0);
+        let late = larger(cycle - larger(step, tile), 0.0) * larger(steps - self.depth - 1.0, 0.0);
+        head + side_by_side(work, network - tail, self.bursts) + tail + late + self.drift(work, steps)
+    }
+
+    fn drift(&self, work: f64, steps: f64) -> f64 {
+        DRIFT * work * larger(1.0 / self.depth - 1.0 / steps, 0.0)
+    }
+}
+
+impl Edge {
+    /// The seconds for which a rank waits at one end of a call, if a whole tile takes `tile` on the link and
+    /// hides behind `work`. Each part of a tapered block hides behind one of half its size.
+    fn exposed(&self, tile: f64, work: f64) -> f64 {
+        let behind = if self.has_more { 2.0 * tile - work } else { tile - 0.5 * work };
+        if self.first == 0.0 { 0.0 } else { larger(self.first * tile, behind.min(tile)) }
+    }
+}
+
+/// The seconds of a rank's work and its node's link together.
+fn side_by_side(work: f64, network: f64, bursts: [Burst; 2]) -> f64 {
+    // For each input, a phase in which it travels and one in which it rests: its length, and the change in the link's load.
+    let [a, b] = bursts.map(|Burst { words, rest }| [(1.0 - rest, words * rest / (1.0 - rest)), (rest, -words)]);
+    a.iter().flat_map(|a| b.map(|b| a.0 * b.0 * larger(work, network * (1.0 + a.1 + b.1)))).sum()
+}

@@ -1,0 +1,112 @@
+//! The tasks of a schedule that have been written but have not started, and which of them are ready.
+//!
+//! The uses of a buffer are counted as they are admitted and as they end. Uses that may run side by side get the
+//! same *ticket*: the number of uses before the first of them. A task is ready when, for each of its buffers, that
+//! many have ended. So admitting a task and finding a ready one take constant time, however many peers a rank has.
+//!
+//! A task only ever waits for earlier ones. So a schedule that ends when it is run in order ends in a window of any size.
+
+use std::collections::VecDeque;
+
+use super::task::{Buffer, Mode, Queue, Task, Work};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Uses {
+    admitted: u64,
+    ended: u64,
+    /// Those of the last use.
+    ticket: u64,
+    mode: Mode,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Window {
+    buffers: Vec<Uses>,
+    queues: [VecDeque<(Task, [u64; 3])>; Queue::COUNT],
+    /// A bit for each queue that has a task.
+    occupied: u32,
+    len: usize,
+    products: usize,
+}
+
+impl Window {
+    /// The memory that a task takes here, with the slack of a growing queue.
+    pub const TASK_BYTES: usize = 2 * size_of::<(Task, [u64; 3])>();
+
+    /// Takes the next task of a schedule. True if it should start at once, and has not been kept.
+    ///
+    /// A product is always kept, so that the transfers which follow it in the schedule can start before it.
+    #[inline]
+    pub fn admit(&mut self, task: &Task) -> bool {
+        let tickets = task.accesses.map(|access| {
+            let number = access.buffer.0 as usize;
+            if number >= self.buffers.len() {
+                self.buffers.resize(number + 1, Uses::default());
+            }
+            let uses = &mut self.buffers[number];
+            if uses.mode.excludes(access.mode) {
+                (uses.ticket, uses.mode) = (uses.admitted, access.mode);
+            }
+            uses.admitted += 1;
+            uses.ticket
+        });
+        let queue = task.queue.number();
+        if self.occupied & 1 << queue == 0 && !matches!(task.work, Work::Multiply(_)) && self.is_ready(task, &tickets) {
+            return true;
+        }
+        self.queues[queue].push_back((*task, tickets));
+        self.occupied |= 1 << queue;
+        self.count(task, 1);
+        false
+    }
+
+    #[inline]
+    fn is_ready(&self, task: &Task, tickets: &[u64; 3]) -> bool {
+        task.accesses
+            .iter()
+            .zip(tickets)
+            .all(|(access, &ticket)| self.buffers[access.buffer.0 as usize].ended >= ticket)
+    }
+
+    #[inline]
+    fn count(&mut self, task: &Task, change: isize) {
+        self.len = self.len.wrapping_add_signed(change);
+        if matches!(task.work, Work::Multiply(_)) {
+            self.products = self.products.wrapping_add_signed(change);
+        }
+    }
+
+    /// Removes the most urgent of the ready tasks that the caller `can_start`.
+    #[inline]
+    pub fn take(&mut self, mut can_start: impl FnMut(&Task) -> bool) -> Option<Task> {
+        let mut rest = self.occupied;
+        while rest != 0 {
+            let queue = rest.trailing_zeros() as usize;
+            rest &= rest - 1;
+            if self.queues[queue].front().is_some_and(|(task, tickets)| self.is_ready(task, tickets) && can_start(task))
+            {
+                let (task, _) = self.queues[queue].pop_front()?;
+                self.occupied &= !(u32::from(self.queues[queue].is_empty()) << queue);
+                self.count(&task, -1);
+                return Some(task);
+            }
+        }
+        None
+    }
+
+    /// A task that used this buffer has ended.
+    #[inline]
+    pub fn release(&mut self, buffer: Buffer) {
+        self.buffers[buffer.0 as usize].ended += 1;
+    }
+
+    /// The tasks that have not started.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The local products among them.
+    pub fn products(&self) -> usize {
+        self.products
+    }
+}
