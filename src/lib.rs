@@ -60,7 +60,7 @@ pub use memory::limits::node_memory;
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
-pub use plan::{Source, Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Traffic};
+pub use plan::{Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Source, Traffic};
 pub use routine::{Diag, Form, Routine, Side, Symmetry};
 pub use scalar::{Kind, Op, Scalar};
 pub use schedule::{Action, Census};

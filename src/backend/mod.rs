@@ -64,7 +64,7 @@ pub(crate) struct Job {
     /// It is the first, or the last, term of its C tile.
     pub first: bool,
     pub last: bool,
-    /// Transfers are under way.
+    /// Transfers may be under way.
     pub overlapped: bool,
     /// It is a small block along the diagonal of C. Only the CPU gets these.
     pub diagonal: bool,
@@ -87,7 +87,7 @@ pub(crate) trait Backend {
     }
 
     /// Packs, unpacks or adds, between the two `memory`s. It is complete on return.
-    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2]) -> Result<()>;
+    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2], poll: Option<Poll>) -> Result<()>;
 
     /// Multiplies an array by `factor`; zero overwrites. It is complete on return.
     unsafe fn scale(

@@ -6,7 +6,7 @@ use crate::call::Call;
 use crate::config::Options;
 use crate::error::{Error, Result};
 use crate::nodes::Nodes;
-use crate::plan::{Budget, Machine, Source, Rates};
+use crate::plan::{Budget, Machine, Rates, Source};
 use crate::transport::Transport;
 use crate::transport::link::NodeLink;
 
@@ -43,7 +43,9 @@ pub(super) fn agree_on_settings(transport: &mut dyn Transport, options: &mut Opt
     let budget = Budget { host: budget.min(isize::MAX as usize), device: None };
     let (reported, has_rdma) = (Some(!values[3][0]).filter(|&rate| rate > 0 && apart == 0), values[3][1] != 0);
     // A rank with several threads looks after its messages all the time, so handshakes cost it little.
-    if (!has_rdma && threads == 1 || std::env::var_os("X_SOCKETS").is_some()) && std::env::var_os("X_NOSOCKETS").is_none() {
+    if (!has_rdma && threads == 1 || std::env::var_os("X_SOCKETS").is_some())
+        && std::env::var_os("X_NOSOCKETS").is_none()
+    {
         transport.expect_sockets(&nodes);
     }
     let link = options.network.map(|rate| (rate, Source::Given)).or(reported.map(|rate| (rate, Source::System)));

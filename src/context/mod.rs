@@ -11,12 +11,13 @@ use agreement::agree_on_settings;
 
 use crate::backend::cpu::{self, Cpu};
 use crate::config::{self, Options};
-use crate::engine::{Accelerator, Engine};
+use crate::engine::{Accelerator, Engine, HostMemory};
 use crate::error::{Error, Result};
 use crate::layout::MAX_RANKS;
-use crate::memory::{Pool, RESERVE, limits};
+use crate::memory::{RESERVE, limits};
 use crate::nodes::Nodes;
 use crate::observe::Observer;
+use crate::plan::Rates;
 use crate::stats::Stats;
 use crate::transport::Transport;
 use crate::transport::threads::Threads;
@@ -129,10 +130,9 @@ impl Context {
             let threads = *options.threads.get_or_insert_with(|| cpu::default_threads(options.kernel, own_cpus));
             let allowed = *options.max_memory.get_or_insert_with(|| limits::default_budget(node.1));
             let cpu = Cpu::new(options.kernel, threads, *options.count_limit.get_or_insert(i32::MAX as usize))?;
-            let pool = || Pool::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed });
-            Ok((options, cpu, [pool()?, pool()?]))
+            Ok((options, cpu, HostMemory::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed })?))
         });
-        let (mut options, mut cpu, pools) = transport.agree(local)?;
+        let (mut options, mut cpu, memory) = transport.agree(local)?;
         let machine = agree_on_settings(&mut *transport, &mut options)?;
         cpu.over_network = machine.nodes.count() > 1;
         if rank == 0 {
@@ -144,7 +144,7 @@ impl Context {
         }
         let accelerator = Accelerator::new(&mut *transport, &options, node)?;
         let observer = Observer::start(&mut *transport, &mut options, cpu.describe())?;
-        let mut engine = Engine::new(transport, machine, (cpu, accelerator, pools), &options);
+        let mut engine = Engine::new(transport, machine, (cpu, accelerator, memory), &options);
         engine.meter.observe(observer.is_some(), options.trace.is_some());
         Ok(Context { engine, rank, options, observer })
     }
@@ -167,6 +167,12 @@ impl Context {
     /// The settings in force: agreed between the ranks, with the budget and thread count filled in.
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    /// What its plans assume of the machine, and where each rate came from. A GPU's own rates are read when the
+    /// first product is worth offloading.
+    pub fn rates(&self) -> &Rates {
+        &self.engine.machine.rates
     }
 
     /// Names the CPU kernel in use, and for a BLAS its file.

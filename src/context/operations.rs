@@ -83,13 +83,14 @@ impl Context {
     /// The plan that this context uses for a product on the CPU. This is local.
     pub fn plan(&self, problem: &Problem) -> Result<Plan> {
         problem.check_fits(self.ranks())?;
-        self.engine.plan(problem).map(std::rc::Rc::unwrap_or_clone)
+        self.engine.plan_for_cores(problem).map(std::rc::Rc::unwrap_or_clone)
     }
 
     /// The size of the workspace that [`Context::gemm_with_workspace`] needs. This is local, and the same on all ranks.
     pub fn workspace_bytes(&self, problem: &Problem) -> Result<usize> {
         problem.check_fits(self.ranks())?;
-        let bytes = if problem.sizes().contains(&0) { 0 } else { self.engine.plan(problem)?.workspace_bytes() };
+        let bytes =
+            if problem.sizes().contains(&0) { 0 } else { self.engine.plan_for_cores(problem)?.workspace_bytes() };
         Ok(if bytes == 0 { 0 } else { bytes + ALIGN })
     }
 

@@ -1,6 +1,8 @@
 //! What stands in for the GPU state in a build without the `cuda` feature.
 
-use super::{Engine, Lent};
+use std::rc::Rc;
+
+use super::Engine;
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
 use crate::call::Call;
@@ -38,6 +40,14 @@ impl Accelerator {
 
     pub fn keep_pinned_below(&mut self, _bytes: usize) {}
 
+    pub fn in_use(&self) -> Option<String> {
+        None
+    }
+
+    pub fn reserve_for_plan(&mut self, _: &Plan, _: &Call) -> Result<bool> {
+        Ok(true)
+    }
+
     pub fn reserve_for_resident(&mut self, _: &Call, _: Option<&Plan>) -> Result<()> {
         Err(Error::Device(REASON.into()))
     }
@@ -59,7 +69,21 @@ impl Engine {
         false
     }
 
-    pub(super) fn offload(&mut self, _: &Problem, _: &Call, _: &Result<()>, _: &mut Lent) -> Option<Result<()>> {
+    pub(super) fn plan_for_gpus(
+        &mut self,
+        _: &Problem,
+        _: &Call,
+        _: &Result<()>,
+        _: usize,
+    ) -> Result<Option<Rc<Plan>>> {
+        Ok(None)
+    }
+
+    pub(super) fn fall_back(&mut self, error: Error) -> Result<()> {
+        Err(error)
+    }
+
+    pub(super) fn pinned_workspace(&mut self, _bytes: usize) -> Option<*mut u8> {
         None
     }
 }

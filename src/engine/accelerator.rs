@@ -4,13 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::backend::Backend;
 use crate::backend::cpu::Cpu;
-use crate::backend::cuda::{self, Card, Gpu, Outcome, Sharers, Shares};
+use crate::backend::cuda::{self, Card, Gpu, Outcome, Sharers};
 use crate::call::Call;
 use crate::config::{Device, Options};
-use crate::dims::Operand;
+use crate::dims::{Operand, PerDim};
 use crate::error::{Bytes, Error, Result, say};
-use crate::plan::Plan;
-use crate::scalar::Kind;
+use crate::plan::{Plan, Rates, offload};
 use crate::stats::Meter;
 use crate::transport::Transport;
 
@@ -41,8 +40,9 @@ pub(crate) struct Accelerator {
     missing: Option<Error>,
     /// The ranks on this rank's device, once they have been counted.
     pub(super) sharers: Option<Sharers>,
-    /// What the ranks would have of their GPUs, once `auto` has asked. It outlasts `release`, which is local.
-    shares: Option<Shares>,
+    /// The ranks have agreed on the rates of their GPUs; a product has run there. Both outlast `release`, which is local.
+    knows_rates: bool,
+    pub(super) has_offloaded: bool,
     pub(super) largest_ring: usize,
 }
 
@@ -72,7 +72,8 @@ impl Accelerator {
             gpu: None,
             missing: None,
             sharers: None,
-            shares: None,
+            knows_rates: false,
+            has_offloaded: false,
             largest_ring,
         })
     }
@@ -142,6 +143,11 @@ impl Accelerator {
             .map_err(|fault| fault.message)
     }
 
+    /// The GPU that this rank has opened, and what it holds there.
+    pub fn in_use(&self) -> Option<String> {
+        self.gpu.as_ref().map(|gpu| format!("{}, in {}", gpu.describe(), Bytes(gpu.device_bytes() as u64)))
+    }
+
     /// This rank's GPU, opened if need be. Device operands take the rank to the caller's current device.
     pub(super) fn acquire(&mut self, has_resident: bool) -> Result<&mut Gpu> {
         let named = matches!(self.choice, Device::Cuda(Some(_)));
@@ -170,29 +176,23 @@ impl Accelerator {
         Ok(())
     }
 
-    /// Whether `auto` should leave a product of `[m, n, k]` on the CPUs, because the GPUs are too slow or too crowded.
-    /// A multiply-add takes a rank's CPUs `term_seconds`. Collective the first time, and the same on all ranks.
-    pub(super) fn loses_to_cpu(
-        &mut self,
-        transport: &mut dyn Transport,
-        kind: Kind,
-        sizes: [usize; 3],
-        term_seconds: f64,
-    ) -> Result<bool> {
-        if self.policy != Policy::IfItPays {
-            return Ok(false);
+    /// Collective the first time: puts into `rates` the least that any rank has of its card. Work is split evenly,
+    /// so that rank sets the pace. This starts no CUDA context.
+    pub(super) fn agree_on_rates(&mut self, transport: &mut dyn Transport, rates: &mut Rates) -> Result<()> {
+        if std::mem::replace(&mut self.knows_rates, true) {
+            return Ok(());
         }
-        let shares = match self.shares {
-            Some(shares) => shares,
-            None => {
-                let card = self.card().ok();
-                let sharers = Sharers::count(transport, card, self.node.1)?.map(|sharers| sharers.likely);
-                *self.shares.insert(Shares::agree(transport, card.zip(sharers))?)
-            }
-        };
-        let ranks = transport.ranks();
-        let on_cpu = sizes.iter().fold(term_seconds, |seconds, &size| seconds * size as f64) / ranks as f64;
-        Ok(shares.seconds(kind, sizes, ranks) >= on_cpu)
+        let card = self.card().ok();
+        let sharers = Sharers::count(transport, card, self.node.1)?.map(|sharers| sharers.likely as u64);
+        // A card that cannot be asked is left out here. Opening it will say what is wrong.
+        let own = card.and_then(|card| card.flops().ok()).zip(sharers);
+        // The greatest complement belongs to the least rate.
+        let mut values = own.map_or([0; 3], |([single, double], ranks)| [!(single / ranks), !(double / ranks), ranks]);
+        transport.max(&mut values)?;
+        if let [single, double, sharers @ (1..)] = values {
+            rates.set_gpu([!single, !double], sharers);
+        }
+        Ok(())
     }
 
     fn sharers_of(&self, gpu: &Gpu) -> Sharers {
@@ -224,6 +224,17 @@ impl Accelerator {
     /// Checks the operands that lie in GPU memory.
     pub(super) fn check_resident(gpu: &Gpu, call: &Call) -> Result<()> {
         call.operands().try_for_each(|(name, view)| gpu.check_view(name, view, call.kind))
+    }
+
+    /// Reserves the ring and the tiles of a plan for GPUs, if this rank has one. False if it refuses the tiles.
+    pub fn reserve_for_plan(&mut self, plan: &Plan, call: &Call) -> Result<bool> {
+        let (Some(gpu), Some(budget)) = (&mut self.gpu, plan.machine.budget.device) else { return Ok(true) };
+        let tiles = offload::slot_bytes(call.kind, PerDim(plan.block())).0;
+        gpu.reserve_ring(tiles.into_iter().fold(largest_array(call), usize::max), self.largest_ring)?;
+        match gpu.reserve_for_plan(plan, call.views, budget) {
+            Err(fault) if fault.out_of_memory => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
     }
 
     /// Prepares a call that the ranks do not offload together, but of which this rank has operands in
@@ -277,7 +288,7 @@ impl Accelerator {
 }
 
 /// The bytes of this rank's largest local block in GPU memory.
-pub(super) fn largest_array(call: &Call) -> usize {
+fn largest_array(call: &Call) -> usize {
     let views = call.operands().map(|(_, view)| view).filter(|view| view.is_resident());
     let shapes =
         views.flat_map(|view| view.layout.cells(view.rank).into_iter().map(|cell| view.layout.cell_shape(cell)));

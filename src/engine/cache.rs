@@ -17,11 +17,13 @@ pub(super) struct Cache {
     pub misses: u64,
 }
 
-impl Cache {
-    pub fn new() -> Cache {
+impl Default for Cache {
+    fn default() -> Cache {
         Cache { entries: LruCache::unbounded(), bytes: 0, misses: 0 }
     }
+}
 
+impl Cache {
     /// The newest entry always stays, however large. A recipe `is_forced` on some calls of a context and not on others.
     pub fn get_or_make(
         &mut self,
@@ -44,7 +46,7 @@ impl Cache {
     }
 
     pub fn clear(&mut self) {
-        *self = Cache { misses: self.misses, ..Cache::new() };
+        *self = Cache { misses: self.misses, ..Cache::default() };
     }
 
     pub fn len(&self) -> usize {

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::Engine;
-use crate::backend::Memory;
+use crate::backend::{Backend, Memory};
 use crate::call::Call;
 use crate::dims::Operand;
 use crate::error::{Error, Result};
@@ -103,7 +103,7 @@ impl Engine {
         let refused = Error::OutOfMemory { rank: view.rank, needed, allowed: self.machine.budget.host };
         memory.try_reserve_exact(needed.div_ceil(size_of::<u128>())).map_err(|_| refused)?;
         let (mut copy, mut ptr) = (View { location: Location::Host, ..view.clone() }, memory.as_mut_ptr().cast::<u8>());
-        self.locally(call, |backend| {
+        let copy_blocks = |backend: &mut dyn Backend| {
             view.blocks().zip(&mut copy.arrays).try_for_each(|((cell, from), to)| {
                 let shape @ [rows, cols] = view.layout.cell_shape(cell);
                 (*to, ptr) = (Array { ptr, ld: rows }, ptr.wrapping_add(rows * cols * element));
@@ -111,8 +111,14 @@ impl Engine {
                 let job =
                     Move::copy(call.kind, [&spans[0], &spans[1]], (from, Numbering::Local), (*to, Numbering::Local));
                 // SAFETY: the view is sound, and the new memory has room for all its blocks.
-                unsafe { backend.copy(&job, [Memory::Caller(view.location), Memory::Workspace]) }
+                unsafe { backend.copy(&job, [Memory::Caller(view.location), Memory::Workspace], None) }
             })
+        };
+        // Only the GPU's back end can read what lies there.
+        let on_gpu = call.is_resident().then_some(call);
+        on_gpu.map_or(Ok(()), |call| self.accelerator.reserve_for_resident(call, None))?;
+        self.accelerator.drive(&mut self.cpu, &mut self.meter, on_gpu, Ok(()), |backend, _, ready| {
+            ready.and_then(|()| { copy_blocks }(backend)).and(backend.finish())
         })?;
         Ok((copy, memory))
     }

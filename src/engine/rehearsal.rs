@@ -5,16 +5,16 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::{Accelerator, Engine};
+use super::{Accelerator, Engine, HostMemory};
 use crate::backend::cpu::Cpu;
 use crate::call::Call;
 use crate::config::{Device, Kernel, Options};
 use crate::dims::Operand;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, Triangle};
-use crate::memory::{Pool, RESERVE};
+use crate::memory::RESERVE;
 use crate::nodes::Nodes;
-use crate::plan::{Machine, Moves, Prediction, Problem, Traffic, Transfer};
+use crate::plan::{Machine, Moves, Prediction, Problem, Rates, Traffic, Transfer};
 use crate::scalar::{Kind, Op};
 use crate::schedule::{Local, Schedule, Storage, Tables, Task, Work};
 use crate::transport::{Message, Token, Transport};
@@ -43,6 +43,8 @@ pub struct Forecast {
     pub workspace_bytes: usize,
     /// The bytes per second of a node's link that the plans assume.
     pub network_rate: f64,
+    /// All that they assume of the machine.
+    pub rates: Rates,
     /// The sum of the predictions for its products, moves and local kernels.
     pub prediction: Prediction,
 }
@@ -148,13 +150,14 @@ impl Engine {
             is_exact: true,
             workspace_bytes: 0,
             network_rate: machine.link_rate(),
+            rates: machine.rates,
             prediction: Prediction::default(),
         };
         let (mut transport, options) =
             (Bystander(machine.nodes.clone()), Options { device: Device::Cpu, ..Options::default() });
-        let pool = || Pool::new().ok_or(Error::OutOfMemory { rank: 0, needed: RESERVE, allowed: machine.budget.host });
-        let parts =
-            (Cpu::new(Kernel::Builtin, 1, 1)?, Accelerator::new(&mut transport, &options, (0, 1))?, [pool()?, pool()?]);
+        let memory =
+            HostMemory::new().ok_or(Error::OutOfMemory { rank: 0, needed: RESERVE, allowed: machine.budget.host })?;
+        let parts = (Cpu::new(Kernel::Builtin, 1, 1)?, Accelerator::new(&mut transport, &options, (0, 1))?, memory);
         let mut engine = Engine::new(Box::new(transport), machine, parts, &options);
         #[cfg(feature = "cuda")]
         if engine.machine.budget.device.is_some() {
@@ -166,12 +169,20 @@ impl Engine {
         Ok(engine.rehearsal.expect("it was set above").forecast)
     }
 
+    /// Counts a product, or without a `problem` a sum, instead of running it.
     #[cold]
-    pub(super) fn rehearse_product(&mut self, problem: &Problem, call: &Call) -> Result<()> {
+    pub(super) fn count(&mut self, call: &Call, problem: Option<&Problem>) -> Result<()> {
+        match problem {
+            Some(problem) => self.rehearse_product(problem, call),
+            None => self.rehearse_sum(call),
+        }
+    }
+
+    fn rehearse_product(&mut self, problem: &Problem, call: &Call) -> Result<()> {
         let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
         // An offloaded product is planned for all the host memory that a driver leaves.
         let mut machine = self.machine.clone();
-        machine.budget.host = machine.budget.device.map_or(machine.budget.host, |_| self.limit);
+        machine.budget.host = machine.budget.device.map_or(machine.budget.host, |_| self.memory.limit);
         rehearsal.forecast.products += 1;
         rehearsal.add(Key::Product(problem.clone()), |rehearsal| {
             let plan = machine.plan(problem)?;
@@ -186,15 +197,14 @@ impl Engine {
         })
     }
 
-    #[cold]
-    pub(super) fn rehearse_sum(&mut self, call: &Call) -> Result<()> {
+    fn rehearse_sum(&mut self, call: &Call) -> Result<()> {
         let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
         let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], &self.machine);
         rehearsal.forecast.moves += 1;
         rehearsal.add(Key::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
             let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
             rehearsal.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
-            rehearsal.walk(Schedule::Transfer(&transfer, machine), machine, call.kind)
+            rehearsal.walk(Schedule::Transfer(&transfer), machine, call.kind)
         })
     }
 

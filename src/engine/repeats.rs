@@ -1,6 +1,6 @@
-//! Remembers the steps of small calls that come again, as those of a solver's loop do.
+//! Remembers the tasks of small calls that come again, as those of a solver's loop do.
 //!
-//! A script holds the very steps that would otherwise be written, so ranks need not agree on what they remember.
+//! A script holds the very tasks that would otherwise be written, so ranks need not agree on what they remember.
 //! A call is written down when it comes for the second time: one with a new shape pays only for a look.
 
 use crate::call::Call;
@@ -13,9 +13,9 @@ use crate::view::{Location, View};
 const SLOTS: usize = 512;
 const MOST_SCRIPTS: usize = 96;
 
-/// What the steps of a call depend on, besides its layouts and the context.
+/// What the tasks of a call depend on, besides its layouts and the context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Key {
+pub(super) struct CallKey {
     fingerprint: u64,
     is_product: bool,
     kind: Kind,
@@ -25,16 +25,16 @@ pub(super) struct Key {
     budget: usize,
 }
 
-impl Key {
+impl CallKey {
     /// `None` unless this rank has at most one array of each operand, in host memory.
     #[inline]
-    pub fn new(call: &Call, is_product: bool, budget: usize) -> Option<Key> {
+    pub fn new(call: &Call, is_product: bool, budget: usize) -> Option<CallKey> {
         let [a, b, c] = call.views.0;
         let is_simple = |view: &View| view.arrays.len() <= 1 && view.location == Location::Host;
         let stride = |view: &View| view.arrays.first().map_or(0, |array| array.ld);
         let mix = |sum: u64, value: usize| (sum.rotate_left(5) ^ value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let add = |sum: u64, view: &View| mix(sum, view.layout.fingerprint());
-        (is_simple(a) && is_simple(b) && is_simple(c)).then(|| Key {
+        (is_simple(a) && is_simple(b) && is_simple(c)).then(|| CallKey {
             fingerprint: mix(
                 add(add(mix(a.op as u64 + 3 * b.op as u64, budget), a), c),
                 stride(a) + 2 * usize::from(call.triangle.is_some()),
@@ -54,9 +54,9 @@ impl Key {
 }
 
 struct Entry {
-    key: Key,
+    key: CallKey,
     layouts: PerOperand<Layout>,
-    /// `None` if the call has too many steps.
+    /// `None` if the call has too many tasks.
     script: Option<Script>,
 }
 
@@ -84,20 +84,28 @@ impl Repeats {
     }
 
     #[inline]
-    fn entry(&self, key: &Key, call: &Call) -> Option<&Entry> {
-        self.entries.get(self.slots[key.slot()].entry as usize).filter(|entry| {
+    fn entry(&self, key: &CallKey, call: &Call) -> Option<usize> {
+        let number = self.slots[key.slot()].entry as usize;
+        let is_same = |entry: &Entry| {
             entry.key == *key && Operand::ALL.into_iter().all(|x| entry.layouts[x] == call.views[x].layout)
-        })
+        };
+        self.entries.get(number).is_some_and(is_same).then_some(number)
+    }
+
+    /// The number of a call's script, if it has one.
+    #[inline]
+    pub fn find(&self, key: &CallKey, call: &Call) -> Option<usize> {
+        self.entry(key, call).filter(|&number| self.entries[number].script.is_some())
     }
 
     #[inline]
-    pub fn find(&self, key: &Key, call: &Call) -> Option<Schedule<'_>> {
-        Some(Schedule::Script(self.entry(key, call)?.script.as_ref()?, &self.book))
+    pub fn schedule(&self, found: usize) -> Schedule<'_> {
+        Schedule::Script(self.entries[found].script.as_ref().expect("it was found"), &self.book)
     }
 
     /// Takes note of a call that was not found.
     #[inline]
-    pub fn note(&mut self, key: Key, call: &Call, schedule: Schedule, (local, storage): (Local, &mut Storage)) {
+    pub fn note(&mut self, key: CallKey, call: &Call, schedule: Schedule, (local, storage): (Local, &mut Storage)) {
         let missed = std::mem::replace(&mut self.slots[key.slot()].missed, key.fingerprint as u32);
         if missed != key.fingerprint as u32 || self.entry(&key, call).is_some() {
             return;

@@ -106,7 +106,7 @@ impl<'a> Executor<'a> {
             ..Move::copy(call.kind, spans, (source.0, from.1), (target.0, to.1))
         };
         // SAFETY: as for `work`.
-        unsafe { self.backend.copy(&job, [source.1, target.1]) }
+        unsafe { self.backend.copy(&job, [source.1, target.1], Some(&mut || self.courier.poll())) }
     }
 
     unsafe fn scale(&mut self, target: Address, shape: [usize; 2], factor: Complex64) -> Result<()> {

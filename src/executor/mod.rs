@@ -24,12 +24,26 @@ use crate::view::{Array, Location, View};
 /// A window holds at least this many tasks, and at most as many as fit the budget for tables.
 const SMALLEST_WINDOW: usize = 16;
 
+/// The memory for the books of a call, which the next call uses again.
+pub(crate) struct Desk {
+    pub storage: Storage,
+    window: Window,
+    /// Longer messages are split. It is the same on all ranks.
+    pub message_limit: usize,
+}
+
+impl Desk {
+    pub fn new(message_limit: usize) -> Desk {
+        Desk { storage: Storage::default(), window: Window::default(), message_limit }
+    }
+}
+
 /// What a call runs on.
 pub(crate) struct Resources<'a> {
     pub transport: &'a mut dyn Transport,
     pub backend: &'a mut dyn Backend,
     pub meter: &'a mut Meter,
-    pub window: &'a mut Window,
+    pub desk: &'a mut Desk,
     pub workspace: *mut u8,
 }
 
@@ -86,8 +100,7 @@ pub(crate) fn strides<'a>(
     move |x, array| (whole && views[x as usize].location == Location::Host).then(|| views[x as usize].arrays[array].ld)
 }
 
-/// Runs a schedule. `ready` is an error if this rank cannot use its arguments. Longer messages than `message_limit`
-/// are split.
+/// Runs a schedule. `ready` is an error if this rank cannot use its arguments.
 ///
 /// # Safety
 /// The workspace has the schedule's size. Unless `ready` is an error, the views have been checked
@@ -97,17 +110,17 @@ pub(crate) unsafe fn run<'a>(
     schedule: Schedule<'a>,
     call: &'a Call<'a>,
     ready: Result<()>,
-    (storage, message_limit): (&mut Storage, usize),
 ) -> Result<()> {
     let (rank, stride) = (on.transport.rank(), strides(schedule, call, ready.is_ok()));
     let arrays = Arrays { call, workspace: on.workspace, workspace_bytes: schedule.workspace_bytes() };
+    let Desk { storage, window, message_limit } = on.desk;
     let mut executor = Executor {
-        courier: Courier::new((on.transport, on.meter, on.window), arrays, ready),
+        courier: Courier::new((on.transport, on.meter, window), arrays, ready),
         backend: on.backend,
         schedule,
         capacity: (schedule.table_bytes() / Window::TASK_BYTES).max(SMALLEST_WINDOW),
     };
-    schedule.write(Local { rank, message_limit, stride: &stride }, storage, &mut executor);
+    schedule.write(Local { rank, message_limit: *message_limit, stride: &stride }, storage, &mut executor);
     let outcome = executor.courier.finish();
     outcome.and(executor.backend.finish())
 }

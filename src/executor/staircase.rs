@@ -91,7 +91,7 @@ impl Executor<'_> {
                     (job.gemm.arrays[2], Numbering::Local),
                 )
             };
-            self.backend.copy(&blend, [Memory::Workspace, job.memory[2]])
+            self.backend.copy(&blend, [Memory::Workspace, job.memory[2]], None)
         }
     }
 }

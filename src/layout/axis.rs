@@ -85,7 +85,9 @@ impl Axis {
     /// Whether this axis deals the same blocks as `other`, to a multiple of its classes.
     #[inline]
     pub fn refines(&self, other: &Axis) -> bool {
-        matches!(self.pattern, Pattern::Cyclic { .. }) && self.pattern == other.pattern && self.classes.is_multiple_of(other.classes)
+        matches!(self.pattern, Pattern::Cyclic { .. })
+            && self.pattern == other.pattern
+            && self.classes.is_multiple_of(other.classes)
     }
 
     /// The usual number of consecutive indices in one class.

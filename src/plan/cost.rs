@@ -204,7 +204,8 @@ impl Cost {
         cuts: &PerDim<Cut>,
         buffers: &PerOperand<Buffers>,
     ) -> Cost {
-        let (brick, blocks, turns) = (division.brick().real(), nest.blocks.real(), PerDim::new(|dim| nest.turns(dim)).real());
+        let (brick, blocks, turns) =
+            (division.brick().real(), nest.blocks.real(), PerDim::new(|dim| nest.turns(dim)).real());
         let mut passes = PerOperand::new(|x| nest.passes(x) as f64);
         // Tiles of C that lie outside its triangle are skipped. A GPU computes the others whole.
         passes[Operand::C] = division.share.max(0.5 + 0.5 / blocks[Dim::M].min(blocks[Dim::N]));
@@ -224,13 +225,15 @@ impl Cost {
             let in_place = buffers[x].whole && buffers[x].may_borrow && fit.follows == [true; 2];
             cost.copied += passes[x] * (f64::from(!buffers[x].landing) * remote + f64::from(!in_place) * local);
             if flow.words() > 0.0 {
-                cost.messages += passes[x] * turns.face(x) * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));
+                cost.messages +=
+                    passes[x] * turns.face(x) * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));
             }
             words[x] = if cost.node_words > 0.0 { load.node[x].words() } else { flow.words() };
             all += words[x] * passes[x];
         }
         if all > 0.0 {
-            cost.overlap = Overlap::Pipeline(Pipeline::new(division, nest, buffers, PerOperand::new(|x| words[x] / all)));
+            cost.overlap =
+                Overlap::Pipeline(Pipeline::new(division, nest, buffers, PerOperand::new(|x| words[x] / all)));
         }
         cost
     }
@@ -249,9 +252,11 @@ impl Pipeline {
         let halved = |times: usize| 1.0 / (1u64 << times) as f64;
         // The transfers of the first two steps start together, and share the link.
         let together = if nest.steps() > 1 { 2.0 } else { 1.0 };
-        let first = if Operand::INPUTS.into_iter().all(starts_at_home) { 0.0 } else { together * halved(taper[Dim::K]) };
+        let first =
+            if Operand::INPUTS.into_iter().all(starts_at_home) { 0.0 } else { together * halved(taper[Dim::K]) };
         // A block that is tapered at the end of a loop starts with its larger half.
-        let [height, width] = [Dim::M, Dim::N].map(|dim| if nest.blocks[dim] == 1 && taper[dim] > 0 { 0.5 } else { 1.0 });
+        let [height, width] =
+            [Dim::M, Dim::N].map(|dim| if nest.blocks[dim] == 1 && taper[dim] > 0 { 0.5 } else { 1.0 });
         let rounds = blocks.face(Operand::C);
         let head = Edge {
             words: a * height + b * width,

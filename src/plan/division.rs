@@ -137,8 +137,16 @@ impl Division {
                 let [rows, cols] = &layout.axes;
                 let single = [rows.classes() == 1, cols.classes() == 1];
                 let follows = [*rows == splits[dims[0]].order.axis, *cols == splits[dims[1]].order.axis];
-                let nested = [0, 1].map(|side| follows[side] || splits[dims[side]].order.axis.refines(&layout.axes[side]));
-                Fit { dims, single, follows, nested, replicated: layout.replicas() > 1, travels: stationary != Some(operand) }
+                let nested =
+                    [0, 1].map(|side| follows[side] || splits[dims[side]].order.axis.refines(&layout.axes[side]));
+                Fit {
+                    dims,
+                    single,
+                    follows,
+                    nested,
+                    replicated: layout.replicas() > 1,
+                    travels: stationary != Some(operand),
+                }
             },
         );
         // Each dimension's blocks make the steps of the staircase, and the unluckiest brick has the upper edges.

@@ -39,10 +39,10 @@ pub(crate) use machine::{Budget, Machine};
 pub(crate) use moves::Moves;
 use placement::Placement;
 pub use planner::Planner;
+pub(crate) use price::POLL_FLOPS;
 pub use price::Prediction;
-pub(crate) use price::POLL_SECONDS;
 pub use problem::Problem;
-pub use rates::{Source, Rate, Rates};
+pub use rates::{Rate, Rates, Source};
 pub use recipe::Recipe;
 use recipe::{Forced, Strategy};
 pub(crate) use split::{Order, Split};
@@ -88,9 +88,19 @@ impl Plan {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_for_gpus(&self) -> bool {
+        self.machine.budget.device.is_some()
+    }
+
+    /// The GPU memory that its tiles need.
+    pub(crate) fn device_bytes(&self) -> usize {
+        offload::device_bytes(self.problem.kind, PerDim(self.block()))
+    }
+
     fn fits_device(&self) -> Result<()> {
         let Some(device) = self.machine.budget.device else { return Ok(()) };
-        match offload::device_bytes(self.problem.kind, PerDim(self.block())) {
+        match self.device_bytes() {
             needed if needed > device => Err(Error::Device(format!(
                 "the plan's tiles need {needed} bytes of GPU memory, but {device} are available"
             ))),

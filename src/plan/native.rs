@@ -26,9 +26,7 @@ fn best_grid(size: PerDim<usize>, ranks: usize) -> PerDim<usize> {
     let fastest = all.iter().map(|entry| entry.0).fold(f64::INFINITY, f64::min);
     let near = all.iter().filter(|entry| entry.0 <= fastest * 1.03);
     // Between equals, prefer the shorter reduction.
-    near
-        .min_by(|a, b| a.1.total_cmp(&b.1).then(a.2[Dim::K].cmp(&b.2[Dim::K])))
-        .map_or(PerDim::ONES, |entry| entry.2)
+    near.min_by(|a, b| a.1.total_cmp(&b.1).then(a.2[Dim::K].cmp(&b.2[Dim::K]))).map_or(PerDim::ONES, |entry| entry.2)
 }
 
 /// Each node takes a block of bricks, and each face of a brick is shared out among the ranks that use it.

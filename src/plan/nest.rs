@@ -144,7 +144,8 @@ impl Search<'_> {
     fn climb(&mut self, smallest: usize) {
         let mut last = None;
         for _ in 0..MOST_CLIMBS {
-            let Some(nest) = self.tally.best.map(|best| best.nest).filter(|&nest| last.replace(nest) != Some(nest)) else {
+            let Some(nest) = self.tally.best.map(|best| best.nest).filter(|&nest| last.replace(nest) != Some(nest))
+            else {
                 return;
             };
             let cuts = self.division.cuts(&nest);
@@ -152,14 +153,17 @@ impl Search<'_> {
                 [value.wrapping_sub(1), value + 1, value + 2].into_iter().filter(move |it| range.contains(it))
             };
             for dim in Dim::ALL {
-                for times in around(nest.taper[dim], 0..=MAX_TAPER).filter(|times| cuts[dim].longest >> times >= SMALLEST) {
+                for times in
+                    around(nest.taper[dim], 0..=MAX_TAPER).filter(|times| cuts[dim].longest >> times >= SMALLEST)
+                {
                     let mut taper = nest.taper;
                     taper[dim] = times;
                     self.offer_keeping(&cuts, Nest { taper, ..nest });
                 }
                 // Where a budget binds, sizes between the powers of two make better use of it. Smaller blocks
                 // may leave room to look further ahead.
-                let sizes = [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(smallest / 4).max(SMALLEST));
+                let sizes =
+                    [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(smallest / 4).max(SMALLEST));
                 for cut in self.cuts(dim, sizes.into_iter()).into_iter().filter(|cut| cut.blocks != nest.blocks[dim]) {
                     let other = PerDim::new(|it| if it == dim { cut } else { cuts[it] });
                     self.offer_keeping(&other, nest);
@@ -194,7 +198,8 @@ pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Tal
     if machine.nodes.count() > 1 {
         let crosses = |x: Operand| load.node[x].words() > 0.0;
         let is_worth = |dim: Dim, crosses: bool| if crosses && division.brick()[dim] >= smallest { 2 } else { 0 };
-        let taper = [0, is_worth(Dim::N, crosses(Operand::C)), is_worth(Dim::K, crosses(Operand::A) || crosses(Operand::B))];
+        let taper =
+            [0, is_worth(Dim::N, crosses(Operand::C)), is_worth(Dim::K, crosses(Operand::A) || crosses(Operand::B))];
         search.sweep(&choices, Nest { taper: PerDim(taper), depth: 3, ..Nest::ONE_STEP });
     }
     search.climb(smallest);

@@ -4,7 +4,7 @@ use super::division::{Division, Nest};
 use super::machine::{Budget, Machine};
 use super::placement::{Dealer, Placement};
 use super::problem::Problem;
-use super::rates::{Source, Rates};
+use super::rates::{Rates, Source};
 use super::recipe::{Forced, Recipe, Strategy};
 use super::search::{SEARCH_LIMIT, search};
 use super::split::Order;
@@ -119,6 +119,12 @@ impl Machine {
     /// The plan of a problem that fits these ranks.
     pub fn plan(&self, problem: &Problem) -> Result<Plan> {
         self.plan_by_formula(problem).map_or_else(|| self.plan_in_full(problem), Ok)
+    }
+
+    /// Whether the ranks could pack and unpack this many elements well within the time of a small product.
+    #[inline]
+    pub(super) fn is_quick_to_copy(&self, kind: Kind, elements: f64) -> bool {
+        4.0 * elements * (kind.bytes() as f64) < SMALL * self.rates.copy * self.ranks() as f64
     }
 
     /// The plan of a product that is too small to repay a search. It allocates nothing.

@@ -22,8 +22,8 @@ const WAITED: f64 = 0.25;
 const UNHIDDEN: f64 = 0.4;
 /// Ranks drift apart. With one step of look-ahead that costs this share of the time, and with `d` steps a `d`-th of it.
 const DRIFT: f64 = 0.03;
-/// While transfers are open, a rank with one core calls MPI after about this many seconds of arithmetic.
-pub(crate) const POLL_SECONDS: f64 = 4.4e-3;
+/// While transfers are open, a rank with one core calls MPI after about this many f64 operations.
+pub(crate) const POLL_FLOPS: f64 = 200e6;
 
 /// How long a product should take, by the planner's model.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -59,9 +59,10 @@ impl Machine {
             fixed += (cost.workspace / threads * PAGE[0] + uncached * UNCACHED) / rates.copy;
             cost.terms * term + cost.fed * bytes / (rates.feed * threads)
         };
-        // One thread drives the messages, while the others compute.
+        // Across a network one thread drives the messages, while the others compute.
+        let beside = if self.nodes.count() > 1 { threads } else { 1.0 };
         let messaging = cost.rank_words * bytes / rates.message;
-        let mut copying_seconds = fixed + cost.copied * bytes / rates.packing() + messaging / threads;
+        let mut copying_seconds = fixed + cost.copied * bytes / rates.packing() + messaging / beside;
         let network_seconds = if self.nodes.count() > 1 { cost.node_words * bytes / rates.link(on_gpu) } else { 0.0 };
         let (work, waits) = (arithmetic_seconds + copying_seconds, WAITED * messaging);
         let seconds = match &cost.overlap {
@@ -71,12 +72,14 @@ impl Machine {
                 work + waits + network_seconds
             }
             Overlap::Pipeline(pipeline) if network_seconds == 0.0 => {
-                copying_seconds += waits * [pipeline.head, pipeline.tail].map(|it| it.words * it.first.min(1.0)).iter().sum::<f64>();
-                larger(arithmetic_seconds + copying_seconds, messaging) + pipeline.drift(work, cost.steps)
+                copying_seconds +=
+                    waits * [pipeline.head, pipeline.tail].map(|it| it.words * it.first.min(1.0)).iter().sum::<f64>();
+                arithmetic_seconds + copying_seconds + pipeline.drift(work, cost.steps)
             }
             Overlap::Pipeline(pipeline) => {
-                let poll = if threads == 1.0 && !on_gpu { POLL_SECONDS } else { 0.0 };
-                pipeline.seconds(work, network_seconds, cost.steps, poll) + self.unhidden(work, network_seconds)
+                let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
+                pipeline.seconds(larger(work, messaging), network_seconds, cost.steps, poll)
+                    + self.unhidden(work, network_seconds)
             }
         };
         Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }

@@ -86,7 +86,17 @@ impl Rates {
         let guess = [LINK_PER_CORE * threads as f64, LINK_PER_GPU].map(|rate| rate * node_ranks as f64);
         let (link, link_source) = link.map_or((guess, Source::Assumed), |(rate, source)| ([rate as f64; 2], source));
         let threads = threads as f64;
-        Rates { threads, core: 45e9, feed: 8e9, copy: 6e9, message: 5e9, latency: 1e-6, link, link_source, gpu: WHOLE_GPU }
+        Rates {
+            threads,
+            core: 45e9,
+            feed: 8e9,
+            copy: 6e9,
+            message: 5e9,
+            latency: 1e-6,
+            link,
+            link_source,
+            gpu: WHOLE_GPU,
+        }
     }
 
     /// Takes a rank's share of the operations per second that its card reports, and how many ranks use the card.

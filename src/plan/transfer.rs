@@ -1,10 +1,11 @@
 //! The plan of a redistribution, `to = op(from)`: one stream, whose tiles are blocks of the target's own cells.
 
 use super::buffers::{ALIGN, Buffers, aligned};
-use super::machine::Machine;
+use super::machine::{Budget, Machine};
 use super::split::{Order, Split};
 use crate::error::Result;
 use crate::layout::{Layout, Triangle};
+use crate::nodes::Nodes;
 use crate::scalar::{Kind, Op};
 
 /// A tile of this size stays in cache from packing to unpacking.
@@ -26,6 +27,10 @@ pub(crate) struct Transfer<'a> {
     pub to: &'a Layout,
     /// The part of the target that is written, if not all.
     pub triangle: Option<Triangle>,
+    pub nodes: Nodes,
+    pub budget: Budget,
+    /// It is over too soon to be timed.
+    pub is_small: bool,
     /// `None` if every element is on its rank already.
     pub tiling: Option<Tiling>,
 }
@@ -49,7 +54,10 @@ impl<'a> Transfer<'a> {
         to: &'a Layout,
         triangle: Option<Triangle>,
     ) -> Result<Self> {
-        let mut transfer = Transfer { kind, from, op, to, triangle, tiling: None };
+        let (rows, cols) = to.shape();
+        let is_small = machine.is_quick_to_copy(kind, rows as f64 * cols as f64);
+        let (nodes, budget) = (machine.nodes.clone(), machine.budget);
+        let mut transfer = Transfer { kind, from, op, to, triangle, nodes, budget, is_small, tiling: None };
         if op == Op::Plain && from == to {
             return Ok(transfer);
         }

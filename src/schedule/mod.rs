@@ -24,7 +24,8 @@ pub(crate) use window::Window;
 use writer::Writer;
 pub(crate) use writer::{Local, Sink, Storage};
 
-use crate::plan::{Machine, Plan, Transfer};
+use crate::layout::Layout;
+use crate::plan::{Plan, Transfer};
 
 /// Below this, forgetting tables would save no memory that matters, and cost time in every step.
 const LEAST_TABLE_BYTES: usize = 16 << 10;
@@ -32,55 +33,61 @@ const LEAST_TABLE_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Schedule<'a> {
     Product(&'a Plan),
-    Transfer(&'a Transfer<'a>, &'a Machine),
+    Transfer(&'a Transfer<'a>),
     /// Either of those, as this rank has written it down before.
     Script(&'a Script, &'a Book),
+    /// Multiplies a C of this layout by beta.
+    Scale(&'a Layout),
 }
 
 impl<'a> Schedule<'a> {
     /// Hands each of a rank's tasks to `sink`, with the index sets that it refers to.
     pub fn write(self, local: Local, storage: &mut Storage, sink: &mut dyn Sink) {
-        let (kind, steps) = match self {
+        let (element, steps) = match self {
             Schedule::Script(script, book) => return book.read(script, sink),
-            Schedule::Product(plan) => (plan.problem.kind, plan.steps()),
-            Schedule::Transfer(transfer, _) => {
-                (transfer.kind, transfer.tiling.as_ref().map_or(1, |tiling| tiling.rounds))
-            }
+            Schedule::Product(plan) => (plan.problem.kind.bytes(), plan.steps()),
+            Schedule::Transfer(it) => (it.kind.bytes(), it.tiling.as_ref().map_or(1, |tiling| tiling.rounds)),
+            Schedule::Scale(_) => (0, 0),
         };
-        let mut out = Writer::new(local, storage, sink, (kind.bytes(), steps == 1, self.table_bytes()));
+        let mut out = Writer::new(local, storage, sink, (element, steps == 1, self.table_bytes()));
         match self {
             Schedule::Product(plan) => product::Product::new(plan, local.rank).write(&mut out),
-            Schedule::Transfer(transfer, machine) => transfer::write(transfer, &machine.nodes, &mut out),
+            Schedule::Transfer(transfer) => transfer::write(transfer, &mut out),
+            Schedule::Scale(layout) => product::scale(layout, &mut out),
             Schedule::Script(..) => {}
         }
         out.finish();
     }
 
     /// The memory for the index tables, and as much again for the window.
+    #[inline]
     pub fn table_bytes(self) -> usize {
         let budget = match self {
             Schedule::Product(plan) => plan.machine.budget.for_tables(),
-            Schedule::Transfer(_, machine) => machine.budget.for_tables(),
-            Schedule::Script(..) => 0,
+            Schedule::Transfer(transfer) => transfer.budget.for_tables(),
+            Schedule::Script(..) | Schedule::Scale(_) => 0,
         };
         (budget / 2).max(LEAST_TABLE_BYTES)
     }
 
     /// The plan, if this is a product.
+    #[inline]
     pub fn plan(self) -> Option<&'a Plan> {
         match self {
             Schedule::Product(plan) => Some(plan),
-            Schedule::Transfer(..) => None,
             Schedule::Script(script, _) => script.plan.as_ref(),
+            Schedule::Transfer(_) | Schedule::Scale(_) => None,
         }
     }
 
     /// The same on every rank.
+    #[inline]
     pub fn workspace_bytes(self) -> usize {
         match self {
             Schedule::Product(plan) => plan.workspace_bytes(),
-            Schedule::Transfer(transfer, _) => transfer.workspace_bytes(),
+            Schedule::Transfer(transfer) => transfer.workspace_bytes(),
             Schedule::Script(script, _) => script.workspace,
+            Schedule::Scale(_) => 0,
         }
     }
 }

@@ -15,6 +15,7 @@ use super::writer::Writer;
 use crate::dims::Dim::K;
 use crate::dims::Operand::C;
 use crate::dims::{Operand, PerDim, PerOperand};
+use crate::layout::Layout;
 use crate::plan::{Brick, Plan, Tile};
 
 /// A C of this size is still in cache when GEMM comes to it.
@@ -30,6 +31,15 @@ pub(super) struct Product<'a> {
     streams: PerOperand<Stream<'a>>,
     /// How a term meets the caller's C. If that is by adding, beta has been applied before any term.
     blend: Blend,
+}
+
+/// Multiplies this rank's part of C by beta.
+pub(super) fn scale(layout: &Layout, out: &mut Writer) {
+    for (array, cell) in layout.cells(out.local.rank).into_iter().enumerate() {
+        let target = Address::Caller { operand: C, array, origin: [0, 0] };
+        let scale = Work::Scale { target, shape: layout.cell_shape(cell), zero: false };
+        out.push(Task::new(Queue::Copies(C), [Buffer::OUTPUT.write()], scale));
+    }
 }
 
 impl<'a> Product<'a> {
@@ -73,7 +83,7 @@ impl<'a> Product<'a> {
         };
         fetch_through(1, out);
         if self.blend == Blend::Add {
-            self.prescale(out);
+            scale(plan.problem.layout(C), out);
         }
         // In the schedule's order, a relay's second hop has one step of the look-ahead and its first hop the rest.
         let lead = usize::from(depth > 1);
@@ -188,14 +198,6 @@ impl<'a> Product<'a> {
                     }
                 }
             });
-        }
-    }
-
-    fn prescale(&self, out: &mut Writer) {
-        for (array, &cell) in self.streams[C].cells.iter().enumerate() {
-            let target = Address::Caller { operand: C, array, origin: [0, 0] };
-            let scale = Work::Scale { target, shape: self.plan.problem.layout(C).cell_shape(cell), zero: false };
-            out.push(Task::new(Queue::Copies(C), [Buffer::OUTPUT.write()], scale));
         }
     }
 

@@ -23,7 +23,7 @@ struct Rounds<'a> {
     duties: SmallVec<[(usize, usize, Cell); 8]>,
 }
 
-pub(super) fn write(transfer: &Transfer, nodes: &Nodes, out: &mut Writer) {
+pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
     let (&Transfer { from, op, to, .. }, rank) = (transfer, out.local.rank);
     let Some(tiling) = &transfer.tiling else {
         for (array, cell) in to.cells(rank).into_iter().enumerate() {
@@ -51,7 +51,7 @@ pub(super) fn write(transfer: &Transfer, nodes: &Nodes, out: &mut Writer) {
         });
     }
     duties.sort_unstable();
-    let rounds = Rounds { transfer, tiling, nodes, stream, targets: to.cells(rank), duties };
+    let rounds = Rounds { transfer, tiling, nodes: &transfer.nodes, stream, targets: to.cells(rank), duties };
     for tick in 0..tiling.rounds + TRANSFER_DEPTH {
         let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
         if let Some(round) = at(0) {

@@ -69,7 +69,8 @@ impl Requests {
         if !self.refused.is_empty() {
             return self.refused.drain(..).for_each(|token| ended(token, false));
         }
-        let mut rounds = IDLE_ROUNDS;
+        static X: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let mut rounds = *X.get_or_init(|| std::env::var("X_ROUNDS").map_or(IDLE_ROUNDS, |it| it.parse().unwrap()));
         while !self.requests.is_empty() && rounds > 0 {
             let found = self.collect(waits, ended);
             rounds = if waits { 0 } else { rounds - usize::from(!found) };

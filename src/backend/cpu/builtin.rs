@@ -8,7 +8,7 @@ use num_complex::Complex64;
 
 use super::pool::Workers;
 use super::{buffer, in_tiles, untrapped};
-use crate::backend::Gemm;
+use crate::backend::{Gemm, Poll};
 use crate::memory::room;
 use crate::pack;
 use crate::scalar::{Kind, Op, with_kind};
@@ -38,7 +38,7 @@ pub(super) fn warm_up() -> bool {
 /// # Safety
 /// The arrays are host memory and valid for the product. The workers, or without them this thread, have warmed up,
 /// unless it needs no buffer.
-pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<&Workers>) {
+pub(super) unsafe fn gemm(gemm: &Gemm, workers: Option<(&Workers, Option<Poll>)>) {
     let terms = gemm.sizes.iter().fold(1usize, |terms, &size| terms.saturating_mul(size));
     // SAFETY: the caller's promise, which covers parts of the product.
     unsafe {
@@ -69,7 +69,7 @@ unsafe fn with_transposed_copy(gemm: &Gemm) {
 
 /// # Safety
 /// As for [`gemm`], with `a` in place of its A.
-unsafe fn multiply_by(a: Block, gemm: &Gemm, workers: Option<&Workers>) {
+unsafe fn multiply_by(a: Block, gemm: &Gemm, workers: Option<(&Workers, Option<Poll>)>) {
     struct Shared([Block; 3]);
     // SAFETY: only the leading worker uses the blocks, and this thread waits for it.
     unsafe impl Sync for Shared {}
@@ -83,7 +83,7 @@ unsafe fn multiply_by(a: Block, gemm: &Gemm, workers: Option<&Workers>) {
             pack::scale(gemm.kind, c, [m, n], gemm.beta);
         }
         let on = move |pool| multiply(element, alpha, { blocks }.0, adds, pool);
-        workers.map_or_else(|| on(None), |workers| workers.lead(|| on(Some(&**workers))))
+        workers.map_or_else(|| on(None), |(workers, poll)| workers.lead(|| on(Some(&**workers)), poll))
     }
 }
 

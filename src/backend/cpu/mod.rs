@@ -15,7 +15,6 @@ mod triangular;
 mod vectors;
 
 use num_complex::Complex64;
-use rayon::prelude::*;
 
 use self::blas::Blas;
 use self::cores::Cores;
@@ -30,11 +29,10 @@ use crate::fork;
 use crate::index::even_part;
 use crate::memory::room;
 use crate::pack::{self, Move};
+use crate::plan::POLL_FLOPS;
 use crate::scalar::Kind;
 use crate::view::Array;
 
-/// While transfers are open, each thread does about this many f64 operations between polls.
-const SLICE_FLOPS: f64 = 200e6;
 /// Each slice packs one operand anew, so slices are not made narrower than this.
 const NARROWEST_SLICE: usize = 240;
 /// Below these sizes, waking threads takes longer than the work.
@@ -110,6 +108,15 @@ impl Cpu {
     /// # Safety
     /// The arrays are host memory and valid for the product.
     pub unsafe fn gemm(&mut self, gemm: &Gemm) {
+        // SAFETY: the caller's promise.
+        unsafe { self.gemm_beside(gemm, None) }
+    }
+
+    /// With a `poll`, the product goes to our workers if it can, and the caller polls meanwhile.
+    ///
+    /// # Safety
+    /// The arrays are host memory and valid for the product.
+    unsafe fn gemm_beside(&mut self, gemm: &Gemm, poll: Option<Poll>) {
         let limit = self.count_limit;
         let blas = self.blas.filter(|_| gemm.arrays.iter().all(|array| array.ld <= limit));
         // SAFETY: the caller's promise, and the BLAS gets no count above the limit.
@@ -120,23 +127,24 @@ impl Cpu {
                     if terms(gemm) <= TINY_TERMS {
                         blas.gemm(gemm)
                     } else {
-                        self.on_blas(blas, gemm)
+                        self.on_blas(blas, gemm, poll)
                     }
                 }
                 Some(_) => {
                     room::warn();
-                    self.on_builtin(gemm)
+                    self.on_builtin(gemm, poll)
                 }
-                None => self.on_builtin(gemm),
+                None => self.on_builtin(gemm, poll),
             }
         }
     }
 
-    /// On the BLAS's own threads if it has enough and they can spread out, and otherwise on ours.
+    /// On the BLAS's own threads if it has enough and they can spread out, and otherwise on ours. Its own team
+    /// would include the caller, so with a `poll` it is ours too.
     ///
     /// # Safety
     /// As for [`Blas::gemm`].
-    unsafe fn on_blas(&mut self, blas: &Blas, gemm: &Gemm) {
+    unsafe fn on_blas(&mut self, blas: &Blas, gemm: &Gemm, poll: Option<Poll>) {
         let (threading, threads) = (&blas.threading, self.threads);
         // SAFETY: the caller's promise.
         let on = |threads| threading.within(threads, || unsafe { blas.gemm(gemm) });
@@ -145,7 +153,11 @@ impl Cpu {
         let Some(count) = threading.count().filter(|_| threads > 1) else {
             return on(if has_lost_threads { 1 } else { threads });
         };
-        if count >= threads && !has_lost_threads && self.cores.are_open_to(threads, threading.by_openmp) {
+        if poll.is_none()
+            && count >= threads
+            && !has_lost_threads
+            && self.cores.are_open_to(threads, threading.by_openmp)
+        {
             // An OpenMP runtime ends the process if it cannot start a thread.
             self.blas_threads_fit = self.blas_threads_fit || room::exists_for(threads * room::STACK);
             if self.blas_threads_fit {
@@ -160,7 +172,7 @@ impl Cpu {
             // A buffer is mapped only when that many threads meet in the library, so there is no warming up for them.
             if let Some(pool) = self.workers().filter(|_| room::exists_for((shares - 1) * blas::BUFFER_BYTES)) {
                 // SAFETY: the caller's promise, and a library that tells its count is reentrant.
-                return unsafe { tiles::divide(&pool, &self.cores, blas, gemm, shares) };
+                return unsafe { tiles::divide((&pool, &self.cores), blas, gemm, shares, poll) };
             }
         }
         room::warn();
@@ -181,20 +193,20 @@ impl Cpu {
 
     /// # Safety
     /// The arrays are host memory and valid for the product.
-    unsafe fn on_builtin(&mut self, gemm: &Gemm) {
+    unsafe fn on_builtin(&mut self, gemm: &Gemm, poll: Option<Poll>) {
         // At an edge, faer also computes on whatever its buffer holds beyond it. Workers take this mode too.
         // SAFETY: the caller's promise.
-        untrapped(|| unsafe { self.on_faer(gemm) })
+        untrapped(|| unsafe { self.on_faer(gemm, poll) })
     }
 
     /// # Safety
     /// The arrays are host memory and valid for the product.
-    unsafe fn on_faer(&mut self, gemm: &Gemm) {
+    unsafe fn on_faer(&mut self, gemm: &Gemm, poll: Option<Poll>) {
         let pool = self.warm_workers(flops(gemm));
         // SAFETY: the caller's promise. Either the threads have warmed up, or the tiles need no buffer.
         unsafe {
             if pool.is_some() || builtin::warm_up() {
-                return builtin::gemm(gemm, pool.as_ref());
+                return builtin::gemm(gemm, pool.as_ref().map(|pool| (pool, poll)));
             }
             room::warn();
             in_tiles(gemm, builtin::UNBUFFERED, &mut |tile| builtin::gemm(tile, None));
@@ -227,7 +239,13 @@ impl Backend for Cpu {
         // A BLAS would pack both operands for each of these narrow products.
         if job.diagonal && builtin::warm_up() {
             // SAFETY: the caller's promise.
-            unsafe { self.on_builtin(gemm) };
+            unsafe { self.on_builtin(gemm, None) };
+            return Ok(());
+        }
+        let can_divide = self.threads > 1 && self.blas.is_none_or(|blas| blas.threading.count().is_some());
+        if job.overlapped && self.over_network && can_divide {
+            // SAFETY: the caller's promise.
+            unsafe { self.gemm_beside(gemm, Some(poll)) };
             return Ok(());
         }
         // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.
@@ -236,7 +254,7 @@ impl Backend for Cpu {
         } else {
             usize::from(gemm.sizes[1] > gemm.sizes[0])
         };
-        let wanted = if job.overlapped { (flops(gemm) / (SLICE_FLOPS * self.threads as f64)) as usize } else { 1 };
+        let wanted = if job.overlapped { (flops(gemm) / (POLL_FLOPS * self.threads as f64)) as usize } else { 1 };
         let slices = if self.over_network { wanted.min(gemm.sizes[dim] / NARROWEST_SLICE) } else { 1 };
         // Across a network, a handshake that waits for the next step would cost the transfer its head start.
         if job.overlapped && (wanted >= 1 || self.over_network) {
@@ -256,14 +274,14 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    unsafe fn copy(&mut self, job: &Move, _: [Memory; 2]) -> Result<()> {
+    unsafe fn copy(&mut self, job: &Move, _: [Memory; 2], poll: Option<Poll>) -> Result<()> {
         let large = self.threads > 1 && job.shape().iter().product::<usize>() * job.kind.bytes() >= PARALLEL_BYTES;
         match if large { self.workers() } else { None } {
             Some(pool) => {
                 let (cols, parts) = (job.shape()[1], pool.current_num_threads());
                 // SAFETY: the caller's promise; the workers take distinct columns.
                 let run = |part: usize| unsafe { job.run(even_part(cols, part, parts)) };
-                pool.install(|| (0..parts).into_par_iter().for_each(run));
+                pool.run(run, poll.filter(|_| self.over_network));
             }
             // SAFETY: the caller's promise.
             None => unsafe { job.run(0..usize::MAX) },

@@ -5,15 +5,21 @@
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::thread::JoinHandle;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread::{JoinHandle, Thread};
+use std::time::Duration;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::builtin;
 use super::cores::Cores;
 use super::float_mode::FloatMode;
+use crate::backend::Poll;
 use crate::fork::{self, Lock};
 use crate::memory::room;
+
+/// The caller sleeps this long between two polls. It has no core of its own, and each poll takes one from a worker.
+const POLL_PAUSE: Duration = Duration::from_micros(200);
 
 struct Pools {
     idle: Vec<Pool>,
@@ -118,16 +124,44 @@ impl Deref for Workers {
 }
 
 impl Workers {
+    /// Runs `job` on each thread, with the thread's number. Meanwhile the caller runs `poll` again and again, or sleeps.
+    pub fn run(&self, job: impl Fn(usize) + Sync, poll: Option<Poll>) {
+        let Some(poll) = poll else { return drop(self.broadcast(|thread| job(thread.index()))) };
+        /// Counts a thread as done even if its job panics, which the scope then passes on.
+        struct Done<'a>(&'a AtomicUsize, &'a Thread);
+        impl Drop for Done<'_> {
+            fn drop(&mut self) {
+                if self.0.fetch_sub(1, Relaxed) == 1 {
+                    self.1.unpark();
+                }
+            }
+        }
+        let (running, caller) = (AtomicUsize::new(self.current_num_threads()), std::thread::current());
+        self.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, thread| {
+                let _done = Done(&running, &caller);
+                job(thread.index())
+            });
+            while running.load(Relaxed) > 0 {
+                poll();
+                std::thread::park_timeout(POLL_PAUSE);
+            }
+        });
+    }
+
     /// Runs `job` on the first thread, from which it may spread over the others. The built-in kernel maps its buffer
     /// on the thread that calls it, so with a fixed thread a pool needs only one.
-    pub fn lead<R: Send>(&self, job: impl Fn() -> R + Sync) -> R {
-        let mut results = self.broadcast(|thread| (thread.index() == 0).then(&job));
-        results.swap_remove(0).expect("the first thread has run it")
+    pub fn lead(&self, job: impl Fn() + Sync, poll: Option<Poll>) {
+        self.run(|thread| (thread == 0).then(&job).unwrap_or_default(), poll);
     }
 
     /// Makes the first thread map the built-in kernel's buffer, if it has not and there is room. Says whether it has one.
     pub fn warm_up(&mut self) -> bool {
-        let is_warm = self.0.as_ref().is_some_and(|pool| pool.is_warm) || self.lead(builtin::warm_up);
+        let is_warm = AtomicBool::new(self.0.as_ref().is_some_and(|pool| pool.is_warm));
+        if !is_warm.load(Relaxed) {
+            self.lead(|| is_warm.store(builtin::warm_up(), Relaxed), None);
+        }
+        let is_warm = is_warm.into_inner();
         self.0.iter_mut().for_each(|pool| pool.is_warm = is_warm);
         is_warm
     }

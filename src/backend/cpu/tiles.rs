@@ -1,50 +1,50 @@
-//! How cogemm's own threads divide a product for a BLAS that brings too few.
-
-use rayon::ThreadPool;
+//! How cogemm's own threads divide a product for a BLAS: if that brings too few, or the caller must drive MPI.
 
 use super::blas::Blas;
 use super::cores::Cores;
-use crate::backend::Gemm;
+use super::pool::Workers;
+use crate::backend::{Gemm, Poll};
 
 /// Tiles of C begin at multiples of this, which suits the kernels' registers and keeps threads off each other's lines.
 const GRAIN: usize = 8;
 
-/// Gives each of `shares` threads, of which the caller is one, a tile of C to multiply alone.
+/// Gives each of `shares` workers a tile of C to multiply alone, while the caller runs `poll`.
 ///
 /// # Safety
 /// As for [`Blas::gemm`], and the library is reentrant.
-pub(super) unsafe fn divide(pool: &ThreadPool, cores: &Cores, blas: &Blas, gemm: &Gemm, shares: usize) {
-    struct Tile(Gemm);
-    // SAFETY: the tiles of C are disjoint, A and B are only read, and the scope below ends within this call.
-    unsafe impl Send for Tile {}
+pub(super) unsafe fn divide(
+    (workers, cores): (&Workers, &Cores),
+    blas: &Blas,
+    gemm: &Gemm,
+    shares: usize,
+    poll: Option<Poll>,
+) {
+    struct Shared(Gemm);
+    // SAFETY: the tiles of C are disjoint, A and B are only read, and the workers end within this call.
+    unsafe impl Sync for Shared {}
 
-    let parts = grid([gemm.sizes[0], gemm.sizes[1]], shares);
-    let cuts = |dim: usize| {
-        let (size, grains) = (gemm.sizes[dim], gemm.sizes[dim].div_ceil(GRAIN));
-        let cut = move |part: usize| (grains * part / parts[dim] * GRAIN).min(size);
-        (0..parts[dim]).map(move |part| cut(part)..cut(part + 1))
+    let (parts, gemm) = (grid([gemm.sizes[0], gemm.sizes[1]], shares), &Shared(*gemm));
+    let multiply = move |number: usize| {
+        let gemm = &{ gemm }.0;
+        let range = |dim: usize, part: usize| {
+            let (size, grains) = (gemm.sizes[dim], gemm.sizes[dim].div_ceil(GRAIN));
+            let cut = |part: usize| (grains * part / parts[dim] * GRAIN).min(size);
+            cut(part)..cut(part + 1)
+        };
+        if number < parts[0] * parts[1] {
+            let tile = gemm.part(0, range(0, number / parts[1])).part(1, range(1, number % parts[1]));
+            blas.threading.within(1, || {
+                // An OpenMP runtime binds a thread when it first meets it, as it may have in an earlier tile.
+                if cores.bind_the_caller() {
+                    cores.occupy();
+                }
+                // SAFETY: parts of a valid product are valid.
+                unsafe { blas.gemm(&tile) }
+            })
+        }
     };
-    let mut tiles = cuts(0).flat_map(|rows| cuts(1).map(move |cols| Tile(gemm.part(0, rows.clone()).part(1, cols))));
-    // SAFETY: parts of a valid product are valid.
-    let multiply = |tile: Tile| unsafe { blas.gemm(&tile.0) };
     // The count may belong to the process or to each thread, so it is held around all of them and in each.
-    blas.threading.within(1, || {
-        pool.in_place_scope(|scope| {
-            let first = tiles.next();
-            for tile in tiles {
-                scope.spawn(move |_| {
-                    blas.threading.within(1, || {
-                        // An OpenMP runtime binds a thread when it first meets it, as it may have in an earlier tile.
-                        if cores.bind_the_caller() {
-                            cores.occupy();
-                        }
-                        multiply(tile)
-                    })
-                });
-            }
-            first.map(multiply);
-        })
-    });
+    blas.threading.within(1, || workers.run(multiply, poll));
 }
 
 /// The parts of m and n, at most `shares` in all and none empty, that leave the largest tile the least to do.

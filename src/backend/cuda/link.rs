@@ -50,7 +50,7 @@ impl Host<'_> {
     /// As for [`Move::run`].
     pub unsafe fn run(&mut self, job: &Move) {
         // SAFETY: the caller's promise. A copy on the CPU cannot fail.
-        let _ = unsafe { self.cpu.copy(job, [Memory::Workspace; 2]) };
+        let _ = unsafe { self.cpu.copy(job, [Memory::Workspace; 2], None) };
     }
 
     /// `to = from + beta * to`.

@@ -83,11 +83,11 @@ impl Backend for Session<'_> {
         self.attempt(poll, |queue, host| queue.link.collect(step, host))
     }
 
-    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2]) -> Result<()> {
+    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2], poll: Option<Poll>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
             match memory.map(is_resident) {
-                [false, false] => self.cpu.copy(job, memory),
+                [false, false] => self.cpu.copy(job, memory, poll),
                 on_device => self.attempt(&mut || {}, |queue, host| queue.move_resident(job, on_device, host)),
             }
         }

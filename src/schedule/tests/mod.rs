@@ -11,6 +11,7 @@ use super::*;
 use crate::dims::{Operand, PerOperand};
 use crate::layout::{Triangle, Uplo};
 use crate::nodes::Nodes;
+use crate::plan::Machine;
 use crate::{Kind, Layout, Op, Planner, Problem};
 
 #[path = "../../../tests/engine/random.rs"]
@@ -100,13 +101,7 @@ fn every_redistribution_has_a_sound_schedule() {
         let transfer = Transfer::new(&machine, Kind::F64, (from, op), &to, triangle).unwrap();
         let (layouts, ops) = (PerOperand([from, from, &to]), PerOperand([op, op, Op::Plain]));
         let [_, nodes] = prove(
-            Subject {
-                schedule: Schedule::Transfer(&transfer, &machine),
-                nodes: &machine.nodes,
-                layouts,
-                ops,
-                triangle,
-            },
+            Subject { schedule: Schedule::Transfer(&transfer), nodes: &machine.nodes, layouts, ops, triangle },
             rng,
             |_| {},
         );
