@@ -51,7 +51,7 @@ pub fn on_ranks<R: Send>(ranks: usize, settings: &str, body: impl Fn(&mut Contex
 
 /// The setting that cuts each rank's brick of `grid` into `blocks`.
 pub fn plan(grid: &str, [m, n, k]: [usize; 3], outer: char) -> String {
-    format!("plan=grid={grid},order=CCA,aligned=-,place=mnk,staged=-,blocks={m}x{n}x{k},outer={outer},keep=-,depth=1")
+    format!("plan=grid={grid},order=CCA,aligned=-,place=mnk,blocks={m}x{n}x{k},outer={outer},keep=-,depth=1")
 }
 
 impl Case {

@@ -83,11 +83,15 @@ fn random_sequences_of_growing_and_shrinking_calls_are_right() {
 #[test]
 fn split_k_and_relayed_operands_are_right() {
     let stand_in = StandIn::new("");
-    for (seed, (staged, keep)) in [("-", "-"), ("ABC", "-"), ("C", "AB"), ("AB", "A")].into_iter().enumerate() {
+    for (seed, (more, keep)) in [
+        ("relays=1x1x1", "-"),
+        ("relays=2x2x2", "-"),
+        ("relays=1x1x2,taper=1x0x1", "AB"),
+        ("relays=2x2x1,taper=0x2x2", "A"),
+    ].into_iter().enumerate() {
         stand_in.configure(&format!("order={seed}"));
         let settings = plan("2x2x2", [3, 2, 2], 'm')
-            .replace("staged=-", &format!("staged={staged}"))
-            .replace("keep=-", &format!("keep={keep}"));
+            .replace("keep=-", &format!("keep={keep},{more}"));
         on_ranks(8, &settings, |context| {
             let mut random = fastrand::Rng::with_seed(seed as u64);
             (0..8).for_each(|_| {

@@ -5,6 +5,7 @@ mod cases;
 mod errors;
 #[cfg(target_arch = "x86_64")]
 mod floating_point;
+mod hiding;
 mod level3;
 mod memory;
 mod nodes;
