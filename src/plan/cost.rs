@@ -24,7 +24,7 @@ pub(super) struct Cost {
     pub messages: f64,
     pub peers: f64,
     pub steps: f64,
-    /// In bytes.
+    /// The bytes that are used of it.
     pub workspace: f64,
     pub uploads: Uploads,
 }
@@ -118,6 +118,11 @@ impl Flow {
         })
     }
 
+    /// What an owner of A or B packs. A relay passes its slice on as it is.
+    fn packed(&self, relay: usize) -> f64 {
+        (self.sent - self.received * (1.0 - 1.0 / relay as f64)).max(0.0)
+    }
+
     pub fn words(&self) -> f64 {
         self.received.max(self.sent)
     }
@@ -171,10 +176,9 @@ impl Cost {
         (self.rank_words, self.node_words) =
             (Flow::total(&load.rank, passes).words(), Flow::total(&load.node, passes).words());
         for x in Operand::ALL.into_iter().filter(|&x| load.rank[x].words() > 0.0) {
-            // Every term of C is added, but a relay passes its slice of A or B on as it is.
-            let (Flow { received, sent }, relay) = (load.rank[x], load.routes[x].relay as f64);
-            let packed = (sent - received * (1.0 - 1.0 / relay)).max(0.0);
-            self.copied += passes[x] * if x == Operand::C { received } else { packed };
+            // Every term of C is added.
+            let (flow, relay) = (load.rank[x], load.routes[x].relay);
+            self.copied += passes[x] * if x == Operand::C { flow.received } else { flow.packed(relay) };
             self.peers += load.routes[x].peers();
         }
         self
@@ -192,6 +196,9 @@ impl Cost {
                 (pure(0) && (pure(1) || fit.follows[1]), pure(0) && pure(1) && fit.follows == [true; 2]);
             cost.copied +=
                 passes[x] * (f64::from(!lands) * remote + f64::from(!borrows) * (brick.face(x) - remote).max(0.0));
+            if x != Operand::C && division.has_whole_columns(x, usize::MAX) {
+                cost.copied -= load.rank[x].packed(load.routes[x].relay);
+            }
         }
         cost
     }
@@ -224,6 +231,11 @@ impl Cost {
             let local = (brick.face(x) - remote).max(0.0);
             let in_place = buffers[x].whole && buffers[x].may_borrow && fit.follows == [true; 2];
             cost.copied += passes[x] * (f64::from(!buffers[x].landing) * remote + f64::from(!in_place) * local);
+            if x != Operand::C && division.has_whole_columns(x, cuts[fit.dims[0]].longest >> nest.taper[fit.dims[0]]) {
+                // The lanes are there for arrays with padding, which few callers have.
+                cost.copied -= passes[x] * flow.packed(route.relay);
+                cost.workspace -= (buffers[x].lanes * buffers[x].bytes) as f64;
+            }
             if flow.words() > 0.0 {
                 cost.messages +=
                     passes[x] * turns.face(x) * route.messages(fit.dims.map(|dim| cuts[dim].longest as f64));

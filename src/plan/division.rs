@@ -181,6 +181,15 @@ impl Division {
         PerDim::new(|dim| self.splits[dim].longest_part)
     }
 
+    /// Whether blocks of `height` rows can make each piece of an operand a run of whole columns of its owner's array.
+    /// MPI then takes it from there, with no packing.
+    pub fn has_whole_columns(&self, operand: Operand, height: usize) -> bool {
+        let fit = &self.fits[operand];
+        let rows = &self.splits[fit.dims[0]];
+        let is_whole = if fit.single[0] { rows.parts == 1 && rows.order.axis.classes() == 1 } else { fit.follows[0] && rows.aligned };
+        is_whole && fit.follows[1] && height.min(rows.longest_part) >= rows.order.axis.longest_class()
+    }
+
     pub fn is_relayed(&self, operand: Operand) -> bool {
         self.relays[operand] > 1
     }

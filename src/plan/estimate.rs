@@ -17,8 +17,8 @@ const WHOLE_SAMPLE: usize = 96;
 const WHOLE_SAMPLE_IN_TEAMS: usize = 1024;
 /// Beyond this many peers for one operand, MPI's state for each connection costs more than the model knows.
 const MANY_PEERS: f64 = 100.0;
-/// A relay adds a hop and makes ranks wait for each other, so it must be this much cheaper.
-const RELAY_HANDICAP: f64 = 1.05;
+/// A relay adds a hop and makes ranks wait for each other, so it must save this share of its operand's transfers.
+const RELAY_HANDICAP: f64 = 0.05;
 
 /// The elements of one operand that a rank or team needs, that it holds of those, and that it owns in all.
 #[derive(Clone, Copy, Debug, Default)]
@@ -169,41 +169,38 @@ impl Division {
         // Teams that are smaller than a node share its link, and what they send each other is taken to cross it.
         let sharing =
             if machine.nodes.count() > 1 { (machine.nodes.largest() as f64 / shape.team as f64).max(1.0) } else { 0.0 };
-        let load = |routes: PerOperand<Route>, only: Option<Operand>| {
+        let load = |routes: PerOperand<Route>| {
             let flows = |holdings: &[PerOperand<Holding>], inside: PerDim<usize>| {
-                Flow::busiest(holdings.iter().map(|holding| {
-                    PerOperand::new(|x| match only.is_none_or(|only| only == x) {
-                        true => holding[x].flow(problem, x, &routes[x], inside[x.across()]),
-                        false => Flow::default(),
-                    })
-                }))
+                let flows = |it: &PerOperand<Holding>| PerOperand::new(|x| it[x].flow(problem, x, &routes[x], inside[x.across()]));
+                Flow::busiest(holdings.iter().map(flows))
             };
             let node =
                 flows(teams, shape.inner).0.map(|it| Flow { received: it.received * sharing, sent: it.sent * sharing });
             Load { rank: flows(&ranks, PerDim::ONES), node: PerOperand(node), routes }
         };
-        let direct = PerOperand::new(|x| self.route(problem, x, 1));
-        let routes = PerOperand::new(|x| {
-            let (sharers, inside) = (direct[x].sharers, shape.inner[x.across()]);
+        // Each operand's route is chosen in turn, with the others at their best so far.
+        let inside = |x: Operand| if self.fits[x].travels { shape.inner[x.across()] } else { 1 };
+        let mut routes = PerOperand::new(|x| self.route(problem, x, inside(x)));
+        for x in Operand::ALL.into_iter().filter(|&x| self.fits[x].travels) {
+            let (sharers, inside) = (routes[x].sharers, inside(x));
             // The ranks of a team; all that share a face; or, for the fewest peers, about the root of their number.
             let mut sizes = vec![1, inside, inside * (sharers / inside).isqrt(), sharers];
             sizes.dedup();
-            sizes.retain(|&relay| relay == 1 || self.fits[x].travels && (relay == inside || sharers > 2));
-            let options = || sizes.iter().map(|&relay| Route { relay, ..direct[x] });
+            sizes.retain(|&relay| relay == 1 || relay == inside || sharers > 2);
+            let options = || sizes.iter().map(|&relay| Route { relay, ..routes[x] });
             let most_peers = (1.5 * options().map(|route| route.peers()).fold(f64::INFINITY, f64::min)).max(MANY_PEERS);
-            let seconds = |route: &Route| {
-                let cost = Cost::default().moving(&load(PerOperand([*route; 3]), Some(x)), &PerOperand([1.0; 3]));
-                machine.price(self.kind, &cost).seconds * if route.relay > 1 { RELAY_HANDICAP } else { 1.0 }
+            let seconds = |route: Route| {
+                let load = load(PerOperand::new(|it| if it == x { route } else { routes[it] }));
+                let alone = Cost { rank_words: load.rank[x].words(), node_words: load.node[x].words(), ..Cost::default() };
+                let handicap = if route.relay > 1 { RELAY_HANDICAP * machine.price(self.kind, &alone).seconds } else { 0.0 };
+                machine.price(self.kind, &Cost::floor(self, &load)).seconds + handicap
             };
             // A team's own relay group is never ruled out, since no other keeps a tile from entering a node twice.
-            let allowed =
-                options().filter(|route| route.peers() <= most_peers || shape.team > 1 && route.relay == inside);
-            allowed
-                .map(|route| (seconds(&route), route))
-                .min_by(|a, b| a.0.total_cmp(&b.0))
-                .map_or(direct[x], |best| best.1)
-        });
-        let load = load(routes, None);
+            let allowed = options().filter(|route| route.peers() <= most_peers || shape.team > 1 && route.relay == inside);
+            let best = allowed.map(|route| (seconds(route), route)).min_by(|a, b| a.0.total_cmp(&b.0));
+            routes[x] = best.map_or(routes[x], |best| best.1);
+        }
+        let load = load(routes);
         self.relays = PerOperand::new(|x| routes[x].relay);
         (load, effort)
     }

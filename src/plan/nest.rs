@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::offload;
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
 
-/// GEMM is near its peak from this size on, so only a tight budget calls for smaller blocks.
+/// One core's GEMM is near its peak from this size on, and that of 16 cores from twice it. So only a tight budget calls for smaller blocks.
 const EFFICIENT: usize = 256;
 /// No budget makes blocks smaller than this.
 pub(super) const SMALLEST: usize = 8;
@@ -20,6 +20,8 @@ const MOST_CLIMBS: usize = 12;
 /// The program has other uses for its memory: above this size for each core, twice the workspace must save this share of the time.
 const MODEST_BYTES: f64 = 32.0 * 1048576.0;
 const GAIN_FOR_DOUBLING: f64 = 0.015;
+/// A GPU needs large tiles, and its host has memory to spare, so there a part of that gain is enough.
+const WITH_GPU: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Choice {
@@ -28,6 +30,7 @@ pub(super) struct Choice {
     pub score: f64,
     /// The elements that the busiest node sends or receives; or on one node, the busiest rank.
     pub words: f64,
+    workspace: usize,
 }
 
 /// The outcome of a search over nests.
@@ -103,11 +106,11 @@ impl Search<'_> {
         if workspace <= self.machine.budget.for_workspace() {
             let cost = division.cost(self.machine, self.load, &nest, cuts, &buffers);
             let for_a_core = cost.workspace / self.machine.rates.threads;
-            let surcharge = if division.lag == 0 { GAIN_FOR_DOUBLING * doublings(for_a_core) } else { 0.0 };
+            let surcharge = GAIN_FOR_DOUBLING * doublings(for_a_core) * if division.lag == 0 { 1.0 } else { WITH_GPU };
             let score = self.machine.price(division.kind, &cost).seconds * (1.0 + surcharge);
             if tally.best.is_none_or(|best| score < best.score) {
                 let words = if self.machine.nodes.count() > 1 { cost.node_words } else { cost.rank_words };
-                tally.best = Some(Choice { nest, score, words });
+                tally.best = Some(Choice { nest, score, words, workspace });
             }
         }
         PerOperand::new(|x| buffers[x].bytes > 0)
@@ -142,7 +145,7 @@ impl Search<'_> {
 
     /// Varies the best nest, one choice at a time, for as long as that makes it better.
     fn climb(&mut self, smallest: usize) {
-        let mut last = None;
+        let (mut last, narrowest) = (None, (smallest / 8).max(SMALLEST));
         for _ in 0..MOST_CLIMBS {
             let Some(nest) = self.tally.best.map(|best| best.nest).filter(|&nest| last.replace(nest) != Some(nest))
             else {
@@ -154,7 +157,7 @@ impl Search<'_> {
             };
             for dim in Dim::ALL {
                 for times in
-                    around(nest.taper[dim], 0..=MAX_TAPER).filter(|times| cuts[dim].longest >> times >= SMALLEST)
+                    around(nest.taper[dim], 0..=MAX_TAPER).filter(|times| cuts[dim].longest >> times >= narrowest)
                 {
                     let mut taper = nest.taper;
                     taper[dim] = times;
@@ -163,7 +166,7 @@ impl Search<'_> {
                 // Where a budget binds, sizes between the powers of two make better use of it. Smaller blocks
                 // may leave room to look further ahead.
                 let sizes =
-                    [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(smallest / 4).max(SMALLEST));
+                    [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(narrowest));
                 for cut in self.cuts(dim, sizes.into_iter()).into_iter().filter(|cut| cut.blocks != nest.blocks[dim]) {
                     let other = PerDim::new(|it| if it == dim { cut } else { cuts[it] });
                     self.offer_keeping(&other, nest);
@@ -180,21 +183,28 @@ impl Search<'_> {
     }
 }
 
-pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Tally {
+/// Varies a shape's best nest, one choice at a time.
+pub(super) fn refine(machine: &Machine, division: &Division, load: &Load, choice: Choice) -> Tally {
+    let mut search = Search { machine, division, load, tally: Tally { best: Some(choice), least: usize::MAX, tried: 0 } };
+    search.climb(sizes(machine, division).0);
+    search.tally
+}
+
+/// The smallest block that is worth trying, and the elements that the workspace and the GPU both have room for.
+fn sizes(machine: &Machine, division: &Division) -> (usize, usize) {
     let (budget, device) = (machine.budget.for_workspace(), machine.budget.device);
-    let mut search = Search { machine, division, load, tally: Tally { best: None, least: usize::MAX, tried: 0 } };
     let room = budget.min(device.unwrap_or(usize::MAX)) / division.kind.bytes();
+    let efficient = device.map_or(EFFICIENT << ((machine.rates.threads as usize).ilog2() / 4), |_| offload::EFFICIENT);
     // With one step of look-ahead at most 32 buffers are in use, so square tiles of this size fit.
-    let efficient = device.map_or(EFFICIENT, |_| offload::EFFICIENT);
-    let smallest = ((room / 32).isqrt() / 2).next_power_of_two().clamp(SMALLEST, efficient);
+    (((room / 32).isqrt() / 2).next_power_of_two().clamp(SMALLEST, efficient), room)
+}
+
+/// The best nest of a shape among those whose blocks are powers of two.
+pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Tally {
+    let mut search = Search { machine, division, load, tally: Tally { best: None, least: usize::MAX, tried: 0 } };
+    let (smallest, room) = sizes(machine, division);
     let largest = |dim: Dim| if dim == Dim::K { WIDEST_PANEL } else { room / smallest + smallest };
     let choices = PerDim::new(|dim| search.coarse_cuts(dim, smallest, largest(dim)));
-    search.sweep(&choices, Nest::ONE_STEP);
-    if device.is_none() {
-        // With everything in place, the whole brick is one call.
-        search.offer_keeping(&division.cuts(&Nest::ONE_STEP), Nest::ONE_STEP);
-    }
-    // Tapers suit large blocks, which no single change from the best of the small ones would reach.
     if machine.nodes.count() > 1 {
         let crosses = |x: Operand| load.node[x].words() > 0.0;
         let is_worth = |dim: Dim, crosses: bool| if crosses && division.brick()[dim] >= smallest { 2 } else { 0 };
@@ -202,6 +212,12 @@ pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Tal
             [0, is_worth(Dim::N, crosses(Operand::C)), is_worth(Dim::K, crosses(Operand::A) || crosses(Operand::B))];
         search.sweep(&choices, Nest { taper: PerDim(taper), depth: 3, ..Nest::ONE_STEP });
     }
-    search.climb(smallest);
+    // Across nodes, the plainest nests matter only under a budget that leaves little choice.
+    let is_tight = |best: Choice| 2 * best.workspace > machine.budget.for_workspace();
+    if machine.nodes.count() == 1 || search.tally.best.is_none_or(is_tight) {
+        search.sweep(&choices, Nest::ONE_STEP);
+    }
+    // With everything in place, the whole brick is one call.
+    search.offer_keeping(&division.cuts(&Nest::ONE_STEP), Nest::ONE_STEP);
     search.tally
 }

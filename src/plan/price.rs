@@ -11,16 +11,18 @@ use crate::scalar::Kind;
 /// A distinct peer, and a step on each core or on a GPU, cost as much as this many messages.
 const PEER: f64 = 2.0;
 const STEP: [f64; 2] = [1.0, 30.0];
-/// A byte of workspace costs as much as copying this many: for its page, and more if that is pinned.
-const PAGE: [f64; 2] = [0.18, 0.6];
+/// A byte of workspace costs as much as copying this many: for its page.
+const PAGE: f64 = 0.18;
 /// The same for each byte that does not stay in the cache of a rank's cores. From the second size on, nothing does.
 const UNCACHED: f64 = 3.6;
 const CACHED_BYTES: [f64; 2] = [20.0 * 1048576.0, 128.0 * 1048576.0];
 /// Within a node, a rank waits for this share of the time that its first and last messages take their sender.
 const WAITED: f64 = 0.25;
+/// The host packs while its GPU multiplies, but it also feeds the GPU, so this share of the shorter is not hidden.
+const BESIDE_GPU: f64 = 0.5;
 /// If the link's rate is only a guess, this share of the time that could be hidden is charged all the same.
 const UNHIDDEN: f64 = 0.4;
-/// Ranks drift apart. With one step of look-ahead that costs this share of the time, and with `d` steps a `d`-th of it.
+/// Ranks drift apart. With one step of look-ahead that costs this share of the time, which falls with the square of the steps.
 const DRIFT: f64 = 0.03;
 /// While transfers are open, a rank with one core calls MPI after about this many f64 operations.
 pub(crate) const POLL_FLOPS: f64 = 200e6;
@@ -46,40 +48,48 @@ impl Machine {
     pub(super) fn price(&self, kind: Kind, cost: &Cost) -> Prediction {
         let (rates, on_gpu) = (&self.rates, self.budget.device.is_some());
         let (bytes, threads, term) = (kind.bytes() as f64, rates.threads, rates.term_seconds(kind, on_gpu));
-        let mut fixed = (cost.messages + cost.peers * PEER) * rates.latency;
-        let arithmetic_seconds = if on_gpu {
+        let (network_seconds, beside) = match self.nodes.count() {
+            1 => (0.0, 1.0),
+            // Across a network one thread drives the messages, while the others compute.
+            _ => (cost.node_words * bytes / rates.link(on_gpu), threads),
+        };
+        let messaging = cost.rank_words * bytes / rates.message;
+        let mut copying_seconds = (cost.messages + cost.peers * PEER) * rates.latency
+            + cost.copied * bytes / rates.packing()
+            + messaging / beside;
+        let (arithmetic_seconds, work);
+        if on_gpu {
             let link = bytes / rates.gpu.link;
             let stall = |[tiles, moved, terms]: [f64; 3]| tiles * larger(moved * link - terms * term, 0.0);
-            fixed += cost.uploads.overlapped.map(stall).iter().sum::<f64>() + cost.uploads.exposed * link;
-            fixed += cost.steps * STEP[1] * rates.latency + cost.workspace * PAGE[1] / rates.packing();
-            (cost.terms + cost.uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory
+            arithmetic_seconds = (cost.terms + cost.uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory;
+            let stalls = cost.uploads.overlapped.map(stall).iter().sum::<f64>() + cost.uploads.exposed * link;
+            let host = copying_seconds + cost.steps * STEP[1] * rates.latency;
+            copying_seconds = host + stalls;
+            work = larger(arithmetic_seconds + stalls, host) + BESIDE_GPU * host.min(arithmetic_seconds + stalls);
         } else {
             let uncached = (cost.workspace / threads).clamp(CACHED_BYTES[0], CACHED_BYTES[1]) - CACHED_BYTES[0];
-            fixed += cost.steps * STEP[0] * threads * rates.latency;
-            fixed += (cost.workspace / threads * PAGE[0] + uncached * UNCACHED) / rates.copy;
-            cost.terms * term + cost.fed * bytes / (rates.feed * threads)
-        };
-        // Across a network one thread drives the messages, while the others compute.
-        let beside = if self.nodes.count() > 1 { threads } else { 1.0 };
-        let messaging = cost.rank_words * bytes / rates.message;
-        let mut copying_seconds = fixed + cost.copied * bytes / rates.packing() + messaging / beside;
-        let network_seconds = if self.nodes.count() > 1 { cost.node_words * bytes / rates.link(on_gpu) } else { 0.0 };
-        let (work, waits) = (arithmetic_seconds + copying_seconds, WAITED * messaging);
+            copying_seconds += cost.steps * STEP[0] * threads * rates.latency
+                + (cost.workspace / threads * PAGE + uncached * UNCACHED) / rates.copy;
+            arithmetic_seconds = cost.terms * term + cost.fed * bytes / (rates.feed * threads);
+            work = arithmetic_seconds + copying_seconds;
+        }
         let seconds = match &cost.overlap {
             Overlap::Ideal => larger(work, network_seconds) + self.unhidden(work, network_seconds),
             Overlap::None => {
-                copying_seconds += waits;
-                work + waits + network_seconds
+                copying_seconds += WAITED * messaging;
+                work + WAITED * messaging + network_seconds
             }
             Overlap::Pipeline(pipeline) if network_seconds == 0.0 => {
-                copying_seconds +=
-                    waits * [pipeline.head, pipeline.tail].map(|it| it.words * it.first.min(1.0)).iter().sum::<f64>();
-                arithmetic_seconds + copying_seconds + pipeline.drift(work, cost.steps)
+                let exposed = [pipeline.head, pipeline.tail].map(|edge| edge.words * edge.first.min(1.0));
+                let waits = WAITED * messaging * (exposed[0] + exposed[1]);
+                copying_seconds += waits;
+                work + waits + pipeline.drift(work, cost.steps)
             }
             Overlap::Pipeline(pipeline) => {
+                // The one thread that drives MPI copies all that comes from within the node.
+                let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
                 let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
-                pipeline.seconds(larger(work, messaging), network_seconds, cost.steps, poll)
-                    + self.unhidden(work, network_seconds)
+                pipeline.seconds(larger(work, within), network_seconds, cost.steps, poll) + self.unhidden(work, network_seconds)
             }
         };
         Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }
@@ -105,7 +115,7 @@ impl Pipeline {
     }
 
     fn drift(&self, work: f64, steps: f64) -> f64 {
-        DRIFT * work * larger(1.0 / self.depth - 1.0 / steps, 0.0)
+        DRIFT * work * larger(1.0 / (self.depth * self.depth) - 1.0 / (steps * steps), 0.0)
     }
 }
 

@@ -21,6 +21,8 @@ const FEWEST_SHAPES: usize = 4;
 /// How many grids are kept by each of their two prices, and how many of them go first.
 const GRIDS: usize = 24;
 const FIRST_GRIDS: usize = 4;
+/// A shape's nest is refined if it is within this factor of the fastest.
+const WORTH_REFINING: f64 = 1.1;
 /// Plans within this factor of the fastest are told apart by their bytes.
 const NEAR_TIE: f64 = 1.02;
 /// A link is shared with other jobs and may be slower than assumed. So a plan may be this much slower
@@ -185,7 +187,7 @@ impl Search<'_> {
         let weighed = in_turns(weighed, |it| it.division.shape.grid, |it, turn| it.floor * (1.0 + 0.01 * turn as f64));
         // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
         let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
-        let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division)>::new());
+        let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division, Load)>::new());
         let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
         let [tie, thrift] = match machine.nodes.count() {
             1 => [NEAR_TIE; 2],
@@ -206,8 +208,16 @@ impl Search<'_> {
             let tally = nest::choose(machine, &division, &load);
             (least, self.spent) = (least.min(tally.least), self.spent + 100e-9 * tally.tried as f64);
             fastest = tally.best.map_or(fastest, |choice| choice.score.min(fastest));
-            found.extend(tally.best.map(|choice| (choice, division)));
+            found.extend(tally.best.map(|choice| (choice, division, load)));
         }
+        found.sort_by(|a, b| a.0.score.total_cmp(&b.0.score));
+        for (turn, (choice, division, load)) in found.iter_mut().enumerate() {
+            if turn == 0 || choice.score < fastest * WORTH_REFINING && self.spent < 1.5 * self.allowance() {
+                let tally = nest::refine(machine, division, load, *choice);
+                (*choice, self.spent) = (tally.best.unwrap_or(*choice), self.spent + 100e-9 * tally.tried as f64);
+            }
+        }
+        let fastest = found.iter().map(|it| it.0.score).fold(fastest, f64::min);
         let usual = found.iter().find(|it| it.0.score == fastest).map_or(0.0, |it| it.0.words);
         let thrifty = |choice: &Choice| machine.nodes.count() > 1 && choice.words <= usual * THRIFTY.1;
         found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { thrift } else { tie });
@@ -215,7 +225,7 @@ impl Search<'_> {
         let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);
         found.retain(|it| it.0.words <= fewest * 1.02);
         match (found.into_iter().min_by(|a, b| a.0.score.total_cmp(&b.0.score)), machine.budget.device) {
-            (Some((choice, division)), _) => {
+            (Some((choice, division, _)), _) => {
                 let placement = self.dealer(&division.shape).placement(&division.shape);
                 Ok(Plan::new(machine, problem, division, placement, choice.nest))
             }
