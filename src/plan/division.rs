@@ -186,7 +186,11 @@ impl Division {
     pub fn has_whole_columns(&self, operand: Operand, height: usize) -> bool {
         let fit = &self.fits[operand];
         let rows = &self.splits[fit.dims[0]];
-        let is_whole = if fit.single[0] { rows.parts == 1 && rows.order.axis.classes() == 1 } else { fit.follows[0] && rows.aligned };
+        let is_whole = if fit.single[0] {
+            rows.parts == 1 && rows.order.axis.classes() == 1
+        } else {
+            fit.follows[0] && rows.aligned
+        };
         is_whole && fit.follows[1] && height.min(rows.longest_part) >= rows.order.axis.longest_class()
     }
 

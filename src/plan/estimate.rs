@@ -171,7 +171,9 @@ impl Division {
             if machine.nodes.count() > 1 { (machine.nodes.largest() as f64 / shape.team as f64).max(1.0) } else { 0.0 };
         let load = |routes: PerOperand<Route>| {
             let flows = |holdings: &[PerOperand<Holding>], inside: PerDim<usize>| {
-                let flows = |it: &PerOperand<Holding>| PerOperand::new(|x| it[x].flow(problem, x, &routes[x], inside[x.across()]));
+                let flows = |it: &PerOperand<Holding>| {
+                    PerOperand::new(|x| it[x].flow(problem, x, &routes[x], inside[x.across()]))
+                };
                 Flow::busiest(holdings.iter().map(flows))
             };
             let node =
@@ -191,12 +193,15 @@ impl Division {
             let most_peers = (1.5 * options().map(|route| route.peers()).fold(f64::INFINITY, f64::min)).max(MANY_PEERS);
             let seconds = |route: Route| {
                 let load = load(PerOperand::new(|it| if it == x { route } else { routes[it] }));
-                let alone = Cost { rank_words: load.rank[x].words(), node_words: load.node[x].words(), ..Cost::default() };
-                let handicap = if route.relay > 1 { RELAY_HANDICAP * machine.price(self.kind, &alone).seconds } else { 0.0 };
+                let alone =
+                    Cost { rank_words: load.rank[x].words(), node_words: load.node[x].words(), ..Cost::default() };
+                let handicap =
+                    if route.relay > 1 { RELAY_HANDICAP * machine.price(self.kind, &alone).seconds } else { 0.0 };
                 machine.price(self.kind, &Cost::floor(self, &load)).seconds + handicap
             };
             // A team's own relay group is never ruled out, since no other keeps a tile from entering a node twice.
-            let allowed = options().filter(|route| route.peers() <= most_peers || shape.team > 1 && route.relay == inside);
+            let allowed =
+                options().filter(|route| route.peers() <= most_peers || shape.team > 1 && route.relay == inside);
             let best = allowed.map(|route| (seconds(route), route)).min_by(|a, b| a.0.total_cmp(&b.0));
             routes[x] = best.map_or(routes[x], |best| best.1);
         }

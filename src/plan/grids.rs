@@ -3,13 +3,16 @@
 //! A formula prices each grid twice: as if every brick held as much of its data as its layouts allow, and as if it
 //! held none. The best by either are kept, since hope alone would fill the list with one family of grids.
 
+use std::collections::BTreeSet;
+
 use super::bounds::for_each_grid;
 use super::division::Shape;
-use super::formula::{Reach, even_brick, grid_seconds, words};
+use super::formula::{Reach, even_brick, grid_seconds, stationary_shape, words};
 use super::machine::Machine;
 use super::placement::Dealer;
 use super::problem::Problem;
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
+use crate::layout::Layout;
 
 /// How many grids of teams are kept by each price, and how many grids within each of those.
 const OUTER_GRIDS: usize = 12;
@@ -56,17 +59,27 @@ pub(super) fn shortlist(mut all: Vec<Candidate>, count: usize) -> Vec<Candidate>
     list
 }
 
+/// The classes of rows, and of columns, of which some ranks hold a cell.
+fn classes_held(layout: &Layout, ranks: &[u32]) -> [BTreeSet<usize>; 2] {
+    [0, 1].map(|side| ranks.iter().flat_map(|&rank| layout.cells(rank as usize)).map(|cell| cell[side]).collect())
+}
+
+/// The shape in which an operand on a plain grid stays where it is, if the teams hold whole blocks of that grid.
+pub(super) fn stationary_in_teams(problem: &Problem, dealer: &Dealer, still: Operand) -> Option<Shape> {
+    let (layout, mut shape) = (problem.layout(still), Shape { team: dealer.team, ..stationary_shape(problem, still) });
+    let held = classes_held(layout, dealer.members(dealer.team_of(layout.supplier([0, 0], 0))));
+    (0..2).for_each(|side| shape.inner[problem.dims(still)[side]] = held[side].len().max(1));
+    let divides = Dim::ALL.into_iter().all(|dim| shape.grid[dim].is_multiple_of(shape.inner[dim]));
+    (divides && shape.inner.product() <= shape.team && shape.outer().product() <= dealer.teams()).then_some(shape)
+}
+
 /// What the owners of each matrix's first cell hold, where `ranks` gives a rank's team.
 fn reach(problem: &Problem, ranks: impl Fn(usize) -> Vec<u32>) -> Reach {
     PerOperand::new(|x| {
         let (layout, mut reach) = (problem.layout(x), PerDim::default());
-        let cells: Vec<_> =
-            ranks(layout.supplier([0, 0], 0)).iter().flat_map(|&rank| layout.cells(rank as usize)).collect();
+        let held = classes_held(layout, &ranks(layout.supplier([0, 0], 0)));
         for (side, dim) in problem.dims(x).into_iter().enumerate() {
-            let mut classes: Vec<usize> = cells.iter().map(|cell| cell[side]).collect();
-            classes.sort_unstable();
-            classes.dedup();
-            reach[dim] = classes.iter().map(|&class| layout.axes[side].class_len(class) as f64).sum();
+            reach[dim] = held[side].iter().map(|&class| layout.axes[side].class_len(class) as f64).sum();
         }
         reach
     })

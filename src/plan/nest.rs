@@ -165,8 +165,7 @@ impl Search<'_> {
                 }
                 // Where a budget binds, sizes between the powers of two make better use of it. Smaller blocks
                 // may leave room to look further ahead.
-                let sizes =
-                    [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(narrowest));
+                let sizes = [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(narrowest));
                 for cut in self.cuts(dim, sizes.into_iter()).into_iter().filter(|cut| cut.blocks != nest.blocks[dim]) {
                     let other = PerDim::new(|it| if it == dim { cut } else { cuts[it] });
                     self.offer_keeping(&other, nest);
@@ -185,7 +184,8 @@ impl Search<'_> {
 
 /// Varies a shape's best nest, one choice at a time.
 pub(super) fn refine(machine: &Machine, division: &Division, load: &Load, choice: Choice) -> Tally {
-    let mut search = Search { machine, division, load, tally: Tally { best: Some(choice), least: usize::MAX, tried: 0 } };
+    let mut search =
+        Search { machine, division, load, tally: Tally { best: Some(choice), least: usize::MAX, tried: 0 } };
     search.climb(sizes(machine, division).0);
     search.tally
 }

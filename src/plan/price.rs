@@ -89,7 +89,8 @@ impl Machine {
                 // The one thread that drives MPI copies all that comes from within the node.
                 let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
                 let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
-                pipeline.seconds(larger(work, within), network_seconds, cost.steps, poll) + self.unhidden(work, network_seconds)
+                pipeline.seconds(larger(work, within), network_seconds, cost.steps, poll)
+                    + self.unhidden(work, network_seconds)
             }
         };
         Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }

@@ -59,15 +59,18 @@ pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim
         machine.nodes.team_sizes().into_iter().map(|team| Dealer::new(problem, &machine.nodes, team)).collect();
     let mut candidates: Vec<Candidate> =
         dealers.iter().flat_map(|it| grids::candidates(machine, problem, it, forced)).collect();
-    let mut still = Vec::new();
     // Teams that are whole nodes can express all that single ranks can, and are estimated better.
     if candidates.is_empty() || machine.nodes.count() * machine.nodes.largest() > machine.ranks() {
         dealers.push(Dealer::new(problem, &machine.nodes, 1));
         candidates.extend(grids::candidates(machine, problem, &dealers[dealers.len() - 1], forced));
-        let shapes = formula::stationary(machine, problem).map(|it| (it.0, formula::stationary_shape(problem, it.1)));
-        still.extend(shapes.filter(|it| forced.is_none_or(|grid| grid == it.1.grid)));
-        still.sort_by(|a, b| a.0.total_cmp(&b.0));
     }
+    // The formulas for grids do not know that an operand which stays in place is neither copied nor reduced.
+    let in_place = |(seconds, x)| {
+        dealers.iter().filter_map(move |it| Some((seconds, grids::stationary_in_teams(problem, it, x)?)))
+    };
+    let mut still: Vec<(f64, Shape)> = formula::stationary(machine, problem).flat_map(in_place).collect();
+    still.retain(|it| forced.is_none_or(|grid| grid == it.1.grid));
+    still.sort_by(|a, b| a.0.total_cmp(&b.0));
     // The best grid within its teams stands for each family at first.
     let (shortlist, mut candidates, mut siblings) =
         (grids::shortlist(candidates, GRIDS), Vec::<Candidate>::new(), Vec::new());
@@ -183,6 +186,10 @@ impl Search<'_> {
         let (machine, problem) = (self.machine, self.problem);
         let mut weighed = std::mem::take(&mut self.weighed);
         weighed.sort_by(|a, b| a.floor.total_cmp(&b.floor));
+        // Shapes that only mirror each other would get the same nest.
+        weighed.dedup_by_key(|it| {
+            (it.floor, it.division.shape.grid, it.division.shape.inner, it.division.fits.0.map(|fit| fit.follows))
+        });
         // Shapes of one grid are much alike, and must not crowd out the other grids.
         let weighed = in_turns(weighed, |it| it.division.shape.grid, |it, turn| it.floor * (1.0 + 0.01 * turn as f64));
         // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.

@@ -88,10 +88,12 @@ fn split_k_and_relayed_operands_are_right() {
         ("relays=2x2x2", "-"),
         ("relays=1x1x2,taper=1x0x1", "AB"),
         ("relays=2x2x1,taper=0x2x2", "A"),
-    ].into_iter().enumerate() {
+    ]
+    .into_iter()
+    .enumerate()
+    {
         stand_in.configure(&format!("order={seed}"));
-        let settings = plan("2x2x2", [3, 2, 2], 'm')
-            .replace("keep=-", &format!("keep={keep},{more}"));
+        let settings = plan("2x2x2", [3, 2, 2], 'm').replace("keep=-", &format!("keep={keep},{more}"));
         on_ranks(8, &settings, |context| {
             let mut random = fastrand::Rng::with_seed(seed as u64);
             (0..8).for_each(|_| {

@@ -38,7 +38,9 @@ fn large_plans_await_at_most_a_tenth_of_the_bytes_between_nodes_with_nothing_to_
     ];
     for (nodes, per_node, threads, budget) in [(8, 128, 1, 512 << 20), (32, 32, 1, 64 << 20), (16, 4, 32, 4 << 30)] {
         let planner = Planner::new(nodes * per_node).ranks_per_node(per_node).threads(threads).max_memory(budget);
-        for (planner, (sizes, op)) in [planner, planner.network(25_000_000_000)].into_iter().flat_map(|it| shapes.map(|shape| (it, shape))) {
+        for (planner, (sizes, op)) in
+            [planner, planner.network(25_000_000_000)].into_iter().flat_map(|it| shapes.map(|shape| (it, shape)))
+        {
             let plan = planner.plan(&cyclic(sizes, op, 64, &Grid::squarest(nodes * per_node))).unwrap();
             let share = exposed_share(&plan);
             assert!(share <= 0.1, "{share}\n{plan}");
@@ -97,6 +99,7 @@ fn the_ranks_agree_on_the_rates_and_say_where_they_came_from() {
         assert!(all.iter().all(|rates| *rates == all[0]));
         assert_eq!((link.value, link.source), expected);
     }
-    let text = Planner::new(4).network(12_500_000_000).plan_native(cogemm::Kind::F64, [9; 3]).unwrap().rates().to_string();
+    let text =
+        Planner::new(4).network(12_500_000_000).plan_native(cogemm::Kind::F64, [9; 3]).unwrap().rates().to_string();
     assert!(text.lines().any(|line| line.starts_with("link ") && line.contains("12.5 GB/s  given")), "{text}");
 }
