@@ -45,6 +45,7 @@ mod scalar;
 mod schedule;
 mod stats;
 mod transport;
+mod traps;
 mod view;
 
 pub use config::{Device, Kernel, Options, parse_rate, parse_size};

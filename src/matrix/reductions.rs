@@ -11,11 +11,11 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::Matrix;
-use crate::backend::cpu::untrapped;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::layout::{Layout, LocalBlock};
 use crate::scalar::{Op, Scalar};
+use crate::traps::untrapped;
 use crate::view::{Array, Location, MatRef, View};
 
 /// 2⁶⁰⁰. Scaled by it one way or the other, the largest or the smallest `f64` can be squared.

@@ -52,6 +52,7 @@ pub(crate) use transfer::{TRANSFER_DEPTH, Tiling, Transfer};
 
 use crate::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::error::{Error, Result};
+use crate::traps::untrapped;
 
 /// How one product is split over the ranks, and how each rank walks its brick. It prints as a short report.
 #[derive(Clone, Debug)]
@@ -188,9 +189,9 @@ impl Plan {
 
     /// The time that the planner's model gives for this plan's exact traffic.
     pub fn prediction(&self) -> Prediction {
-        let cost =
-            self.division.cost(&self.machine, &self.load(), &self.nest, &self.division.cuts(&self.nest), &self.buffers);
-        self.machine.price(self.problem.kind, &cost)
+        let (division, cuts) = (&self.division, self.division.cuts(&self.nest));
+        let cost = || division.cost(&self.machine, &self.load(), &self.nest, &cuts, &self.buffers);
+        untrapped(|| self.machine.price(self.problem.kind, &cost()))
     }
 
     /// The fewest bytes of A, B and C that some rank must touch, however the product is split evenly.

@@ -144,7 +144,7 @@ impl Machine {
         (plan.workspace <= self.budget.for_workspace() && plan.fits_device().is_ok()).then_some(plan)
     }
 
-    pub fn plan_in_full(&self, problem: &Problem) -> Result<Plan> {
+    fn plan_in_full(&self, problem: &Problem) -> Result<Plan> {
         self.check_recipe()?;
         let Some(Recipe(Forced::All(Strategy { shape, relays, nest }))) = self.recipe else {
             return search(self, problem, self.recipe.map(|recipe| PerDim(recipe.grid())), SEARCH_LIMIT);

@@ -12,6 +12,7 @@ use super::problem::Problem;
 use super::{Plan, offload};
 use crate::dims::{Dim, Operand, PerDim};
 use crate::error::{Error, Result};
+use crate::traps::untrapped;
 
 /// The share of a product's time that the search may take, and its limit in seconds.
 const SEARCH_SHARE: f64 = 0.02;
@@ -55,6 +56,11 @@ struct Search<'a> {
 
 /// `limit` caps the seconds spent. With a `forced` grid, only the other choices are searched.
 pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim<usize>>, limit: f64) -> Result<Plan> {
+    // The compiler may divide before it has tested the divisor, and a host that traps must not notice.
+    untrapped(|| search_untrapped(machine, problem, forced, limit))
+}
+
+fn search_untrapped(machine: &Machine, problem: &Problem, forced: Option<PerDim<usize>>, limit: f64) -> Result<Plan> {
     let mut dealers: Vec<Dealer> =
         machine.nodes.team_sizes().into_iter().map(|team| Dealer::new(problem, &machine.nodes, team)).collect();
     let mut candidates: Vec<Candidate> =

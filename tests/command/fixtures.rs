@@ -1,21 +1,37 @@
 //! What a released version wrote still loads.
 
+use std::collections::BTreeMap;
+
 use crate::{Shell, number};
+
+fn fields(recipe: &str) -> BTreeMap<&str, &str> {
+    recipe.split(',').map(|field| field.split_once('=').unwrap()).collect()
+}
 
 #[test]
 fn released_recipes_load_whole_and_give_exact_products() {
     let shell = Shell::new();
     let mut multiplied = 0;
-    for line in include_str!("../fixtures/recipes.txt").lines() {
-        let plan = shell.json(&format!("cogemm plan {line}"));
-        assert_eq!(plan["recipe"], line.split_once("--plan ").unwrap().1);
+    for line in include_str!("../fixtures/recipes.txt").lines().chain(include_str!("../fixtures/recipes-2.txt").lines())
+    {
+        let (plan, (options, stored)) =
+            (shell.json(&format!("cogemm plan {line}")), line.split_once("--plan ").unwrap());
+        let printed = plan["recipe"].as_str().unwrap();
+        let (mut old, mut new) = (fields(stored), fields(printed));
+        // Where no sizes were stored, all ranks that share a tile relayed it: those along n for A, m for B and k for C.
+        let (staged, grid) = (old.remove("staged").unwrap(), old["grid"].split('x').collect::<Vec<_>>());
+        let whole =
+            [('A', 1), ('B', 0), ('C', 2)].map(|(name, dim)| if staged.contains(name) { grid[dim] } else { "1" });
+        assert_eq!(new.remove("relays").unwrap_or("1x1x1"), old.remove("relays").unwrap_or(&whole.join("x")), "{line}");
+        assert_eq!(new, old);
+        assert_eq!(shell.json(&format!("cogemm plan {options} --plan {printed}"))["recipe"], printed);
         if number(&plan["ranks"]) <= 8.0 {
             let run = shell.json(&format!("cogemm bench {line} --beta 1 --repeat 1"));
             assert!(run["correct"] == true && run["recipe"] == plan["recipe"], "{run}");
             multiplied += 1;
         }
     }
-    assert_eq!(multiplied, 5);
+    assert_eq!(multiplied, 10);
 }
 
 #[test]

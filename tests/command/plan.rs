@@ -45,6 +45,12 @@ fn the_network_option_wins_over_the_setting() {
     assert_eq!(shell.json(&format!("COGEMM_NETWORK=2GB {plan}"))["network_bytes_per_second"], 2_000_000_000);
     let text = shell.ok(&format!("COGEMM_NETWORK=fast {plan} --network 12.5GB")).out;
     assert!(text.contains("link carries 100 Gbit/s\n"), "{text}");
+    for (line, source) in [(plan.to_owned(), "assumed"), (format!("{plan} --network 2GB"), "given")] {
+        assert_eq!(shell.json(&line)["rates"]["link"]["source"], source);
+        assert!(shell.ok(&line).out.lines().any(|row| row.trim().starts_with("link ") && row.contains(source)));
+    }
+    let doctor = shell.json("COGEMM_NETWORK=2GB cogemm doctor");
+    assert_eq!(doctor["rates"]["link"], json!({ "value": 2e9, "unit": "B/s", "source": "given" }));
     shell.fails(&format!("COGEMM_NETWORK=fast {plan}"), 1, "COGEMM_NETWORK");
 }
 

@@ -112,6 +112,27 @@ fn no_routine_raises_a_flag_on_harmless_numbers() {
 
 /// A tile that the diagonal cuts is computed only in part, but a plan may send and sum all of it.
 #[test]
+fn planning_raises_no_flag_on_any_number_of_ranks() {
+    let rng = &mut Rng::with_seed(7);
+    let mut cases = vec![([1000; 3], 128, (7, 14), 1)];
+    for _ in 0..150 {
+        let (sizes, grid) =
+            ([(); 3].map(|()| [0, 1, 300, 1000, 5000, 40_000][rng.usize(..6)]), (rng.usize(1..20), rng.usize(1..30)));
+        cases.push((sizes, [1, 32, 128, 2000][rng.usize(..4)], grid, [1, 4, 7, 128][rng.usize(..4)]));
+    }
+    for (sizes, block, (rows, cols), per_node) in cases {
+        let problem = crate::planner::cyclic(sizes, Op::Plain, block, &cogemm::Grid::new(rows, cols));
+        let planner = cogemm::Planner::new(rows * cols).ranks_per_node(per_node);
+        let (_, flags) = in_mode(0, || {
+            let native = planner.plan_native(cogemm::Kind::F64, sizes);
+            [planner.plan(&problem), planner.gpu_memory(1 << 30).plan(&problem), native]
+                .map(|plan| plan.unwrap().prediction())
+        });
+        assert_eq!(flags, 0, "{sizes:?} in blocks of {block} on {rows} x {cols}, {per_node} a node");
+    }
+}
+
+#[test]
 fn no_plan_for_a_triangle_raises_a_flag() {
     for seed in 0..24 {
         let recipe = random::recipe(&mut Rng::with_seed(seed), 6).to_string();

@@ -7,11 +7,12 @@ use cogemm_kernels::{Block, Element, multiply};
 use num_complex::Complex64;
 
 use super::pool::Workers;
-use super::{buffer, in_tiles, untrapped};
+use super::{buffer, in_tiles};
 use crate::backend::{Gemm, Poll};
 use crate::memory::room;
 use crate::pack;
 use crate::scalar::{Kind, Op, with_kind};
+use crate::traps::untrapped;
 use crate::view::Array;
 
 /// Up to this size in m, n and k, faer needs no buffer.

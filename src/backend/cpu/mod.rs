@@ -10,7 +10,6 @@ mod loaded;
 mod pool;
 mod threading;
 mod tiles;
-mod traps;
 mod triangular;
 mod vectors;
 
@@ -20,7 +19,6 @@ use self::blas::Blas;
 use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
 use self::pool::{Claim, Workers};
-pub(crate) use self::traps::untrapped;
 pub(crate) use self::triangular::{Apply, Block, LARGEST_TRANSFORM, Transform};
 use super::{Backend, Gemm, Job, Memory, Poll};
 use crate::config::{self, Kernel};
@@ -31,6 +29,7 @@ use crate::memory::room;
 use crate::pack::{self, Move};
 use crate::plan::POLL_FLOPS;
 use crate::scalar::Kind;
+use crate::traps::untrapped;
 use crate::view::Array;
 
 /// Each slice packs one operand anew, so slices are not made narrower than this.

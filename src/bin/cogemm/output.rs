@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
+use cogemm::Rates;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{CommandFault, team};
 
@@ -82,3 +83,15 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 pub(crate) use row;
+
+/// The table of rates, to stand after a topic of 11 columns.
+pub fn rates_text(rates: &Rates) -> String {
+    rates.to_string().replace('\n', "\n           ")
+}
+
+pub fn rates_json(rates: &Rates) -> Value {
+    let entry = |rate: cogemm::Rate| {
+        (rate.name.to_owned(), json!({ "value": rate.value, "unit": rate.unit, "source": rate.source.to_string() }))
+    };
+    Value::Object(rates.list().into_iter().map(entry).collect())
+}

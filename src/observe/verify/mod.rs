@@ -16,11 +16,11 @@ mod verdict;
 
 use num_complex::Complex64;
 
-use crate::backend::cpu::untrapped;
 use crate::call::Call;
 use crate::dims::Operand::C;
 use crate::error::Result;
 use crate::transport::Transport;
+use crate::traps::untrapped;
 use crate::view::Location;
 use elements::UsedTerms;
 use product::Sums;

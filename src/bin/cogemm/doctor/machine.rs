@@ -96,17 +96,15 @@ pub fn examine(
         team.run(team.ranks(), options, |context, _| {
             let mine = this_rank(context.options(), context.kernel(), context.device()).json().to_string();
             let all = team::gather_text(context, &mine)?;
-            Ok(all
-                .iter()
-                .filter_map(|text| RankReport::from_json(&serde_json::from_str(text).ok()?))
-                .collect::<Vec<RankReport>>())
+            let reports = all.iter().filter_map(|text| RankReport::from_json(&serde_json::from_str(text).ok()?));
+            Ok((reports.collect::<Vec<RankReport>>(), *context.rates()))
         })
     };
     let ranks = survey(options).or_else(|fault| {
         findings.problem(fault.to_string(), "correct or unset that setting; this report is made with the defaults");
         survey(Ok(Options::default()))
     })?;
-    let Some(ranks) = ranks else { return Ok(None) };
+    let Some((ranks, rates)) = ranks else { return Ok(None) };
     let first = ranks.first().ok_or("no rank reported")?;
     let nodes = ranks.iter().map(|rank| &rank.host).collect::<BTreeSet<_>>().len();
     let hint = if team.is_mpi() { "" } else { "; start this command with mpirun to see a whole job" };
@@ -116,6 +114,7 @@ pub fn examine(
         findings.fact("built-in", compare_builtin(first));
     }
     findings.fact("settings", if first.settings.is_empty() { "none" } else { &first.settings });
+    findings.rates = Some(rates);
     if let Some(blas) = blas.filter(|_| findings.facts.iter().all(|fact| fact.0 != "note")) {
         check_blas(blas, first, findings);
     }

@@ -47,6 +47,7 @@ struct Findings {
     /// What is wrong, and its cure.
     problems: Vec<[String; 2]>,
     routines: Vec<routines::RoutineGroup>,
+    rates: Option<cogemm::Rates>,
 }
 
 impl Findings {
@@ -88,6 +89,7 @@ fn describe_mpi() -> String {
 impl Findings {
     fn text(&self, ranks: &[machine::RankReport]) -> String {
         let mut lines: Vec<String> = self.facts.iter().map(|(topic, text)| format!("{topic:<11}{text}")).collect();
+        lines.extend(self.rates.iter().map(|rates| format!("rates      {}", output::rates_text(rates))));
         if !self.routines.is_empty() {
             lines.push(String::new());
             lines.extend(self.routines.iter().map(routines::RoutineGroup::text));
@@ -111,6 +113,7 @@ impl Findings {
             "ok": self.problems.is_empty(),
             "mpi_family": FAMILY,
             "facts": facts,
+            "rates": self.rates.as_ref().map(output::rates_json),
             "routines": self.routines.iter().flat_map(routines::RoutineGroup::json).collect::<Vec<Value>>(),
             "ranks": ranks.iter().map(machine::RankReport::json).collect::<Vec<Value>>(),
             "problems": problems.collect::<Vec<Value>>(),

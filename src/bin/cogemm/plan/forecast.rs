@@ -101,6 +101,7 @@ impl Report {
                 bytes(workspace)
             ),
             format!("time       {}", time::text(&forecast.prediction)),
+            format!("rates      {}", output::rates_text(&forecast.rates)),
         ]
         .join("\n")
     }
@@ -121,6 +122,7 @@ impl Report {
             "node_bytes_sent": node_bytes[1],
             "bytes_are_exact": forecast.is_exact,
             "network_bytes_per_second": forecast.network_rate as u64,
+            "rates": output::rates_json(&forecast.rates),
             "matrix_bytes": matrices as u64,
             "workspace_bytes": forecast.workspace_bytes,
             "peak_memory_bytes": (matrices + forecast.workspace_bytes as f64) as u64,

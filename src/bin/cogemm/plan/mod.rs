@@ -220,6 +220,7 @@ impl Survey {
             format!("network    {}", self.network()),
             format!("time       {}", time::text(&self.time)),
             format!("planning   {}", seconds(self.planning_seconds)),
+            format!("rates      {}", output::rates_text(self.plan.rates())),
         ];
         lines.extend(self.fit.as_ref().map(Fit::text));
         format!("{}\n\n{}", lines.join("\n"), output::table(&rows))
@@ -269,6 +270,7 @@ impl Survey {
             "node_bytes_sent": self.node_bytes[1],
             "node_lower_bound_bytes": compare::node_bound(plan) as u64,
             "network_bytes_per_second": plan.network_rate() as u64,
+            "rates": output::rates_json(plan.rates()),
         });
         product::report(plan, self.spreads, output::join([figures, nodes, time::json(&self.time)]))
     }
