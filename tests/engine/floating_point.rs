@@ -142,6 +142,25 @@ fn no_plan_for_a_triangle_raises_a_flag() {
     }
 }
 
+#[test]
+fn worker_threads_flush_to_zero_whenever_their_caller_does() {
+    on_threads(1, options(&[("kernel", "builtin"), ("threads", "2")]), |context| {
+        let make = |shape, value: f64| Matrix::from_fn(context, &Layout::on_rank(shape, 0), |_, _| value).unwrap();
+        let (tiny, small, large) = (make((64, 2000), 1e-300), make((64, 64), 1e-15), make((64, 64), 1e15));
+        for mode in [0, FLUSH_TO_ZERO, 0] {
+            let (mut product, mut solution) = (tiny.clone(), tiny.clone());
+            let run = || {
+                context.gemm(1.0, &small, &tiny, 0.0, &mut product)?;
+                context.trsm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, &large, &mut solution)
+            };
+            in_mode(mode, run).0.unwrap();
+            for result in [product, solution] {
+                assert!(result.entries().all(|(i, _, value)| i > 0 || (value == 0.0) == (mode == FLUSH_TO_ZERO)));
+            }
+        }
+    });
+}
+
 /// Kernels have a path for each remainder of their tiles, and work on lanes past the edge in some.
 #[test]
 fn the_built_in_kernel_raises_no_flag_at_any_edge() {
