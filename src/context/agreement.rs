@@ -42,14 +42,9 @@ pub(super) fn agree_on_settings(transport: &mut dyn Transport, options: &mut Opt
     let nodes = if apart == 0 { transport.nodes().clone() } else { Nodes::even(transport.ranks(), 1) };
     let budget = Budget { host: budget.min(isize::MAX as usize), device: None };
     let (reported, has_rdma) = (Some(!values[3][0]).filter(|&rate| rate > 0 && apart == 0), values[3][1] != 0);
-    // A rank with several threads looks after its messages all the time, so handshakes cost it little.
-    if (!has_rdma && threads == 1 || std::env::var_os("X_SOCKETS").is_some())
-        && std::env::var_os("X_NOSOCKETS").is_none()
-    {
-        transport.expect_sockets(&nodes);
-    }
     let link = options.network.map(|rate| (rate, Source::Given)).or(reported.map(|rate| (rate, Source::System)));
-    Ok(Machine { rates: Rates::new(nodes.largest(), threads, link), nodes, budget, recipe: options.plan })
+    let rates = Rates::new(nodes.largest(), threads, link);
+    Ok(Machine { rates: if has_rdma { rates } else { rates.over_sockets() }, nodes, budget, recipe: options.plan })
 }
 
 /// Collective: names the first global argument that differs between ranks.

@@ -48,8 +48,8 @@ pub(super) struct Pipeline {
     /// How the words of A and of B are spread over the steps.
     pub bursts: [Burst; 2],
     pub depth: f64,
-    /// How often, on average, a tile on its way waits for some rank to call MPI.
-    pub hops: f64,
+    /// Tiles of A or B go through a relay group.
+    pub is_relayed: bool,
 }
 
 /// The start or the end of a call.
@@ -287,6 +287,6 @@ impl Pipeline {
             Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
         });
         let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
-        Pipeline { head, tail, bursts, depth: nest.depth as f64, hops: if is_relayed { 3.0 } else { 1.5 } }
+        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed }
     }
 }

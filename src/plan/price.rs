@@ -12,10 +12,10 @@ use crate::scalar::Kind;
 const PEER: f64 = 2.0;
 const STEP: [f64; 2] = [1.0, 30.0];
 /// A byte of workspace costs as much as copying this many: for its page.
-const PAGE: f64 = 0.18;
-/// The same for each byte that does not stay in the cache of a rank's cores. From the second size on, nothing does.
-const UNCACHED: f64 = 3.6;
-const CACHED_BYTES: [f64; 2] = [20.0 * 1048576.0, 128.0 * 1048576.0];
+const PAGE: f64 = 0.15;
+/// This much workspace stays in the cache of each core. What passes through the rest costs this share of a copy more.
+const CACHED_BYTES: f64 = 20.0 * 1048576.0;
+const UNCACHED: f64 = 0.5;
 /// Within a node, a rank waits for this share of the time that its first and last messages take their sender.
 const WAITED: f64 = 0.25;
 /// The host packs while its GPU multiplies, but it also feeds the GPU, so this share of the shorter is not hidden.
@@ -24,6 +24,9 @@ const BESIDE_GPU: f64 = 0.5;
 const UNHIDDEN: f64 = 0.4;
 /// Ranks drift apart. With one step of look-ahead that costs this share of the time, which falls with the square of the steps.
 const DRIFT: f64 = 0.03;
+/// How often, on average, a message waits for one of its ends to call MPI. With RDMA the receiver fetches it; over
+/// sockets it is announced, asked for, written and read.
+const HOPS: [f64; 2] = [1.5, 3.0];
 /// While transfers are open, a rank with one core calls MPI after about this many f64 operations.
 pub(crate) const POLL_FLOPS: f64 = 200e6;
 
@@ -67,9 +70,10 @@ impl Machine {
             copying_seconds = host + stalls;
             work = larger(arithmetic_seconds + stalls, host) + BESIDE_GPU * host.min(arithmetic_seconds + stalls);
         } else {
-            let uncached = (cost.workspace / threads).clamp(CACHED_BYTES[0], CACHED_BYTES[1]) - CACHED_BYTES[0];
+            let uncached = 1.0 - CACHED_BYTES / larger(cost.workspace / threads, CACHED_BYTES);
+            let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
             copying_seconds += cost.steps * STEP[0] * threads * rates.latency
-                + (cost.workspace / threads * PAGE + uncached * UNCACHED) / rates.copy;
+                + (cost.workspace * PAGE + missed) / (rates.copy * threads);
             arithmetic_seconds = cost.terms * term + cost.fed * bytes / (rates.feed * threads);
             work = arithmetic_seconds + copying_seconds;
         }
@@ -88,8 +92,10 @@ impl Machine {
             Overlap::Pipeline(pipeline) => {
                 // The one thread that drives MPI copies all that comes from within the node.
                 let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
+                // A relay's second hop is within the node, as a rule.
+                let hops = HOPS[usize::from(rates.has_sockets)] + f64::from(pipeline.is_relayed) * HOPS[0];
                 let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
-                pipeline.seconds(larger(work, within), network_seconds, cost.steps, poll)
+                pipeline.seconds(larger(work, within), network_seconds, cost.steps, [poll, hops])
                     + self.unhidden(work, network_seconds)
             }
         };
@@ -103,14 +109,14 @@ impl Machine {
 
 impl Pipeline {
     /// The seconds of `steps` steps that have `work` to do in all, and keep a node's link busy for `network`.
-    /// A rank looks after its messages at each step, and at least once in `poll`.
-    fn seconds(&self, work: f64, network: f64, steps: f64, poll: f64) -> f64 {
+    /// A rank looks after its messages at each step, and at least once in `poll`. A tile needs `hops` such looks.
+    fn seconds(&self, work: f64, network: f64, steps: f64, [poll, hops]: [f64; 2]) -> f64 {
         let (step, tile) = (work * self.head.work, network * self.head.words);
         // If the link is the slower, what it adds at the start is gone by the end, and one step's work is left.
         let head = if tile > 0.0 { self.head.exposed(tile, step) * (step / tile).min(1.0) } else { 0.0 };
         let tail = self.tail.exposed(network * self.tail.words, work * self.tail.work).min(network);
         // A buffer is asked for, filled and multiplied in turn, and the steps take turns in `depth + 1` of them.
-        let cycle = (tile + self.hops * step.min(poll) + step) / (self.depth + 1.0);
+        let cycle = (tile + hops * step.min(poll) + step) / (self.depth + 1.0);
         let late = larger(cycle - larger(step, tile), 0.0) * larger(steps - self.depth - 1.0, 0.0);
         head + side_by_side(work, network - tail, self.bursts) + tail + late + self.drift(work, steps)
     }

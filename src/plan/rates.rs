@@ -54,6 +54,8 @@ pub struct Rates {
     pub(super) message: f64,
     /// The seconds of a message, whatever its size.
     pub(super) latency: f64,
+    /// No node has a card for RDMA, so MPI goes through the kernel's sockets.
+    pub(super) has_sockets: bool,
     /// Bytes per second through a node's link, each way: for products on CPUs, and on GPUs.
     link: [f64; 2],
     link_source: Source,
@@ -90,13 +92,19 @@ impl Rates {
             threads,
             core: 45e9,
             feed: 8e9,
-            copy: 6e9,
+            copy: 5e9,
             message: 5e9,
             latency: 1e-6,
+            has_sockets: false,
             link,
             link_source,
             gpu: WHOLE_GPU,
         }
+    }
+
+    /// The same if messages between nodes go through sockets, where each takes several system calls at both ends.
+    pub(crate) fn over_sockets(self) -> Rates {
+        Rates { latency: 15e-6, has_sockets: true, ..self }
     }
 
     /// Takes a rank's share of the operations per second that its card reports, and how many ranks use the card.
@@ -137,7 +145,13 @@ impl Rates {
             ("feed", "what a core's GEMM takes in", self.feed, "B/s", fixed),
             ("copy", "packing or adding on one core", self.copy, "B/s", fixed),
             ("message", "a message's bytes, on one core", self.message, "B/s", fixed),
-            ("latency", "a message of any size", self.latency, "s", fixed),
+            (
+                "latency",
+                if self.has_sockets { "a message of any size, over sockets" } else { "a message of any size" },
+                self.latency,
+                "s",
+                fixed,
+            ),
             ("link", "a node's link, each way", self.link[0], "B/s", self.link_source),
             ("link_with_gpus", "the same, for products on GPUs", self.link[1], "B/s", self.link_source),
             ("gpu_single", "f32 arithmetic on a rank's share of a GPU", gpu.flops[0], "FLOP/s", gpu.source),

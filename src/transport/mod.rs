@@ -60,9 +60,6 @@ pub(crate) trait Transport {
         Ok(())
     }
 
-    /// From now on, messages to other nodes go in the parts that suit MPI over sockets. All ranks call this, or none.
-    fn expect_sockets(&mut self, _nodes: &Nodes) {}
-
     /// Starts a transfer of `message.bytes` bytes, which is less than 2³¹. A rank that has failed has no `data`.
     ///
     /// # Safety

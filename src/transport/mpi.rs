@@ -17,20 +17,12 @@ use crate::error::{Error, Result, say};
 use crate::fork;
 use crate::nodes::Nodes;
 
-/// Over TCP, MPI libraries send a message of up to 64 KiB at once. A longer one needs a handshake, each leg of which
-/// waits until a rank has finished the GEMM that it is in.
-const SOCKET_MESSAGE: usize = 63 << 10;
-/// Linux holds at most this much for a socket. A longer transfer needs its sender again and again in any case.
-const SOCKET_BUFFER: usize = 4 << 20;
-
 pub(crate) struct Mpi {
     comm: ffi::MPI_Comm,
     rank: usize,
     nodes: Nodes,
     node: (usize, usize),
     requests: Requests,
-    /// The nodes between which messages go over sockets, if any do.
-    sockets: Option<Nodes>,
     /// Whether handles are pointers or integers, they stay on their thread.
     thread: PhantomData<*const ()>,
 }
@@ -145,7 +137,6 @@ impl Mpi {
                 nodes: Nodes::even(ranks, ranks),
                 node: (0, 1),
                 requests: Requests::default(),
-                sockets: None,
                 thread: PhantomData,
             };
             check(
@@ -169,12 +160,6 @@ impl Mpi {
             }
             Ok(transport)
         }
-    }
-
-    /// The bytes of each part of a message. Both its ends find the same.
-    fn part_bytes(&self, message: &Message) -> usize {
-        let over_socket = self.sockets.as_ref().is_some_and(|nodes| nodes.are_apart(self.rank, message.peer));
-        if over_socket && message.bytes <= SOCKET_BUFFER { SOCKET_MESSAGE } else { message.bytes }
     }
 
     fn reduce<T: Copy>(&mut self, values: &mut [T], datatype: ffi::MPI_Datatype, op: ffi::MPI_Op) -> Result<()> {
@@ -223,38 +208,20 @@ impl Transport for Mpi {
         check_not_ended()
     }
 
-    fn expect_sockets(&mut self, nodes: &Nodes) {
-        self.sockets = Some(nodes.clone());
-    }
-
     unsafe fn send(&mut self, message: Message, data: Option<*const u8>, token: Token) {
-        let (comm, peer, tag, part) =
-            (self.comm, message.peer as c_int, message.tag().into(), self.part_bytes(&message));
-        self.requests.start([message.bytes, part], false, token, |bytes, request| {
-            // The last of several parts waits for its receive. Otherwise a sender could fill its peer's memory.
-            let is_confirmed = bytes.start > 0 && bytes.end == message.bytes;
-            let send = if is_confirmed { ffi::MPI_Issend } else { ffi::MPI_Isend };
-            let (data, len) =
-                data.map_or((std::ptr::dangling(), 0), |data| (data.wrapping_add(bytes.start), bytes.len()));
-            // SAFETY: the caller keeps the buffer until the request ends.
-            unsafe { send(data.cast(), len as c_int, ffi::RSMPI_UINT8_T, peer, tag, comm, request) }
+        let (comm, peer, tag) = (self.comm, message.peer as c_int, message.tag().into());
+        let (data, bytes) = data.map_or((ptr::dangling(), 0), |data| (data, message.bytes as c_int));
+        // SAFETY: the caller keeps the buffer until the request ends.
+        self.requests.start(token, None, |request| unsafe {
+            ffi::MPI_Isend(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer, tag, comm, request)
         });
     }
 
     unsafe fn receive(&mut self, message: Message, data: *mut u8, token: Token) {
-        let (comm, peer, tag, part) =
-            (self.comm, message.peer as c_int, message.tag().into(), self.part_bytes(&message));
+        let (comm, peer, tag, bytes) = (self.comm, message.peer as c_int, message.tag().into(), message.bytes as c_int);
         // SAFETY: the caller keeps the buffer until the request ends.
-        self.requests.start([message.bytes, part], true, token, |bytes, request| unsafe {
-            ffi::MPI_Irecv(
-                data.add(bytes.start).cast(),
-                bytes.len() as c_int,
-                ffi::RSMPI_UINT8_T,
-                peer,
-                tag,
-                comm,
-                request,
-            )
+        self.requests.start(token, Some(bytes), |request| unsafe {
+            ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, peer, tag, comm, request)
         });
     }
 

@@ -1,30 +1,21 @@
-//! The open MPI requests of a rank. A transfer may consist of several, and ends with the last of them.
+//! The open MPI requests of a rank.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use mpi::ffi;
 
 use super::Token;
 
-/// A poll ends after this many calls of MPI in which nothing ended. Some transports move only one fragment a call.
-const IDLE_ROUNDS: usize = 8;
-
-struct OpenTransfer {
-    token: Token,
-    requests: usize,
-    intact: bool,
-}
+/// A poll ends after this many calls of MPI in which nothing ended. The first may only have let the transfers advance.
+const IDLE_ROUNDS: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Requests {
-    /// Side by side: each request; its transfer, and the bytes that it must bring if it is a receive.
+    /// Side by side: each request; its token, and the bytes that it must bring if it is a receive.
     requests: Vec<ffi::MPI_Request>,
-    purposes: Vec<(usize, Option<c_int>)>,
-    transfers: Vec<OpenTransfer>,
-    vacant: Vec<usize>,
-    /// Transfers of which MPI refused every request. That shows only if the communicator's errors return.
+    purposes: Vec<(Token, Option<c_int>)>,
+    /// Transfers that MPI refused to start. That shows only if the communicator's errors return.
     refused: Vec<Token>,
     /// Room for MPI's answers.
     indices: Vec<c_int>,
@@ -32,36 +23,16 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    /// Starts a transfer of `bytes`, which are at least one, in requests of at most `part`. `post` starts each.
+    /// `post` starts a request, and returns MPI's code.
     #[inline]
-    pub fn start(
-        &mut self,
-        [bytes, part]: [usize; 2],
-        receives: bool,
-        token: Token,
-        mut post: impl FnMut(Range<usize>, *mut ffi::MPI_Request) -> c_int,
-    ) {
-        let (number, mut start) = (self.vacant.last().copied().unwrap_or(self.transfers.len()), 0);
-        let mut transfer = OpenTransfer { token, requests: 0, intact: true };
-        while start < bytes {
-            // SAFETY: MPI's constants are never written.
-            let (mut request, end) = (unsafe { ffi::RSMPI_REQUEST_NULL }, bytes.min(start + part));
-            if post(start..end, &mut request) == 0 {
-                self.requests.push(request);
-                self.purposes.push((number, receives.then_some((end - start) as c_int)));
-                transfer.requests += 1;
-            } else {
-                transfer.intact = false;
-            }
-            start = end;
+    pub fn start(&mut self, token: Token, expected: Option<c_int>, post: impl FnOnce(*mut ffi::MPI_Request) -> c_int) {
+        // SAFETY: MPI's constants are never written.
+        let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
+        if post(&mut request) != 0 {
+            return self.refused.push(token);
         }
-        if transfer.requests == 0 {
-            self.refused.push(token);
-        } else if self.vacant.pop().is_some() {
-            self.transfers[number] = transfer;
-        } else {
-            self.transfers.push(transfer);
-        }
+        self.requests.push(request);
+        self.purposes.push((token, expected));
     }
 
     /// As [`Transport::advance`](super::Transport::advance).
@@ -69,8 +40,9 @@ impl Requests {
         if !self.refused.is_empty() {
             return self.refused.drain(..).for_each(|token| ended(token, false));
         }
-        static X: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let mut rounds = *X.get_or_init(|| std::env::var("X_ROUNDS").map_or(IDLE_ROUNDS, |it| it.parse().unwrap()));
+        static X: std::sync::OnceLock<usize> = std::sync::OnceLock::new(); //DBG
+        let mut rounds = IDLE_ROUNDS;
+        rounds = *X.get_or_init(|| std::env::var("X_ROUNDS").map_or(rounds, |it| it.parse().unwrap())); //DBG
         while !self.requests.is_empty() && rounds > 0 {
             let found = self.collect(waits, ended);
             rounds = if waits { 0 } else { rounds - usize::from(!found) };
@@ -91,19 +63,14 @@ impl Requests {
         };
         let indices = &mut self.indices[..count.max(0) as usize];
         for (&index, status) in indices.iter().zip(&self.statuses) {
-            let ((number, expected), mut bytes) = (self.purposes[index as usize], 0);
-            let transfer = &mut self.transfers[number];
-            transfer.intact &= code == 0
-                && expected.is_none_or(|expected| {
-                    // SAFETY: MPI has filled in this status.
-                    unsafe { ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes) };
-                    bytes == expected
-                });
-            transfer.requests -= 1;
-            if transfer.requests == 0 {
-                ended(transfer.token, transfer.intact);
-                self.vacant.push(number);
-            }
+            let (token, expected) = self.purposes[index as usize];
+            let is_whole = |expected: c_int| {
+                let mut bytes = 0;
+                // SAFETY: MPI has filled in this status.
+                unsafe { ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes) };
+                bytes == expected
+            };
+            ended(token, code == 0 && expected.is_none_or(is_whole));
         }
         indices.sort_unstable();
         for &index in indices.iter().rev() {

@@ -34,6 +34,8 @@ use crate::view::Array;
 
 /// Each slice packs one operand anew, so slices are not made narrower than this.
 const NARROWEST_SLICE: usize = 240;
+/// A call starts by polling this many times as often.
+const EARLY_POLLS: f64 = 6.0;
 /// Below these sizes, waking threads takes longer than the work.
 const PARALLEL_FLOPS: f64 = 4e6;
 const PARALLEL_BYTES: usize = 1 << 20;
@@ -59,6 +61,8 @@ pub(crate) struct Cpu {
     count_limit: usize,
     /// Transfers advance only a little at each poll.
     pub over_network: bool,
+    /// What each thread has done of the products that this call has sliced.
+    flops_in_call: f64,
 }
 
 impl Cpu {
@@ -69,7 +73,16 @@ impl Cpu {
             Kernel::Builtin => None,
         };
         let cores = Cores::of_rank();
-        Ok(Cpu { blas, threads, cores, claim: None, blas_threads_fit: false, count_limit, over_network: true })
+        Ok(Cpu {
+            blas,
+            threads,
+            cores,
+            claim: None,
+            blas_threads_fit: false,
+            count_limit,
+            over_network: true,
+            flops_in_call: 0.0,
+        })
     }
 
     /// Makes the kernel map its buffers now, before the first message; after the first time, that costs a load or two.
@@ -247,29 +260,32 @@ impl Backend for Cpu {
             unsafe { self.gemm_beside(gemm, Some(poll)) };
             return Ok(());
         }
-        // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.
-        let dim = if gemm.sizes[2] > 2 * gemm.sizes[0].max(gemm.sizes[1]) {
-            2
-        } else {
-            usize::from(gemm.sizes[1] > gemm.sizes[0])
-        };
-        let wanted = if job.overlapped { (flops(gemm) / (POLL_FLOPS * self.threads as f64)) as usize } else { 1 };
-        let slices = if self.over_network { wanted.min(gemm.sizes[dim] / NARROWEST_SLICE) } else { 1 };
-        // Across a network, a handshake that waits for the next step would cost the transfer its head start.
-        if job.overlapped && (wanted >= 1 || self.over_network) {
-            poll();
-        }
-        if slices <= 1 {
+        if !(job.overlapped && self.over_network) {
             // SAFETY: the caller's promise.
             unsafe { self.gemm(gemm) };
             return Ok(());
         }
-        let width = gemm.sizes[dim].div_ceil(slices).next_multiple_of(48);
-        for start in (0..gemm.sizes[dim]).step_by(width) {
+        // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.
+        let [m, n, k] = gemm.sizes;
+        let dim = if k > 2 * m.max(n) { 2 } else { usize::from(n > m) };
+        let (size, per_index, mut start) = (gemm.sizes[dim], flops(gemm) / (gemm.sizes[dim] * self.threads) as f64, 0);
+        while start < size {
+            // At first the look-ahead is still short, so a handshake that waits for a poll soon holds up a rank.
+            let between_polls = (self.flops_in_call / EARLY_POLLS).clamp(POLL_FLOPS / EARLY_POLLS, POLL_FLOPS);
+            let slices = (size - start) / ((between_polls / per_index) as usize).max(NARROWEST_SLICE);
+            let end = size.min(start + (size - start).div_ceil(slices.max(1)).next_multiple_of(48));
+            if start > 0 {
+                poll();
+            }
             // SAFETY: parts of a valid product are valid.
-            unsafe { self.gemm(&gemm.part(dim, start..gemm.sizes[dim].min(start + width))) };
-            poll();
+            unsafe { self.gemm(&gemm.part(dim, start..end)) };
+            (self.flops_in_call, start) = (self.flops_in_call + per_index * (end - start) as f64, end);
         }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.flops_in_call = 0.0;
         Ok(())
     }
 
