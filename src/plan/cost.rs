@@ -8,6 +8,9 @@ use crate::dims::{Dim, Operand, PerDim, PerOperand};
 /// The depth of product after which a BLAS updates C in any case.
 const KERNEL_DEPTH: f64 = 320.0;
 
+/// How likely it is that the first blocks are not at home after all, because the matrices start on different ranks.
+const MISALIGNED: f64 = 0.2;
+
 /// Amounts are in elements, unless their name says otherwise.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
@@ -62,6 +65,8 @@ pub(super) struct Edge {
     pub first: f64,
     /// Whole blocks lie next to the tapered one.
     pub has_more: bool,
+    /// How likely it is that anything travels at this end.
+    pub odds: f64,
 }
 
 /// What a rank asks of its GPU besides the plan's own arithmetic.
@@ -244,8 +249,7 @@ impl Cost {
             all += words[x] * passes[x];
         }
         if all > 0.0 {
-            cost.overlap =
-                Overlap::Pipeline(Pipeline::new(division, nest, buffers, PerOperand::new(|x| words[x] / all)));
+            cost.overlap = Overlap::Pipeline(Pipeline::new(division, nest, cuts, PerOperand::new(|x| words[x] / all)));
         }
         cost
     }
@@ -253,19 +257,14 @@ impl Cost {
 
 impl Pipeline {
     /// `words` are those of one pass over each operand.
-    fn new(division: &Division, nest: &Nest, buffers: &PerOperand<Buffers>, words: PerOperand<f64>) -> Pipeline {
+    fn new(division: &Division, nest: &Nest, cuts: &PerDim<Cut>, words: PerOperand<f64>) -> Pipeline {
         let (blocks, taper) = (nest.blocks.real(), nest.taper);
         let [a, b, c] = Operand::ALL.map(|x| words[x] / blocks.face(x));
-        // Each rank starts with its own block of k if the ranks that need the same tiles each own one of the classes.
-        let starts_at_home = |x: Operand| {
-            let is_own = buffers[x].whole && buffers[x].may_borrow && division.fits[x].follows == [true; 2];
-            words[x] == 0.0 || is_own && division.splits[Dim::K].classes_per_part() == division.groups(x)
-        };
         let halved = |times: usize| 1.0 / (1u64 << times) as f64;
         // The transfers of the first two steps start together, and share the link.
         let together = if nest.steps() > 1 { 2.0 } else { 1.0 };
-        let first =
-            if Operand::INPUTS.into_iter().all(starts_at_home) { 0.0 } else { together * halved(taper[Dim::K]) };
+        let first = together * halved(taper[Dim::K]);
+        let is_at_home = cuts[Dim::K].pure && division.starts_at_home(|x| words[x] > 0.0);
         // A block that is tapered at the end of a loop starts with its larger half.
         let [height, width] =
             [Dim::M, Dim::N].map(|dim| if nest.blocks[dim] == 1 && taper[dim] > 0 { 0.5 } else { 1.0 });
@@ -275,14 +274,15 @@ impl Pipeline {
             work: height * width / (rounds * blocks[Dim::K]),
             first,
             has_more: nest.blocks[Dim::K] > 1,
+            odds: if is_at_home { MISALIGNED } else { 1.0 },
         };
         let first = halved(taper[Dim::M] + taper[Dim::N]);
-        let tail = Edge { words: c, work: 1.0 / rounds, first, has_more: rounds > 1.0 };
+        let tail = Edge { words: c, work: 1.0 / rounds, first, has_more: rounds > 1.0, odds: 1.0 };
         let bursts = Operand::INPUTS.map(|x| {
             let across = x.across();
             let steps = blocks[Dim::K] * if across == nest.outer { blocks[nest.inner()] } else { 1.0 };
-            // After the first, a burst is lengthened by the look-ahead.
-            let lead = if across == nest.outer || nest.turns(nest.outer) == 1 { 0.0 } else { nest.depth as f64 };
+            // After the first, a burst is lengthened by a step of look-ahead.
+            let lead = if across == nest.outer { 0.0 } else { 1.0 - 1.0 / blocks[nest.outer] };
             let busy = (1.0 + lead / steps) / blocks[across] * if across == Dim::M { height } else { width };
             Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
         });

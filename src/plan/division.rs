@@ -109,6 +109,7 @@ pub(crate) struct Fit {
     pub follows: [bool; 2],
     /// Each class that sorts the dimension lies within one of the side's.
     pub nested: [bool; 2],
+    pub classes: [usize; 2],
     pub replicated: bool,
     /// False only if every brick's face is on the brick's own rank alone.
     pub travels: bool,
@@ -144,6 +145,7 @@ impl Division {
                     single,
                     follows,
                     nested,
+                    classes: [rows.classes(), cols.classes()],
                     replicated: layout.replicas() > 1,
                     travels: stationary != Some(operand),
                 }
@@ -192,6 +194,28 @@ impl Division {
             fit.follows[0] && rows.aligned
         };
         is_whole && fit.follows[1] && height.min(rows.longest_part) >= rows.order.axis.longest_class()
+    }
+
+    /// After how many of a part's classes along `dim` the same owners of an operand come round again; `None` if a
+    /// class has several owners.
+    pub fn period(&self, operand: Operand, dim: Dim) -> Option<usize> {
+        let (fit, classes) = (&self.fits[operand], self.splits[dim].classes_per_part());
+        let side = usize::from(fit.dims[1] == dim);
+        fit.nested[side].then(|| classes.min(fit.classes[side]))
+    }
+
+    /// Whether each brick can start at a class of k that lies in its own rank or relay group, in A and in B.
+    /// `moves` says which of the two has anything to fetch from further away.
+    pub fn starts_at_home(&self, moves: impl Fn(Operand) -> bool) -> bool {
+        let [a, b] = Operand::INPUTS.map(|x| (self.period(x, Dim::K).unwrap_or(0), self.groups(x), self.relays[x]));
+        let has_a_class_each = |(period, groups, relay): (usize, usize, usize)| period == groups * relay;
+        // The shift for one operand must go past whole periods of the other.
+        let leaves_alone = |one: (usize, usize, usize), other: (usize, usize, usize)| {
+            one.1 == 1 || one.0 >= one.1 && other.0 > 0 && (one.0 / one.1).is_multiple_of(other.0)
+        };
+        (!moves(Operand::A) || has_a_class_each(a))
+            && (!moves(Operand::B) || has_a_class_each(b))
+            && (moves(Operand::B) && leaves_alone(a, b) || moves(Operand::A) && leaves_alone(b, a))
     }
 
     pub fn is_relayed(&self, operand: Operand) -> bool {

@@ -22,13 +22,15 @@ const WAITED: f64 = 0.25;
 const BESIDE_GPU: f64 = 0.5;
 /// If the link's rate is only a guess, this share of the time that could be hidden is charged all the same.
 const UNHIDDEN: f64 = 0.4;
+/// A transfer shares the link with those that were started around it, and takes this much longer than alone.
+const CROWDED: f64 = 1.5;
 /// Ranks drift apart. With one step of look-ahead that costs this share of the time, which falls with the square of the steps.
 const DRIFT: f64 = 0.03;
 /// How often, on average, a message waits for one of its ends to call MPI. With RDMA the receiver fetches it; over
 /// sockets it is announced, asked for, written and read.
 const HOPS: [f64; 2] = [1.5, 3.0];
 /// While transfers are open, a rank with one core calls MPI after about this many f64 operations.
-pub(crate) const POLL_FLOPS: f64 = 200e6;
+pub(crate) const POLL_FLOPS: f64 = 100e6;
 
 /// How long a product should take, by the planner's model.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -84,7 +86,7 @@ impl Machine {
                 work + WAITED * messaging + network_seconds
             }
             Overlap::Pipeline(pipeline) if network_seconds == 0.0 => {
-                let exposed = [pipeline.head, pipeline.tail].map(|edge| edge.words * edge.first.min(1.0));
+                let exposed = [pipeline.head, pipeline.tail].map(|edge| edge.odds * edge.words * edge.first.min(1.0));
                 let waits = WAITED * messaging * (exposed[0] + exposed[1]);
                 copying_seconds += waits;
                 work + waits + pipeline.drift(work, cost.steps)
@@ -116,7 +118,7 @@ impl Pipeline {
         let head = if tile > 0.0 { self.head.exposed(tile, step) * (step / tile).min(1.0) } else { 0.0 };
         let tail = self.tail.exposed(network * self.tail.words, work * self.tail.work).min(network);
         // A buffer is asked for, filled and multiplied in turn, and the steps take turns in `depth + 1` of them.
-        let cycle = (tile + hops * step.min(poll) + step) / (self.depth + 1.0);
+        let cycle = (CROWDED * tile + hops * step.min(poll) + step) / (self.depth + 1.0);
         let late = larger(cycle - larger(step, tile), 0.0) * larger(steps - self.depth - 1.0, 0.0);
         head + side_by_side(work, network - tail, self.bursts) + tail + late + self.drift(work, steps)
     }
@@ -130,14 +132,15 @@ impl Edge {
     /// The seconds for which a rank waits at one end of a call, if a whole tile takes `tile` on the link and
     /// hides behind `work`. Each part of a tapered block hides behind one of half its size.
     fn exposed(&self, tile: f64, work: f64) -> f64 {
-        let behind = if self.has_more { 2.0 * tile - work } else { tile - 0.5 * work };
-        if self.first == 0.0 { 0.0 } else { larger(self.first * tile, behind.min(tile)) }
+        let behind = (CROWDED * tile - 0.5 * work) * if self.has_more { 2.0 } else { 1.0 };
+        self.odds * larger(self.first * tile, behind.min(tile))
     }
 }
 
 /// The seconds of a rank's work and its node's link together.
 fn side_by_side(work: f64, network: f64, bursts: [Burst; 2]) -> f64 {
     // For each input, a phase in which it travels and one in which it rests: its length, and the change in the link's load.
-    let [a, b] = bursts.map(|Burst { words, rest }| [(1.0 - rest, words * rest / (1.0 - rest)), (rest, -words)]);
+    let [a, b] =
+        bursts.map(|Burst { words, rest }| [(1.0 - rest, CROWDED * words * rest / (1.0 - rest)), (rest, -words)]);
     a.iter().flat_map(|a| b.map(|b| a.0 * b.0 * larger(work, network * (1.0 + a.1 + b.1)))).sum()
 }

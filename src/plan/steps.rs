@@ -62,7 +62,11 @@ impl Plan {
         let turns = if classes > 1 && split.blocks.is_multiple_of(classes) { classes } else { split.blocks };
         let shift = |other: Dim| match division.groups(other.lacking()) {
             groups if other == dim || groups == 1 => 0,
-            groups => (brick[other] / division.relays[other.lacking()] + usize::from(other == K)) * turns / groups,
+            groups => {
+                // The owners of an operand with fewer classes come round again sooner.
+                let period = division.period(other.lacking(), dim).filter(|_| turns == classes).unwrap_or(turns);
+                (brick[other] / division.relays[other.lacking()] + usize::from(other == K)) * period / groups
+            }
         };
         let turn = (before + shift(M) + shift(N) + shift(K)) % turns;
         split.block(brick[dim], turn * (split.blocks / turns) + before / turns)

@@ -89,8 +89,9 @@ impl<'a> Product<'a> {
         let lead = usize::from(depth > 1);
         self.forward(at(lead.checked_sub(1)), out);
         for step in 0..steps + lag + usize::from(relayed) {
-            // Transfers share a link evenly, so later tiles would hold up the first. The look-ahead grows step by step.
-            let ramps_up = step + 1 < depth && plan.nodes() > 1 && std::env::var_os("X_NOGATE").is_none();
+            // Transfers share a link evenly, so later tiles would hold up the first. So the look-ahead starts at one
+            // step, and grows by another with every two.
+            let ramps_up = plan.nodes() > 1 && 2 + step / 2 < depth;
             if !ramps_up {
                 fetch_through(step + depth, out);
             }
@@ -100,8 +101,8 @@ impl<'a> Product<'a> {
                 self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out))
             });
             if ramps_up {
-                inputs.inspect(|&tiles| self.hold_sends_for(tiles, out));
-                fetch_through((step + depth).min(2 * step + 3), out);
+                inputs.inspect(|&tiles| self.hold_receives_for(tiles, out));
+                fetch_through(step + 2 + step.div_ceil(2), out);
             }
             if let Some((at, brick)) = own {
                 self.multiply(brick, at, inputs, out);
@@ -157,11 +158,12 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// Makes this rank's later sends wait until it is about to multiply these tiles.
-    fn hold_sends_for(&self, (a, b): (Address, Address), out: &mut Writer) {
+    /// Makes this rank's later receives wait until it is about to multiply these tiles. The owners may already
+    /// announce them, which puts nothing on the link.
+    fn hold_receives_for(&self, (a, b): (Address, Address), out: &mut Writer) {
         out.push(Task::new(Queue::Products, [a.buffer().read(), b.buffer().read(), Buffer::PACE.write()], Work::Fence));
         for x in Operand::INPUTS {
-            out.push(Task::new(Queue::Owner(x), [Buffer::PACE.read()], Work::Fence));
+            out.push(Task::new(Queue::Tiles(x), [Buffer::PACE.read()], Work::Fence));
         }
     }
 

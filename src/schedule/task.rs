@@ -24,7 +24,7 @@ impl Buffer {
     pub const INPUTS: Buffer = Buffer(0);
     /// The caller's C.
     pub const OUTPUT: Buffer = Buffer(1);
-    /// No memory: through it, sends wait for a place in the queue of products.
+    /// No memory: through it, receives wait for a place in the queue of products.
     pub const PACE: Buffer = Buffer(2);
 
     /// A buffer of the workspace, by its number there.

@@ -40,9 +40,7 @@ impl Requests {
         if !self.refused.is_empty() {
             return self.refused.drain(..).for_each(|token| ended(token, false));
         }
-        static X: std::sync::OnceLock<usize> = std::sync::OnceLock::new(); //DBG
         let mut rounds = IDLE_ROUNDS;
-        rounds = *X.get_or_init(|| std::env::var("X_ROUNDS").map_or(rounds, |it| it.parse().unwrap())); //DBG
         while !self.requests.is_empty() && rounds > 0 {
             let found = self.collect(waits, ended);
             rounds = if waits { 0 } else { rounds - usize::from(!found) };

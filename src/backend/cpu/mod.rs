@@ -35,7 +35,7 @@ use crate::view::Array;
 /// Each slice packs one operand anew, so slices are not made narrower than this.
 const NARROWEST_SLICE: usize = 240;
 /// A call starts by polling this many times as often.
-const EARLY_POLLS: f64 = 6.0;
+const EARLY_POLLS: f64 = 4.0;
 /// Below these sizes, waking threads takes longer than the work.
 const PARALLEL_FLOPS: f64 = 4e6;
 const PARALLEL_BYTES: usize = 1 << 20;
