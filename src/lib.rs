@@ -21,52 +21,34 @@
 //!
 //! A [`Planner`] shows how a product would be split, for any number of ranks and with no MPI.
 
-mod backend;
-mod call;
-mod config;
-mod context;
-mod dims;
+mod api;
+mod data;
 mod engine;
-mod error;
-mod executor;
-#[doc(hidden)]
-pub mod fork;
-mod index;
-mod layout;
 mod level3;
-mod matrix;
-mod memory;
-mod nodes;
-mod observe;
-mod pack;
-mod plan;
-mod routine;
-mod scalar;
-mod schedule;
-mod stats;
-mod transport;
-mod traps;
-mod view;
+mod planning;
+mod system;
 
-pub use config::{Device, Kernel, Options, parse_rate, parse_size};
-pub use context::Context;
+pub use api::context::Context;
+pub use api::matrix::Matrix;
+pub use data::error::{Error, Result};
+pub use data::layout::{Cyclic, Grid, Layout, LocalBlock, Uplo};
+pub use data::routine::{Diag, Form, Routine, Side, Symmetry};
+pub use data::scalar::{Kind, Op, Scalar};
+pub use data::view::{MatMut, MatRef};
 pub use engine::Forecast;
-pub use error::{Error, Result};
 /// The version of faer that [`Matrix::faer_blocks`] lends to.
 pub use faer;
-pub use layout::{Cyclic, Grid, Layout, LocalBlock, Uplo};
-pub use matrix::Matrix;
-pub use memory::limits::node_memory;
 /// The version of the `mpi` crate that [`Context::new`] takes its communicator from.
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use num_complex::{Complex32, Complex64};
-pub use plan::{Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Source, Traffic};
-pub use routine::{Diag, Form, Routine, Side, Symmetry};
-pub use scalar::{Kind, Op, Scalar};
-pub use schedule::{Action, Census};
-pub use stats::Stats;
-pub use view::{MatMut, MatRef};
+pub use planning::plan::{Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Source, Traffic};
+pub use planning::schedule::{Action, Census};
+pub use system::config::{Device, Kernel, Options, parse_rate, parse_size};
+#[doc(hidden)]
+pub use system::fork;
+pub use system::memory::limits::node_memory;
+pub use system::stats::Stats;
 
 /// Runs the manual's Rust code as doctests.
 #[cfg(all(doctest, feature = "mpi"))]

@@ -11,17 +11,17 @@ use std::sync::OnceLock;
 use cogemm::fork;
 
 /// A family of MPI libraries with one binary interface.
-struct Family {
+struct MpiFamily {
     name: &'static str,
     /// A symbol that this family's `mpi.h` names, and that the other family lacks.
     marker: &'static CStr,
 }
 
-const OPEN_MPI: Family = Family { name: "Open MPI", marker: c"ompi_mpi_comm_world" };
-const MPICH: Family = Family { name: "MPICH", marker: c"MPIR_Dup_fn" };
+const OPEN_MPI: MpiFamily = MpiFamily { name: "Open MPI", marker: c"ompi_mpi_comm_world" };
+const MPICH: MpiFamily = MpiFamily { name: "MPICH", marker: c"MPIR_Dup_fn" };
 
 /// The family of this build, and the other. Only MPICH's handles are integers.
-const FAMILIES: (Family, Family) =
+const FAMILIES: (MpiFamily, MpiFamily) =
     if size_of::<mpi::ffi::MPI_Comm>() == size_of::<c_int>() { (MPICH, OPEN_MPI) } else { (OPEN_MPI, MPICH) };
 
 /// Succeeds if MPI is running and is of the family that this library was built for.

@@ -34,20 +34,20 @@ pub struct State {
 
 /// Empty before the first call and after `cogemm_finalize`.
 #[derive(Default)]
-struct Slot(Mutex<Option<State>>);
+struct GridSlot(Mutex<Option<State>>);
 
 // SAFETY: the mutex lets one thread at a time use the state. MPI handles belong to the process,
 // and which threads may call MPI is a rule for the caller, as it is with ScaLAPACK.
-unsafe impl Send for Slot {}
+unsafe impl Send for GridSlot {}
 // SAFETY: as above.
-unsafe impl Sync for Slot {}
+unsafe impl Sync for GridSlot {}
 
 /// The slots that hold a state, oldest first. Never locked during an MPI call.
-static FILLED: Lock<Vec<Arc<Slot>>> = Lock::new(Vec::new());
+static FILLED: Lock<Vec<Arc<GridSlot>>> = Lock::new(Vec::new());
 /// True from the first call until `MPI_Finalize` begins; spares each call the questions to MPI.
 static MPI_RUNNING: AtomicBool = AtomicBool::new(false);
 
-impl Slot {
+impl GridSlot {
     /// Waits for the state. In a child of `fork`, a thread that holds it is the parent's, and never lets go.
     #[inline]
     fn lock(&self) -> Result<MutexGuard<'_, Option<State>>, Fault> {
@@ -128,21 +128,21 @@ pub fn finalize() {
 }
 
 #[cold]
-fn fill(slot: &Arc<Slot>, comm: i32) -> Result<State, Fault> {
+fn fill(slot: &Arc<GridSlot>, comm: i32) -> Result<State, Fault> {
     // SAFETY: MPI is running, and `slot_of` has just used the handle.
     let context = unsafe { Context::from_fortran_handle(comm, Options::from_env()) }?;
     FILLED.lock().push(Arc::clone(slot));
     Ok(State { context, grid: None })
 }
 
-fn empty(slot: &Arc<Slot>) -> Option<Context> {
+fn empty(slot: &Arc<GridSlot>) -> Option<Context> {
     FILLED.lock().retain(|other| !Arc::ptr_eq(other, slot));
     slot.lock().ok()?.take().map(|state| state.context)
 }
 
 /// Keeps a program with several grids from holding a whole budget for each. Within the budget, a pool
 /// gives way only to a call of its own size, which pays for filling it again.
-fn make_room(user: &Arc<Slot>, bytes: usize) {
+fn make_room(user: &Arc<GridSlot>, bytes: usize) {
     let mut wanted = bytes;
     for slot in FILLED.lock().iter().filter(|slot| !Arc::ptr_eq(slot, user)) {
         // A slot that another thread has locked is not idle.
@@ -162,7 +162,7 @@ fn make_room(user: &Arc<Slot>, bytes: usize) {
 }
 
 #[inline]
-fn slot_of(comm: i32) -> Result<Arc<Slot>, Fault> {
+fn slot_of(comm: i32) -> Result<Arc<GridSlot>, Fault> {
     static KEY: OnceLock<c_int> = OnceLock::new();
     let key = *fork::once(&KEY, || {
         // SAFETY: MPI is running, and the callback ignores the attribute's value.
@@ -170,7 +170,7 @@ fn slot_of(comm: i32) -> Result<Arc<Slot>, Fault> {
         MPI_RUNNING.store(true, Relaxed);
         new_key(communicator_ends)
     });
-    let (mut value, mut found) = (ptr::null::<Slot>(), 0);
+    let (mut value, mut found) = (ptr::null::<GridSlot>(), 0);
     // SAFETY: MPI is running and checks the handle. An attribute under `key` is a pointer from
     // `Arc::into_raw`, whose count only `communicator_ends` gives up.
     unsafe {
@@ -211,7 +211,7 @@ fn new_key(on_delete: OnDelete) -> c_int {
 
 unsafe extern "C" fn communicator_ends(_: ffi::MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
     // SAFETY: `slot_of` stored this pointer, and MPI deletes an attribute once.
-    let slot = unsafe { Arc::from_raw(value.cast::<Slot>()) };
+    let slot = unsafe { Arc::from_raw(value.cast::<GridSlot>()) };
     // Dropped, not finalized: a summary belongs at the end of the run, not of each grid.
     guard::infallible("MPI_Comm_free", || empty(&slot).iter_mut().for_each(Context::park_gpu));
     0

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::Engine;
-use crate::backend::Backend;
-use crate::backend::cpu::Cpu;
-use crate::call::Call;
-use crate::config::{Device, Options};
-use crate::error::{Error, Result};
-use crate::plan::{Plan, Problem};
-use crate::stats::Meter;
-use crate::transport::Transport;
+use crate::data::call::Call;
+use crate::data::error::{Error, Result};
+use crate::planning::plan::{Plan, Problem};
+use crate::system::backend::Backend;
+use crate::system::backend::cpu::Cpu;
+use crate::system::config::{Device, Options};
+use crate::system::stats::Meter;
+use crate::system::transport::Transport;
 
 const REASON: &str = "this build lacks the cuda feature";
 

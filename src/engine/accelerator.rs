@@ -2,16 +2,17 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::backend::Backend;
-use crate::backend::cpu::Cpu;
-use crate::backend::cuda::{self, Card, Gpu, Outcome, Sharers};
-use crate::call::Call;
-use crate::config::{Device, Options};
-use crate::dims::{Operand, PerDim};
-use crate::error::{Bytes, Error, Result, say};
-use crate::plan::{Plan, Rates, offload};
-use crate::stats::Meter;
-use crate::transport::Transport;
+use crate::data::call::Call;
+use crate::data::dims::{Operand, PerDim};
+use crate::data::error::{Bytes, Error, Result};
+use crate::planning::plan::{Plan, Rates, offload};
+use crate::system::backend::Backend;
+use crate::system::backend::cpu::Cpu;
+use crate::system::backend::cuda::{self, Card, Gpu, Outcome, Sharers};
+use crate::system::config::{Device, Options};
+use crate::system::say;
+use crate::system::stats::Meter;
+use crate::system::transport::Transport;
 
 /// The pinned ring takes at most this much, and at most an eighth of the host budget.
 const LARGEST_RING: usize = 128 << 20;
@@ -120,7 +121,7 @@ impl Accelerator {
     fn card(&self) -> Outcome<Card> {
         match (&self.gpu, self.choice) {
             (Some(gpu), _) => Ok(gpu.card()),
-            (None, Device::Cpu) => Err(cuda::Fault::new("COGEMM_DEVICE is cpu")),
+            (None, Device::Cpu) => Err(cuda::CudaFault::new("COGEMM_DEVICE is cpu")),
             (None, Device::Auto) => Card::choose(None, self.node.0),
             (None, Device::Cuda(ordinal)) => Card::choose(ordinal, self.node.0),
         }

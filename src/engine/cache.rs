@@ -4,26 +4,26 @@ use std::rc::Rc;
 
 use lru::LruCache;
 
-use crate::error::Result;
-use crate::plan::{Budget, Plan, Problem};
+use crate::data::error::Result;
+use crate::planning::plan::{Budget, Plan, Problem};
 
 const MOST_ENTRIES: usize = 256;
 const MOST_BYTES: usize = 2 << 20;
 
-pub(super) struct Cache {
+pub(super) struct PlanCache {
     entries: LruCache<(Problem, Budget, bool), Rc<Plan>>,
     bytes: usize,
     /// How many plans it did not have.
     pub misses: u64,
 }
 
-impl Default for Cache {
-    fn default() -> Cache {
-        Cache { entries: LruCache::unbounded(), bytes: 0, misses: 0 }
+impl Default for PlanCache {
+    fn default() -> PlanCache {
+        PlanCache { entries: LruCache::unbounded(), bytes: 0, misses: 0 }
     }
 }
 
-impl Cache {
+impl PlanCache {
     /// The newest entry always stays, however large. A recipe `is_forced` on some calls of a context and not on others.
     pub fn get_or_make(
         &mut self,
@@ -46,7 +46,7 @@ impl Cache {
     }
 
     pub fn clear(&mut self) {
-        *self = Cache { misses: self.misses, ..Cache::default() };
+        *self = PlanCache { misses: self.misses, ..PlanCache::default() };
     }
 
     pub fn len(&self) -> usize {

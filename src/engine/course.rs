@@ -3,16 +3,16 @@
 use std::rc::Rc;
 
 use super::Engine;
-use super::cache::Cache;
+use super::cache::PlanCache;
 use super::repeats::{CallKey, Repeats};
-use crate::call::Call;
-use crate::dims::Operand;
-use crate::error::Result;
-use crate::executor;
-use crate::layout::Layout;
-use crate::plan::{Budget, Plan, Problem, Transfer};
-use crate::schedule::{Local, Schedule};
-use crate::stats::Phase;
+use crate::data::call::Call;
+use crate::data::dims::Operand;
+use crate::data::error::Result;
+use crate::data::layout::Layout;
+use crate::engine::executor;
+use crate::planning::plan::{Budget, Plan, Problem, Transfer};
+use crate::planning::schedule::{Local, Schedule};
+use crate::system::stats::Phase;
 
 /// How a call will run.
 #[allow(clippy::large_enum_variant, reason = "a tiny call must not allocate")]
@@ -54,7 +54,7 @@ impl Course<'_> {
 /// The plans and the tasks that an engine remembers.
 #[derive(Default)]
 pub(super) struct Memos {
-    pub cache: std::cell::RefCell<Cache>,
+    pub cache: std::cell::RefCell<PlanCache>,
     pub repeats: Option<Box<Repeats>>,
 }
 
@@ -120,7 +120,7 @@ impl Engine {
 
     fn cached(&self, problem: &Problem, budget: Budget) -> Result<Rc<Plan>> {
         self.memos.cache.borrow_mut().get_or_make(problem, (budget, self.machine.recipe.is_some()), || {
-            crate::plan::Machine { budget, ..self.machine.clone() }.plan(problem)
+            crate::planning::plan::Machine { budget, ..self.machine.clone() }.plan(problem)
         })
     }
 

@@ -9,6 +9,7 @@ mod absent;
 mod accelerator;
 mod cache;
 mod course;
+mod executor;
 #[cfg(feature = "cuda")]
 mod offload;
 mod overlap;
@@ -25,14 +26,15 @@ pub use rehearsal::Forecast;
 pub(crate) use reserve::{HostMemory, Lent};
 use reserve::{Need, Reserved};
 
-use crate::backend::cpu::Cpu;
-use crate::call::Call;
-use crate::config::Options;
-use crate::error::{Bytes, Error, Result, say};
-use crate::executor::{self, Desk, Resources};
-use crate::plan::{Machine, Plan, Problem};
-use crate::stats::{Meter, Phase, Stats};
-use crate::transport::Transport;
+use crate::data::call::Call;
+use crate::data::error::{Bytes, Error, Result};
+use crate::planning::plan::{Machine, Plan, Problem};
+use crate::system::backend::cpu::Cpu;
+use crate::system::config::Options;
+use crate::system::say;
+use crate::system::stats::{Meter, Phase, Stats};
+use crate::system::transport::Transport;
+use executor::{Desk, Resources};
 
 pub(crate) struct Engine {
     pub transport: Box<dyn Transport>,

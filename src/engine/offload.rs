@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::Engine;
 use super::accelerator::{Accelerator, Policy, unusable, warn_once};
-use crate::call::Call;
-use crate::config::Device;
-use crate::error::{Error, Result};
-use crate::plan::{Budget, Plan, Problem, offload};
+use crate::data::call::Call;
+use crate::data::error::{Error, Result};
+use crate::planning::plan::{Budget, Plan, Problem, offload};
+use crate::system::config::Device;
 
 /// Under `auto`, a GPU with less room than this is not worth using.
 const LEAST_USEFUL_BUDGET: usize = 8 << 20;

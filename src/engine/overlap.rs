@@ -6,13 +6,13 @@
 use smallvec::SmallVec;
 
 use super::Engine;
-use crate::backend::{Backend, Memory};
-use crate::call::Call;
-use crate::dims::Operand;
-use crate::error::{Error, Result};
-use crate::index::Span;
-use crate::pack::{Move, Numbering};
-use crate::view::{Array, Location, View};
+use crate::data::call::Call;
+use crate::data::dims::Operand;
+use crate::data::error::{Error, Result};
+use crate::data::index::Span;
+use crate::data::pack::{Move, Numbering};
+use crate::data::view::{Array, Location, View};
+use crate::system::backend::{Backend, Memory};
 
 /// The bytes of a local block: `cols` runs of `height`, each `pitch` after the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +93,7 @@ impl Engine {
                 copies.push(memory);
             });
         }
-        body(self, &Call { views: crate::dims::PerOperand(views.each_ref()), ..*call }, ready)
+        body(self, &Call { views: crate::data::dims::PerOperand(views.each_ref()), ..*call }, ready)
     }
 
     /// This rank's part of an input, and the host memory that holds it.

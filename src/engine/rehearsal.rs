@@ -6,18 +6,19 @@ use std::num::NonZeroUsize;
 use lru::LruCache;
 
 use super::{Accelerator, Engine, HostMemory};
-use crate::backend::cpu::Cpu;
-use crate::call::Call;
-use crate::config::{Device, Kernel, Options};
-use crate::dims::Operand;
-use crate::error::{Error, Result};
-use crate::layout::{Layout, Triangle};
-use crate::memory::RESERVE;
-use crate::nodes::Nodes;
-use crate::plan::{Machine, Moves, Prediction, Problem, Rates, Traffic, Transfer};
-use crate::scalar::{Kind, Op};
-use crate::schedule::{Local, Schedule, Storage, Tables, Task, Work};
-use crate::transport::{Message, Token, Transport};
+use crate::data::call::Call;
+use crate::data::dims::Operand;
+use crate::data::error::{Error, Result};
+use crate::data::layout::{Layout, Triangle};
+use crate::data::nodes::Nodes;
+use crate::data::scalar::{Kind, Op};
+use crate::planning::plan::{Machine, Moves, Prediction, Problem, Rates, Traffic, Transfer};
+use crate::planning::schedule::Message;
+use crate::planning::schedule::{Local, Schedule, Storage, Tables, Task, Work};
+use crate::system::backend::cpu::Cpu;
+use crate::system::config::{Device, Kernel, Options};
+use crate::system::memory::RESERVE;
+use crate::system::transport::{Token, Transport};
 
 /// The most steps that are walked for one product, and that are counted for a whole call, over all ranks.
 const MOST_WALKED: usize = 1 << 22;
@@ -59,7 +60,7 @@ struct Part {
 
 /// All that a part depends on.
 #[derive(PartialEq, Eq, Hash)]
-enum Key {
+enum Rehearsed {
     Product(Problem),
     Move(Layout, Op, Layout, Option<Triangle>),
 }
@@ -70,7 +71,7 @@ pub(super) struct Rehearsal {
     scratch: usize,
     counted: usize,
     /// Recursion on a cyclic layout meets the same small blocks again and again.
-    known: LruCache<Key, Part>,
+    known: LruCache<Rehearsed, Part>,
 }
 
 impl Rehearsal {
@@ -80,7 +81,7 @@ impl Rehearsal {
     }
 
     /// Adds a part to the forecast. It is counted only if it is not known.
-    fn add(&mut self, key: Key, count: impl FnOnce(&mut Rehearsal) -> Result<Part>) -> Result<()> {
+    fn add(&mut self, key: Rehearsed, count: impl FnOnce(&mut Rehearsal) -> Result<Part>) -> Result<()> {
         let part = self.known.pop(&key).map_or_else(|| count(self), Ok)?;
         self.reserve(self.scratch, part.workspace);
         let Forecast { traffic, node_traffic, prediction: total, .. } = &mut self.forecast;
@@ -184,7 +185,7 @@ impl Engine {
         let mut machine = self.machine.clone();
         machine.budget.host = machine.budget.device.map_or(machine.budget.host, |_| self.memory.limit);
         rehearsal.forecast.products += 1;
-        rehearsal.add(Key::Product(problem.clone()), |rehearsal| {
+        rehearsal.add(Rehearsed::Product(problem.clone()), |rehearsal| {
             let plan = machine.plan(problem)?;
             let time = plan.prediction();
             if plan.steps().saturating_mul(plan.ranks()) <= MOST_WALKED {
@@ -201,7 +202,7 @@ impl Engine {
         let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
         let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], &self.machine);
         rehearsal.forecast.moves += 1;
-        rehearsal.add(Key::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
+        rehearsal.add(Rehearsed::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
             let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
             rehearsal.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
             rehearsal.walk(Schedule::Transfer(&transfer), machine, call.kind)

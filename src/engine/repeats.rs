@@ -3,12 +3,12 @@
 //! A script holds the very tasks that would otherwise be written, so ranks need not agree on what they remember.
 //! A call is written down when it comes for the second time: one with a new shape pays only for a look.
 
-use crate::call::Call;
-use crate::dims::{Operand, PerOperand};
-use crate::layout::{Layout, Triangle};
-use crate::scalar::{Kind, Op};
-use crate::schedule::{Book, Local, Schedule, Script, Storage};
-use crate::view::{Location, View};
+use crate::data::call::Call;
+use crate::data::dims::{Operand, PerOperand};
+use crate::data::layout::{Layout, Triangle};
+use crate::data::scalar::{Kind, Op};
+use crate::data::view::{Location, View};
+use crate::planning::schedule::{Book, Local, Schedule, Script, Storage};
 
 const SLOTS: usize = 512;
 const MOST_SCRIPTS: usize = 96;
@@ -61,7 +61,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct RepeatSlot {
     /// The fingerprint of the last call that was not found here.
     missed: u32,
     entry: u32,
@@ -69,7 +69,7 @@ struct Slot {
 
 /// All its memory, about a third of a MiB, is taken when it is made.
 pub(super) struct Repeats {
-    slots: Vec<Slot>,
+    slots: Vec<RepeatSlot>,
     entries: Vec<Entry>,
     book: Book,
 }
@@ -79,7 +79,7 @@ impl Repeats {
     pub fn new() -> Option<Box<Repeats>> {
         let (mut slots, mut entries) = (Vec::new(), Vec::new());
         slots.try_reserve_exact(SLOTS).and(entries.try_reserve_exact(MOST_SCRIPTS)).ok()?;
-        slots.resize(SLOTS, Slot::default());
+        slots.resize(SLOTS, RepeatSlot::default());
         Some(Box::new(Repeats { slots, entries, book: Book::new()? }))
     }
 
@@ -114,7 +114,7 @@ impl Repeats {
             self.entries.clear();
             self.book.clear();
         }
-        self.slots[key.slot()] = Slot { missed: 0, entry: self.entries.len() as u32 };
+        self.slots[key.slot()] = RepeatSlot { missed: 0, entry: self.entries.len() as u32 };
         let layouts = PerOperand::new(|x| call.views[x].layout.clone());
         self.entries.push(Entry { key, layouts, script: self.book.record(schedule, local, storage) });
     }

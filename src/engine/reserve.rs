@@ -3,12 +3,12 @@
 use std::mem::MaybeUninit;
 
 use super::Engine;
-use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::memory::{Pool, RESERVE, room};
-use crate::plan::{ALIGN, Plan};
-use crate::schedule::Schedule;
-use crate::stats::Phase;
+use crate::data::call::Call;
+use crate::data::error::{Error, Result};
+use crate::planning::plan::{ALIGN, Plan};
+use crate::planning::schedule::Schedule;
+use crate::system::memory::{Pool, RESERVE, room};
+use crate::system::stats::Phase;
 
 /// Memory that the caller lends for one call.
 pub(crate) type Lent<'a> = Option<&'a mut [MaybeUninit<u8>]>;

@@ -4,14 +4,14 @@ use super::driver::{Driver, local_size, twin};
 use super::symmetric::LOWER;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
-use crate::backend::cpu::Apply::{self, Multiply, Solve};
-use crate::backend::cpu::{LARGEST_TRANSFORM, Transform};
-use crate::error::{Error, Result};
-use crate::layout::{Cyclic, Grid, Layout};
-use crate::routine::Form;
-use crate::routine::Side::{Left, Right};
-use crate::scalar::Op;
-use crate::view::View;
+use crate::data::error::{Error, Result};
+use crate::data::layout::{Cyclic, Grid, Layout};
+use crate::data::routine::Form;
+use crate::data::routine::Side::{Left, Right};
+use crate::data::scalar::Op;
+use crate::data::view::View;
+use crate::system::backend::cpu::Apply::{self, Multiply, Solve};
+use crate::system::backend::cpu::{LARGEST_TRANSFORM, Transform};
 
 /// A rank takes at least this many columns of a small block, if it takes any.
 const FEWEST_COLUMNS: usize = 24;

@@ -5,16 +5,16 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::{ONE, ZERO};
-use crate::backend::cpu::Block;
-use crate::call::Call;
-use crate::dims::{Operand, PerOperand};
+use crate::data::call::Call;
+use crate::data::dims::{Operand, PerOperand};
+use crate::data::error::{Error, Result};
+use crate::data::layout::{Cyclic, Grid, Layout, Triangle};
+use crate::data::routine::Routine;
+use crate::data::scalar::{Kind, Op};
+use crate::data::view::View;
 use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::layout::{Cyclic, Grid, Layout, Triangle};
-use crate::plan::{ALIGN, Problem};
-use crate::routine::Routine;
-use crate::scalar::{Kind, Op};
-use crate::view::View;
+use crate::planning::plan::{ALIGN, Problem};
+use crate::system::backend::cpu::Block;
 
 /// The smallest budget that a driver works in.
 const LEAST_BUDGET: usize = 64 << 10;

@@ -2,10 +2,10 @@
 
 use num_complex::Complex64;
 
-use crate::index::overlap;
-use crate::layout::Triangle;
-use crate::scalar::{Kind, Scalar, with_kind};
-use crate::view::{Array, View};
+use crate::data::index::overlap;
+use crate::data::layout::Triangle;
+use crate::data::scalar::{Kind, Scalar, with_kind};
+use crate::data::view::{Array, View};
 
 /// Shows `change` one element, and stores what it returns.
 ///

@@ -9,12 +9,12 @@ use super::driver::{Driver, halves};
 use super::elements::{for_each_diagonal, map_triangle};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
-use crate::backend::cpu::Apply::{Multiply, Solve};
-use crate::backend::cpu::Transform;
-use crate::error::{Error, Result};
-use crate::layout::Uplo;
-use crate::routine::Side::{Left, Right};
-use crate::scalar::Kind;
+use crate::data::error::{Error, Result};
+use crate::data::layout::Uplo;
+use crate::data::routine::Side::{Left, Right};
+use crate::data::scalar::Kind;
+use crate::system::backend::cpu::Apply::{Multiply, Solve};
+use crate::system::backend::cpu::Transform;
 
 /// What an `f64` adds to its exponent.
 const BIAS: u64 = 1023;

@@ -18,15 +18,15 @@ use driver::Driver;
 use num_complex::Complex64;
 pub(crate) use symmetric::{gram, is_gram};
 
-use crate::backend::cpu::Apply;
-use crate::call::Call;
-use crate::dims::Operand;
+use crate::data::call::Call;
+use crate::data::dims::Operand;
+use crate::data::error::{Error, Result};
+use crate::data::layout::{Triangle, Uplo};
+use crate::data::routine::{Diag, Routine, Side, Symmetry};
+use crate::data::scalar::Op;
+use crate::data::view::{Location, View};
 use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::layout::{Triangle, Uplo};
-use crate::routine::{Diag, Routine, Side, Symmetry};
-use crate::scalar::Op;
-use crate::view::{Location, View};
+use crate::system::backend::cpu::Apply;
 use triangular::Factor;
 
 const ONE: Complex64 = Complex64::ONE;

@@ -5,21 +5,17 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves, local_size};
 use super::{ONE, ZERO};
-use crate::backend::cpu::Apply;
-use crate::error::Result;
-use crate::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
-use crate::routine::Side;
-use crate::view::View;
+use crate::data::error::Result;
+use crate::data::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
+use crate::data::routine::Side;
+use crate::data::view::View;
+use crate::system::backend::cpu::Apply;
 
 /// The bounds on the order of a block that every rank gets a copy of. It stays small beside GPUs, which cannot help with it.
 const SMALLEST_BLOCK: usize = 128;
 const LARGEST_BLOCK: [usize; 2] = [1024, 256];
 /// A rank takes right-hand sides in panels of this size, which stay in cache while they come, are solved and leave.
 const PANEL_BYTES: usize = 8 << 20;
-/// With less work than this, sharing it out takes longer than doing it.
-const TRIFLING_TERMS: usize = 1 << 17;
-/// Up to this order, sending a column to another rank takes longer than solving for it.
-const TRIFLING_ORDER: usize = 64;
 /// Substitution goes block by block only if the blocks are at least this long, or there are only two.
 const LONG_BLOCK: usize = 32;
 
@@ -49,7 +45,7 @@ impl Driver<'_> {
         let [order, width] = b.shape();
         let largest =
             (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.engine.prefers_gpu())]);
-        let cut = boundary(b);
+        let cut = self.boundary(b);
         if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
             return self.apply_block(apply, alpha, t, b);
         }
@@ -111,10 +107,23 @@ impl Driver<'_> {
         Ok(Some(self.whole_columns(b)?).filter(|columns| local_size(columns) <= self.room() / 2))
     }
 
+    /// With few right-hand sides it is cheaper to move those than the triangle, by substituting block after block of
+    /// their rows. If so, this is the boundary between two blocks that is nearest to the middle.
+    fn boundary(&self, b: &View) -> Option<usize> {
+        let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
+        let (first, block) = rows.block_sizes().filter(|_| rows.classes() > 1)?;
+        let terms = 0.5 * block as f64 * block as f64 * width as f64;
+        let is_light = width <= order && self.engine.machine.rates.is_not_worth_sharing(self.kind, terms, 0.0);
+        let between = ((order / 2).saturating_sub(first) + block / 2).min(order - first - 1) / block;
+        (is_light && (block >= LONG_BLOCK || order <= first + block)).then_some(first + between * block)
+    }
+
     /// Whether the columns of `b` are whole, and are best dealt with where they are.
     fn stays(&self, b: &View) -> bool {
         let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
-        let is_trifling = order <= TRIFLING_ORDER || order * order * width <= TRIFLING_TERMS;
+        let elements = order as f64 * width as f64;
+        let is_trifling =
+            self.engine.machine.rates.is_not_worth_sharing(self.kind, 0.5 * order as f64 * elements, elements);
         let is_spread = || 2 * cols.longest_class() * self.ranks() <= 3 * width;
         // Each holder of a replicated column would compute its own, and their copies could differ.
         rows.classes() == 1 && b.layout.replicas() == 1 && (is_trifling || is_spread())
@@ -183,14 +192,4 @@ impl Driver<'_> {
         self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(apply, factor, block) }));
         Ok(())
     }
-}
-
-/// With few right-hand sides it is cheaper to move those than the triangle, by substituting block after block of
-/// their rows. If so, this is the boundary between two blocks that is nearest to the middle.
-fn boundary(b: &View) -> Option<usize> {
-    let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
-    let (first, block) = rows.block_sizes().filter(|_| rows.classes() > 1)?;
-    let is_light = width <= order && block.saturating_mul(block).saturating_mul(width) <= TRIFLING_TERMS;
-    let between = ((order / 2).saturating_sub(first) + block / 2).min(order - first - 1) / block;
-    (is_light && (block >= LONG_BLOCK || order <= first + block)).then_some(first + between * block)
 }

@@ -31,7 +31,7 @@ const UNKNOWN: i64 = i64::MIN;
 const FACTS: usize = 8;
 
 /// A rank's own part in A or B.
-struct Held {
+struct OwnPart {
     member: Member,
     window: Submatrix,
 }
@@ -44,7 +44,7 @@ fn copy<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     if size[0] < 0 || size[1] < 0 {
         return Err(format!("M and N are {} and {}, but must not be negative", size[0], size[1]).into());
     }
-    let held = [Held::take(call, size)?, Held::take(call, size)?];
+    let held = [OwnPart::take(call, size)?, OwnPart::take(call, size)?];
     let (blacs, handle) = (call.blacs(), call.int());
     let all = blacs.member(handle).ok_or_else(|| format!("ICTXT is {handle}, but this rank is in no such grid"))?;
 
@@ -61,7 +61,7 @@ fn copy<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     let (grid_b, to) = learn("B", &known[len..], size, held[1].as_ref())?;
 
     call.run(&all, None, from.elements().saturating_mul(2 * size_of::<T>()), |context, _| {
-        let seat = |grid, held: &Option<Held>| Seat {
+        let seat = |grid, held: &Option<OwnPart>| Seat {
             grid,
             rank: all.rank(),
             place: held.as_ref().map_or([0, 0], |held| held.member.place),
@@ -73,7 +73,7 @@ fn copy<T: Scalar>(call: &mut ScalapackCall) -> BodyOutcome {
     })
 }
 
-impl Held {
+impl OwnPart {
     /// Takes the next matrix from the call and checks it. `None` if this rank is not in its grid.
     fn take(call: &mut ScalapackCall, size: [i64; 2]) -> Result<Option<Self>, Fault> {
         let mut window = call.window_of_nine(size);
@@ -109,7 +109,7 @@ impl Held {
 }
 
 /// The grid and the window of the matrix `name`, from what its holders told.
-fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&Held>) -> Result<(Grid, Submatrix), Fault> {
+fn learn(name: &str, known: &[i64], size: [i64; 2], held: Option<&OwnPart>) -> Result<(Grid, Submatrix), Fault> {
     let (facts, cells) = known.split_first_chunk::<FACTS>().expect("the facts come first");
     if facts[0] == UNKNOWN {
         return Err(format!("DESC{name} names a grid on no rank of ICTXT").into());

@@ -6,7 +6,7 @@ use cogemm::{Layout, Plan};
 const PANEL: f64 = 256.0;
 
 /// The busiest rank's figures. Sizes are in bytes.
-pub struct Cost {
+pub struct Figures {
     pub received: f64,
     /// Matrices and workspace.
     pub memory: f64,
@@ -25,9 +25,9 @@ fn even_share(plan: &Plan, holders: usize) -> f64 {
 }
 
 /// A rank that holds an even share must be sent, or must send away, the rest of what it touches.
-pub fn bound(plan: &Plan) -> Cost {
+pub fn bound(plan: &Plan) -> Figures {
     let memory = even_share(plan, plan.ranks());
-    Cost { received: (plan.bound_bytes() - memory).max(0.0), memory, ratio: 1.0 }
+    Figures { received: (plan.bound_bytes() - memory).max(0.0), memory, ratio: 1.0 }
 }
 
 /// The same for a node: the least that the busiest one exchanges with others.
@@ -37,13 +37,13 @@ pub fn node_bound(plan: &Plan) -> f64 {
 
 /// SUMMA with C in place, at its best: on the grid that moves least, of those that idle at most 5% of the
 /// ranks, and with the matrices already spread evenly over that grid.
-pub fn summa(plan: &Plan) -> ([usize; 2], Cost) {
+pub fn summa(plan: &Plan) -> ([usize; 2], Figures) {
     let ([m, n, k], ranks) = (plan.problem().sizes().map(|size| size as f64), plan.ranks());
     let element = plan.problem().kind().bytes() as f64;
     let cost = |grid: [usize; 2]| {
         let [rows, cols] = grid.map(|parts| parts as f64);
         let (height, width) = (m / rows, n / cols);
-        Cost {
+        Figures {
             received: element * k * (height * (1.0 - 1.0 / cols) + width * (1.0 - 1.0 / rows)),
             memory: element * ((m * n + m * k + k * n) / (rows * cols) + k.min(PANEL) * (height + width)),
             ratio: element * (height * width + k * (height + width)) / plan.bound_bytes(),

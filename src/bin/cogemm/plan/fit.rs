@@ -16,7 +16,7 @@ const DEAR_TIME: f64 = 1.25;
 const DEAR_TRAFFIC: f64 = 2.0;
 
 /// A count of ranks that fits.
-struct Count {
+struct FittingRanks {
     ranks: usize,
     budget: usize,
     plan: Plan,
@@ -29,7 +29,7 @@ struct Price {
     traffic: f64,
 }
 
-pub struct Fit {
+pub struct FitSearch {
     memory: usize,
     pub ranks: usize,
     /// What the matrices leave for workspace.
@@ -40,7 +40,7 @@ pub struct Fit {
 }
 
 impl Price {
-    fn of(args: &Args, count: &Count) -> Result<Price, CommandFault> {
+    fn of(args: &Args, count: &FittingRanks) -> Result<Price, CommandFault> {
         let free = args.plan(count.ranks, usize::MAX)?;
         let ratio = |figure: fn(&Plan) -> f64| figure(&count.plan) / figure(&free);
         Ok(Price {
@@ -54,8 +54,8 @@ impl Price {
     }
 }
 
-impl Fit {
-    pub fn find(args: &Args, memory: usize) -> Result<Fit, CommandFault> {
+impl FitSearch {
+    pub fn find(args: &Args, memory: usize) -> Result<FitSearch, CommandFault> {
         let fewest = fewest_ranks(args, memory)?;
         let (price, mut roomy) = (Price::of(args, &fewest)?, None);
         let larger = std::iter::successors(Some(fewest.ranks), |ranks| Some(ranks + ranks.div_ceil(8))).skip(1);
@@ -66,7 +66,7 @@ impl Fit {
                 break;
             }
         }
-        Ok(Fit { memory, ranks: fewest.ranks, budget: fewest.budget, price, roomy })
+        Ok(FitSearch { memory, ranks: fewest.ranks, budget: fewest.budget, price, roomy })
     }
 
     pub fn text(&self) -> String {
@@ -98,7 +98,7 @@ pub fn matrix_bytes(problem: &Problem, ranks: usize) -> f64 {
     (0..ranks).map(|rank| product::matrix_bytes(problem, rank)).fold(0.0, f64::max)
 }
 
-fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, CommandFault> {
+fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<FittingRanks>, CommandFault> {
     let spreads = args.product.spreads(Spread::Native, ranks);
     let problem = args.product.problem_on(spreads, ranks, args.cluster.planner(ranks, usize::MAX)?)?;
     let left = memory as f64 - matrix_bytes(&problem, ranks);
@@ -107,7 +107,7 @@ fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, 
     }
     let budget = (left as usize).min(args.product.max_memory.unwrap_or(usize::MAX));
     match args.plan(ranks, budget) {
-        Ok(plan) => Ok(Some(Count { ranks, budget, plan })),
+        Ok(plan) => Ok(Some(FittingRanks { ranks, budget, plan })),
         Err(Error::Budget { .. }) => Ok(None),
         Err(error) => Err(error.into()),
     }
@@ -115,7 +115,7 @@ fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<Count>, 
 
 /// More ranks do not always fit better, since some counts have no good grid. So the search walks up from
 /// the count that holds the bare matrices, and bisects only its last stride.
-fn fewest_ranks(args: &Args, memory: usize) -> Result<Count, CommandFault> {
+fn fewest_ranks(args: &Args, memory: usize) -> Result<FittingRanks, CommandFault> {
     let [m, n, k] = args.product.sizes().map(|size| size as f64);
     let total = (m * n + m * k + k * n) * args.product.kind().bytes() as f64;
     let least = ((total / memory as f64).ceil() as usize).max(1);

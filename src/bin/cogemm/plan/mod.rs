@@ -22,8 +22,8 @@ use crate::product::{self, ProductArgs, Spread};
 use crate::routine::RoutineName;
 use crate::{CommandFault, team};
 use cluster::Cluster;
-use compare::Cost;
-use fit::Fit;
+use compare::Figures;
+use fit::FitSearch;
 
 /// Counting takes memory for each rank, and no machine has more.
 const MAX_RANKS: usize = 1 << 22;
@@ -113,7 +113,7 @@ struct Survey {
     census: Option<(Census, f64)>,
     /// The most bytes of A, B and C on one rank.
     matrices: f64,
-    fit: Option<Fit>,
+    fit: Option<FitSearch>,
     planning_seconds: f64,
 }
 
@@ -126,7 +126,7 @@ pub fn run(args: &Args) -> Result<ExitCode, CommandFault> {
     }
     args.choice.admit_letters()?;
     let knows_network = args.cluster.network()?.is_some();
-    let fit = args.fit.map(|memory| Fit::find(args, memory)).transpose()?;
+    let fit = args.fit.map(|memory| FitSearch::find(args, memory)).transpose()?;
     let (ranks, budget) = match (args.ranks, &fit) {
         (None, Some(fit)) => (fit.ranks, fit.budget),
         (ranks, _) => (ranks.unwrap_or(1), args.product.max_memory.unwrap_or(usize::MAX)),
@@ -176,13 +176,17 @@ impl Survey {
         time::network(busiest, [plan.ranks(), nodes], plan.network_rate(), self.knows_network)
     }
 
-    fn cost(&self) -> Cost {
+    fn cost(&self) -> Figures {
         let received = self.rank_bytes[0] as f64;
-        Cost { received, memory: self.matrices + self.plan.workspace_bytes() as f64, ratio: self.plan.ratio_to_bound() }
+        Figures {
+            received,
+            memory: self.matrices + self.plan.workspace_bytes() as f64,
+            ratio: self.plan.ratio_to_bound(),
+        }
     }
 
     /// This plan, SUMMA and the bound, by name.
-    fn comparison(&self) -> [(String, Cost); 3] {
+    fn comparison(&self) -> [(String, Figures); 3] {
         let ([rows, cols], summa) = compare::summa(&self.plan);
         [
             ("this plan".into(), self.cost()),
@@ -222,7 +226,7 @@ impl Survey {
             format!("planning   {}", seconds(self.planning_seconds)),
             format!("rates      {}", output::rates_text(self.plan.rates())),
         ];
-        lines.extend(self.fit.as_ref().map(Fit::text));
+        lines.extend(self.fit.as_ref().map(FitSearch::text));
         format!("{}\n\n{}", lines.join("\n"), output::table(&rows))
     }
 
@@ -261,7 +265,7 @@ impl Survey {
                 "ratio_to_bound": summa.ratio,
             },
             "fewest_ranks": self.fit.as_ref().map(|fit| fit.ranks),
-            "fit": self.fit.as_ref().map(Fit::json),
+            "fit": self.fit.as_ref().map(FitSearch::json),
         });
         let nodes = json!({
             "nodes": plan.nodes(),

@@ -1,0 +1,246 @@
+//! Numbers from matrices: the trace, the Frobenius norm and the dot product.
+//!
+//! Each rank sums its own terms in `f64`, and a replicated element counts on its first holder only. Terms that
+//! a rank cannot read where they lie are first copied to it, piece by piece.
+//!
+//! A sum is first tried without scaling. The host must not notice if that overflows, so it runs with no traps.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
+
+use num_complex::Complex64;
+
+use super::Matrix;
+use crate::api::context::Context;
+use crate::data::error::{Error, Result};
+use crate::data::layout::{Layout, LocalBlock};
+use crate::data::scalar::{Op, Scalar};
+use crate::data::traps::untrapped;
+use crate::data::view::{Array, Location, MatRef, View};
+
+/// 2⁶⁰⁰. Scaled by it one way or the other, the largest or the smallest `f64` can be squared.
+const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
+/// 2⁻⁹⁰⁰. A sum of squares above it has lost nothing that counts to underflow.
+const TINY: f64 = f64::from_bits((1023 - 900) << 52);
+/// The most that a rank holds of a piece that is copied, unless a quarter of the budget is less.
+const PIECE_BYTES: usize = 32 << 20;
+
+/// What is summed.
+#[derive(Clone, Copy, Hash, PartialEq)]
+enum Terms {
+    /// The diagonal of `a`.
+    Diagonal,
+    /// The squared size of each element of `a`.
+    Squares,
+    /// Each element of `a` times that of `b`, which is first conjugated if this is set.
+    Products { conjugate: bool },
+}
+
+/// A sum over matrices of one shape. Only products use `b`, and only it may be transposed.
+#[derive(Clone)]
+struct Sum<'a, T> {
+    terms: Terms,
+    a: MatRef<'a, T>,
+    b: MatRef<'a, T>,
+}
+
+/// All of these are collective, take any layouts, and give every rank the same bits. They overflow only if the
+/// result does. A fault that one rank finds is returned on all.
+impl Context {
+    /// The sum of the diagonal of a square `a`, after its [`Op`].
+    pub fn trace<'a, T: Scalar>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<T> {
+        let a = a.into();
+        let conjugated = a.view.op == Op::ConjTranspose;
+        let sum = self.admit_sum(Terms::Diagonal, a.clone().op(Op::Plain), a.op(Op::Plain))?;
+        let trace = match untrapped(|| self.total(&sum, 1.0))? {
+            trace if trace.is_finite() => trace,
+            _ => self.total(&sum, SCALE.recip())? * SCALE,
+        };
+        Ok(T::narrow(if conjugated { trace.conj() } else { trace }))
+    }
+
+    /// The Frobenius norm: the root of the sum of the squared sizes of the elements.
+    pub fn norm<'a, T: Scalar>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<f64> {
+        let a = a.into().op(Op::Plain);
+        let sum = self.admit_sum(Terms::Squares, a.clone(), a)?;
+        let scale = match untrapped(|| self.total(&sum, 1.0))?.re {
+            f64::INFINITY => SCALE.recip(),
+            ..TINY => SCALE,
+            squares => return Ok(squares.sqrt()),
+        };
+        Ok(self.total(&sum, scale)?.re.sqrt() / scale)
+    }
+
+    /// The sum of `conj(a[i, j]) * b[i, j]`, which is the trace of `aᴴ * b`. Each carries its own [`Op`].
+    ///
+    /// If the two are stored differently, `b` is copied to the layout of `a` in pieces. These take up to 32 MiB on a
+    /// rank, or a quarter of the budget if that is less, beside the workspace.
+    pub fn dot<'a, 'b, T: Scalar>(&mut self, a: impl Into<MatRef<'a, T>>, b: impl Into<MatRef<'b, T>>) -> Result<T> {
+        let (a, b): (MatRef<T>, MatRef<T>) = (a.into(), b.into());
+        let [op_a, op_b] = [a.view.op, b.view.op];
+        // The factor from a is conjugated unless its operation has done so. conj(x) y = conj(x conj(y)).
+        let [conj_a, conj_b] = [op_a != Op::ConjTranspose, op_b == Op::ConjTranspose];
+        let relative = if op_a.transposes() == op_b.transposes() { Op::Plain } else { Op::Transpose };
+        let sum = self.admit_sum(Terms::Products { conjugate: conj_a != conj_b }, a.op(Op::Plain), b.op(relative))?;
+        let dot = match untrapped(|| self.total(&sum, 1.0))? {
+            dot if dot.is_finite() => dot,
+            _ => self.total(&sum, SCALE.recip())? * SCALE * SCALE,
+        };
+        Ok(T::narrow(if conj_a { dot.conj() } else { dot }))
+    }
+
+    /// Checks the global arguments.
+    fn admit_sum<'a, T: Scalar>(&mut self, terms: Terms, a: MatRef<'a, T>, b: MatRef<'a, T>) -> Result<Sum<'a, T>> {
+        self.engine.transport.check_alive()?;
+        if self.options().check_arguments {
+            let call = (terms, T::KIND, a.layout(), b.layout(), b.view.op);
+            if self
+                .engine
+                .transport
+                .first_difference(&[BuildHasherDefault::<DefaultHasher>::default().hash_one(call)])?
+                .is_some()
+            {
+                return Err(Error::Mismatch {
+                    argument: "the routine, the element type, a layout or an operation".into(),
+                });
+            }
+        }
+        let [(m, n), (rows, cols)] = [a.shape(), b.shape()];
+        if terms == Terms::Diagonal && m != n {
+            return Err(Error::argument("a", format!("it is {m} x {n}, but only a square matrix has a trace")));
+        }
+        if (m, n) != (rows, cols) {
+            return Err(Error::argument("b", format!("it is {rows} x {cols} when turned like A, which is {m} x {n}")));
+        }
+        a.layout().check_fits("a", self.ranks())?;
+        b.layout().check_fits("b", self.ranks())?;
+        Ok(Sum { terms, a, b })
+    }
+
+    /// The sum over all ranks, with each element multiplied by `scale`.
+    fn total<T: Scalar>(&mut self, sum: &Sum<T>, scale: f64) -> Result<Complex64> {
+        let ready = sum.a.view.check("a", self.rank()).and(sum.b.view.check("b", self.rank()));
+        let on_gpu = [&sum.a, &sum.b].map(|x| x.view.location != Location::Host);
+        let in_place = ready.is_ok() && on_gpu == [false; 2] && sum.is_aligned();
+        // SAFETY: the views passed their check, lie in host memory and are aligned.
+        let mine = if in_place { unsafe { sum.local(scale) } } else { Complex64::ZERO };
+        let [failed, a_on_gpu, b_on_gpu] = [ready.is_err(), on_gpu[0], on_gpu[1]].map(f64::from);
+        let mut values = [mine.re, mine.im, failed, a_on_gpu, b_on_gpu];
+        self.engine.transport.sum(&mut values)?;
+        if values[2] > 0.0 {
+            self.agree(ready)?;
+        }
+        if values[3] + values[4] > 0.0 || !sum.is_aligned() {
+            let mine = self.local_by_pieces(sum, scale, values[3] > 0.0)?;
+            values[..2].copy_from_slice(&[mine.re, mine.im]);
+            self.engine.transport.sum(&mut values[..2])?;
+        }
+        // MPI may round a sum differently on each rank. Any one of the results will do.
+        let mut bits = [values[0].to_bits(), values[1].to_bits()];
+        self.engine.transport.max(&mut bits)?;
+        Ok(Complex64::new(f64::from_bits(bits[0]), f64::from_bits(bits[1])))
+    }
+
+    /// This rank's part of the sum, from copies in host memory that have the layout of `a`.
+    fn local_by_pieces<T: Scalar>(&mut self, sum: &Sum<T>, scale: f64, copy_a: bool) -> Result<Complex64> {
+        let (layout, (m, n)) = (sum.a.layout(), sum.a.shape());
+        let allowed = self.options().max_memory.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 4));
+        if m.max(n) > 1 && largest_share(layout) > allowed / size_of::<T>() / (1 + usize::from(copy_a)) {
+            let halves = match sum.terms {
+                Terms::Diagonal => [(0..m / 2, 0..m / 2), (m / 2..m, m / 2..m)],
+                _ if m > n => [(0..m / 2, 0..n), (m / 2..m, 0..n)],
+                _ => [(0..m, 0..n / 2), (0..m, n / 2..n)],
+            };
+            return halves
+                .into_iter()
+                .map(|(rows, cols)| self.local_by_pieces(&sum.sub(rows, cols)?, scale, copy_a))
+                .sum();
+        }
+        let mut copy = |x: &MatRef<T>| -> Result<Matrix<T>> {
+            let made = Matrix::zeros(self, layout);
+            let mut made = self.agree_on(made)?;
+            self.redistribute(x.clone(), &mut made).map(|()| made)
+        };
+        let a = copy_a.then(|| copy(&sum.a)).transpose()?;
+        let b = matches!(sum.terms, Terms::Products { .. }).then(|| copy(&sum.b)).transpose()?;
+        let a = a.as_ref().map_or(sum.a.clone(), Matrix::view);
+        // SAFETY: a view that is not a copy passed its check and lies in host memory, and both have one layout.
+        Ok(unsafe { Sum { terms: sum.terms, b: b.as_ref().map_or(a.clone(), Matrix::view), a }.local(scale) })
+    }
+}
+
+/// No rank holds more elements than this.
+fn largest_share(layout: &Layout) -> usize {
+    layout.axes.iter().fold(layout.most_cells(), |elements, axis| elements.saturating_mul(axis.longest_class()))
+}
+
+impl<T: Scalar> Sum<'_, T> {
+    /// Whether the two factors of each term lie on the same rank, at the same local place.
+    fn is_aligned(&self) -> bool {
+        self.b.view.op == Op::Plain && self.a.layout() == self.b.layout()
+    }
+
+    fn sub(&self, rows: Range<usize>, cols: Range<usize>) -> Result<Self> {
+        Ok(Sum {
+            terms: self.terms,
+            a: self.a.clone().sub(rows.clone(), cols.clone())?,
+            b: self.b.clone().sub(rows, cols)?,
+        })
+    }
+
+    /// The terms that count on this rank.
+    ///
+    /// # Safety
+    /// The views have passed their check, lie in host memory, and are aligned.
+    unsafe fn local(&self, scale: f64) -> Complex64 {
+        let (View { layout, rank, arrays, .. }, others) = (&self.a.view, &self.b.view.arrays);
+        let counts = |block: &LocalBlock| {
+            block.rows().zip(block.cols()).next().and_then(|(i, j)| layout.owner(i, j)) == Some(*rank)
+        };
+        let wide = |x: T| x.widen() * scale;
+        let mut total = Complex64::ZERO;
+        for (block, (&a, &b)) in
+            layout.local_blocks(*rank).iter().zip(arrays.iter().zip(others)).filter(|(block, _)| counts(block))
+        {
+            let (rows, cols) = block.shape();
+            // SAFETY: a column of the block has only elements of the view, which nothing writes during this call.
+            let column = |x: Array, col| unsafe {
+                std::slice::from_raw_parts(x.at([0, col], size_of::<T>()).ptr.cast::<T>(), rows)
+            };
+            let over_columns = |term: &dyn Fn(&[T], &[T]) -> Complex64| {
+                (0..cols).map(|col| term(column(a, col), column(b, col))).sum()
+            };
+            total += match self.terms {
+                Terms::Diagonal => diagonal(block).map(|[row, col]| wide(column(a, col)[row])).sum::<Complex64>(),
+                Terms::Squares => over_columns(&|x, _| add_up(x, x, |x, _| wide(x).norm_sqr().into())),
+                Terms::Products { .. } if !T::KIND.is_complex() => {
+                    over_columns(&|x, y| add_up(x, y, |x, y| (wide(x).re * wide(y).re).into()))
+                }
+                Terms::Products { conjugate: false } => over_columns(&|x, y| add_up(x, y, |x, y| wide(x) * wide(y))),
+                Terms::Products { conjugate: true } => {
+                    over_columns(&|x, y| add_up(x, y, |x, y| wide(x) * wide(y).conj()))
+                }
+            };
+        }
+        total
+    }
+}
+
+/// The local row and column of each diagonal element in a block.
+fn diagonal(block: &LocalBlock) -> impl Iterator<Item = [usize; 2]> {
+    let mut rows = block.rows().enumerate().peekable();
+    block.cols().enumerate().filter_map(move |(col, global)| {
+        while rows.next_if(|&(_, row)| row < global).is_some() {}
+        rows.next_if(|&(_, row)| row == global).map(|(row, _)| [row, col])
+    })
+}
+
+/// The sum of `term` over two columns. Several running sums keep each addition from waiting for the last.
+fn add_up<T: Copy>(x: &[T], y: &[T], term: impl Fn(T, T) -> Complex64) -> Complex64 {
+    let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<4>(), y.as_chunks::<4>());
+    let sums = x
+        .iter()
+        .zip(y)
+        .fold([Complex64::ZERO; 4], |sums, (x, y)| std::array::from_fn(|lane| sums[lane] + term(x[lane], y[lane])));
+    sums.into_iter().chain(x_rest.iter().zip(y_rest).map(|(&x, &y)| term(x, y))).sum()
+}

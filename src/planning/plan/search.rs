@@ -1,0 +1,286 @@
+//! Spends a small share of a product's time on finding its plan: estimates promising shapes, varies the best of
+//! them one choice at a time, and then chooses blocks for the best few.
+
+use super::cost::{Cost, Load};
+use super::division::{Division, Shape};
+use super::formula::{self, natural_order};
+use super::grids::{self, Candidate, Family};
+use super::machine::Machine;
+use super::nest::{self, Choice};
+use super::placement::Dealer;
+use super::problem::Problem;
+use super::{Plan, offload};
+use crate::data::dims::{Dim, Operand, PerDim};
+use crate::data::error::{Error, Result};
+use crate::data::traps::untrapped;
+
+/// The share of a product's time that the search may take, and its limit in seconds.
+const SEARCH_SHARE: f64 = 0.02;
+pub(super) const SEARCH_LIMIT: f64 = 4e-3;
+/// However short the product, this many shapes are estimated.
+const FEWEST_SHAPES: usize = 4;
+/// How many grids are kept by each of their two prices, and how many of them go first.
+const GRIDS: usize = 24;
+const FIRST_GRIDS: usize = 4;
+/// A shape's nest is refined if it is within this factor of the fastest.
+const WORTH_REFINING: f64 = 1.1;
+/// Plans within this factor of the fastest are told apart by their bytes.
+const NEAR_TIE: f64 = 1.02;
+/// A link is shared with other jobs and may be slower than assumed. So a plan may be this much slower
+/// than the fastest if it sends no more than this share of its bytes between nodes. Both margins shrink
+/// as the link's rate is better known.
+const THRIFTY: (f64, f64) = (1.045, 0.8);
+
+struct Weighed {
+    /// No nest makes it faster than this.
+    floor: f64,
+    division: Division,
+    load: Load,
+    family: Family,
+}
+
+struct Search<'a> {
+    machine: &'a Machine,
+    problem: &'a Problem,
+    forced: Option<PerDim<usize>>,
+    dealers: Vec<Dealer<'a>>,
+    weighed: Vec<Weighed>,
+    /// The family and the floor of each shape that has been varied.
+    varied: Vec<(Family, f64)>,
+    /// The least floor so far.
+    best: f64,
+    /// In seconds. The search's own time is modelled, not measured, because all ranks must stop at the same place.
+    spent: f64,
+    limit: f64,
+}
+
+/// `limit` caps the seconds spent. With a `forced` grid, only the other choices are searched.
+pub(super) fn search(machine: &Machine, problem: &Problem, forced: Option<PerDim<usize>>, limit: f64) -> Result<Plan> {
+    // The compiler may divide before it has tested the divisor, and a host that traps must not notice.
+    untrapped(|| search_untrapped(machine, problem, forced, limit))
+}
+
+fn search_untrapped(machine: &Machine, problem: &Problem, forced: Option<PerDim<usize>>, limit: f64) -> Result<Plan> {
+    let mut dealers: Vec<Dealer> =
+        machine.nodes.team_sizes().into_iter().map(|team| Dealer::new(problem, &machine.nodes, team)).collect();
+    let mut candidates: Vec<Candidate> =
+        dealers.iter().flat_map(|it| grids::candidates(machine, problem, it, forced)).collect();
+    // Teams that are whole nodes can express all that single ranks can, and are estimated better.
+    if candidates.is_empty() || machine.nodes.count() * machine.nodes.largest() > machine.ranks() {
+        dealers.push(Dealer::new(problem, &machine.nodes, 1));
+        candidates.extend(grids::candidates(machine, problem, &dealers[dealers.len() - 1], forced));
+    }
+    // The formulas for grids do not know that an operand which stays in place is neither copied nor reduced.
+    let in_place = |(seconds, x)| {
+        dealers.iter().filter_map(move |it| Some((seconds, grids::stationary_in_teams(problem, it, x)?)))
+    };
+    let mut still: Vec<(f64, Shape)> = formula::stationary(machine, problem).flat_map(in_place).collect();
+    still.retain(|it| forced.is_none_or(|grid| grid == it.1.grid));
+    still.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // The best grid within its teams stands for each family at first.
+    let (shortlist, mut candidates, mut siblings) =
+        (grids::shortlist(candidates, GRIDS), Vec::<Candidate>::new(), Vec::new());
+    for new in shortlist {
+        if candidates.iter().any(|old| old.family() == new.family()) { &mut siblings } else { &mut candidates }
+            .push(new);
+    }
+    let mut search = Search {
+        machine,
+        problem,
+        forced,
+        dealers,
+        weighed: Vec::new(),
+        varied: Vec::new(),
+        best: f64::INFINITY,
+        spent: 0.0,
+        limit,
+    };
+
+    let (first, later) = candidates.split_at(candidates.len().min(FIRST_GRIDS));
+    for (wave, still) in [(first, &still[..still.len().min(1)]), (later, &still[still.len().min(1)..])] {
+        still.iter().for_each(|it| search.offer(it.1, 0.35));
+        for (number, candidate) in (0..6).flat_map(|number| wave.iter().map(move |candidate| (number, candidate))) {
+            if candidate.seconds[0] < search.best * NEAR_TIE {
+                search.offer(variant(problem, candidate, number), 0.35);
+            }
+        }
+    }
+    while search.spent < 0.7 * search.allowance() && search.vary_best(&siblings) {}
+    search.finish()
+}
+
+impl Search<'_> {
+    fn dealer(&self, shape: &Shape) -> &Dealer<'_> {
+        self.dealers.iter().find(|dealer| dealer.team == shape.team).expect("shapes come from the dealers")
+    }
+
+    fn allowance(&self) -> f64 {
+        (self.best * SEARCH_SHARE).min(self.limit)
+    }
+
+    /// Estimates a shape, if it is new and less than `share` of the allowance is spent.
+    fn offer(&mut self, shape: Shape, share: f64) {
+        let affordable = self.spent < share * self.allowance() || self.weighed.len() < FEWEST_SHAPES;
+        if affordable && self.weighed.iter().all(|it| it.division.shape != shape) {
+            let (weighed, seconds) = self.weigh(shape);
+            (self.best, self.spent) = (self.best.min(weighed.floor), self.spent + seconds);
+            self.weighed.push(weighed);
+        }
+    }
+
+    fn weigh(&self, shape: Shape) -> (Weighed, f64) {
+        let (dealer, ranks) = (self.dealer(&shape), self.machine.ranks());
+        let mut division =
+            Division::new(self.problem, shape, offload::lag(self.machine), |x, dim| dealer.order(x, dim));
+        let (load, effort) = division.estimate(self.problem, self.machine, dealer);
+        let cost = Cost::floor(&division, &load);
+        let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
+        (
+            Weighed {
+                floor: self.machine.price(division.kind, &cost).seconds,
+                division,
+                load,
+                family: (shape.team, shape.outer()),
+            },
+            seconds,
+        )
+    }
+
+    /// Offers every shape that differs in one choice from the best that is worth varying. False if there is none.
+    /// A shape is not, if it is hardly better than a varied one of its family.
+    fn vary_best(&mut self, siblings: &[Candidate]) -> bool {
+        let is_fresh = |it: &&Weighed| self.varied.iter().all(|old| old.0 != it.family || it.floor * 1.01 < old.1);
+        let fresh = self.weighed.iter().filter(|it| it.floor < 1.5 * self.best).filter(is_fresh);
+        let Some(best) = fresh.min_by(|a, b| a.floor.total_cmp(&b.floor)) else { return false };
+        let (shape, family, floor, problem) = (best.division.shape, best.family, best.floor, self.problem);
+        self.varied.push((family, floor));
+        if floor < 1.1 * self.best {
+            for &Candidate { grid, inner, .. } in siblings.iter().filter(|it| it.family() == family) {
+                let aligned = PerDim::new(|dim| match shape.outer()[dim] {
+                    1 => is_worth_aligning(problem, shape.order[dim], dim, [1, grid[dim]], true),
+                    _ => shape.aligned[dim],
+                });
+                self.offer(Shape { grid, inner, aligned, ..shape }, 0.7);
+            }
+        }
+        for dim in Dim::ALL {
+            if shape.outer()[dim] > 1 && shape.inner[dim] > 1 && self.forced.is_none() {
+                self.offer(grids::uncut(self.machine, problem, &shape, dim), 0.7);
+            }
+            let (mut resorted, mut recut, [first, second]) = (shape, shape, dim.operands());
+            resorted.order[dim] = if shape.order[dim] == first { second } else { first };
+            recut.aligned[dim] ^= true;
+            if shape.grid[dim] > 1 || problem.axis(first, dim) != problem.axis(second, dim) {
+                self.offer(resorted, 0.7);
+            }
+            if shape.grid[dim] > 1 && problem.axis(shape.order[dim], dim).classes() > 1 {
+                self.offer(recut, 0.7);
+            }
+        }
+        for (a, b) in [(0, 1), (1, 2), (0, 2)] {
+            let mut swapped = shape;
+            swapped.nesting.swap(a, b);
+            if shape.grid[shape.nesting[a]] > 1 && shape.grid[shape.nesting[b]] > 1 {
+                self.offer(swapped, 0.7);
+            }
+        }
+        true
+    }
+
+    /// Chooses blocks for the best shapes, and makes the plan of the best of those.
+    fn finish(mut self) -> Result<Plan> {
+        let (machine, problem) = (self.machine, self.problem);
+        let mut weighed = std::mem::take(&mut self.weighed);
+        weighed.sort_by(|a, b| a.floor.total_cmp(&b.floor));
+        // Shapes that only mirror each other would get the same nest.
+        weighed.dedup_by_key(|it| {
+            (it.floor, it.division.shape.grid, it.division.shape.inner, it.division.fits.0.map(|fit| fit.follows))
+        });
+        // Shapes of one grid are much alike, and must not crowd out the other grids.
+        let weighed = in_turns(weighed, |it| it.division.shape.grid, |it, turn| it.floor * (1.0 + 0.01 * turn as f64));
+        // Uneven classes make uneven blocks, so the last resort under a tight budget is to cut evenly.
+        let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
+        let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division, Load)>::new());
+        let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
+        let [tie, thrift] = match machine.nodes.count() {
+            1 => [NEAR_TIE; 2],
+            _ => [NEAR_TIE, THRIFTY.0].map(|factor| 1.0 + (factor - 1.0) * machine.rates.doubt()),
+        };
+        while let Some(Weighed { floor, mut division, load, .. }) =
+            weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
+        {
+            if floor > fastest * thrift || self.spent > self.allowance() && !found.is_empty() {
+                continue;
+            }
+            // A sample can show that an operand travels, but not that it does not.
+            if division.fits.0.iter().any(|fit| !fit.travels) {
+                let (grid, placement) = (division.shape.grid, self.dealer(&division.shape).placement(&division.shape));
+                division.settle(problem, || grid.range().map(|brick| (brick, placement.rank(problem, brick))));
+                self.spent += 30e-9 * machine.ranks() as f64;
+            }
+            let tally = nest::choose(machine, &division, &load);
+            (least, self.spent) = (least.min(tally.least), self.spent + 100e-9 * tally.tried as f64);
+            fastest = tally.best.map_or(fastest, |choice| choice.score.min(fastest));
+            found.extend(tally.best.map(|choice| (choice, division, load)));
+        }
+        found.sort_by(|a, b| a.0.score.total_cmp(&b.0.score));
+        for (turn, (choice, division, load)) in found.iter_mut().enumerate() {
+            if turn == 0 || choice.score < fastest * WORTH_REFINING && self.spent < 1.5 * self.allowance() {
+                let tally = nest::refine(machine, division, load, *choice);
+                (*choice, self.spent) = (tally.best.unwrap_or(*choice), self.spent + 100e-9 * tally.tried as f64);
+            }
+        }
+        let fastest = found.iter().map(|it| it.0.score).fold(fastest, f64::min);
+        let usual = found.iter().find(|it| it.0.score == fastest).map_or(0.0, |it| it.0.words);
+        let thrifty = |choice: &Choice| machine.nodes.count() > 1 && choice.words <= usual * THRIFTY.1;
+        found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { thrift } else { tie });
+        // Of near-ties, take the fastest among those that move about the fewest bytes.
+        let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);
+        found.retain(|it| it.0.words <= fewest * 1.02);
+        match (found.into_iter().min_by(|a, b| a.0.score.total_cmp(&b.0.score)), machine.budget.device) {
+            (Some((choice, division, _)), _) => {
+                let placement = self.dealer(&division.shape).placement(&division.shape);
+                Ok(Plan::new(machine, problem, division, placement, choice.nest))
+            }
+            (None, Some(device)) if least == usize::MAX => {
+                let needed =
+                    offload::device_bytes(problem.kind, PerDim::new(|dim| problem.size()[dim].min(nest::SMALLEST)));
+                Err(Error::Device(format!(
+                    "the smallest tiles need {needed} bytes of GPU memory, but {device} are available"
+                )))
+            }
+            (None, _) => Err(machine.budget.too_small(least)),
+        }
+    }
+}
+
+/// Sorts by `rank`, which is told how many items of the same `family` came before.
+fn in_turns<T, F: PartialEq>(items: Vec<T>, family: impl Fn(&T) -> F, rank: impl Fn(&T, usize) -> f64) -> Vec<T> {
+    let families: Vec<F> = items.iter().map(family).collect();
+    let turn = |at: usize| families[..at].iter().filter(|&other| *other == families[at]).count();
+    let mut ranked: Vec<(f64, T)> = items.into_iter().enumerate().map(|(at, it)| (rank(&it, turn(at)), it)).collect();
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranked.into_iter().map(|it| it.1).collect()
+}
+
+/// The likeliest shapes of a grid. In each, one operand's two dimensions follow its owners and choose their ranks
+/// first; the operand with the largest face has the first turn.
+fn variant(problem: &Problem, &Candidate { team, grid, inner, .. }: &Candidate, number: usize) -> Shape {
+    let (size, outer) = (problem.size(), PerDim::new(|dim| grid[dim] / inner[dim]));
+    let mut anchors = Operand::ALL;
+    anchors.sort_by_key(|x| (size[x.across()] / outer[x.across()], *x != Operand::C));
+    let (anchor, even) = (anchors[number / 2], number % 2 == 1);
+    let (across, [rows, cols], mut order) = (anchor.across(), problem.dims(anchor), PerDim([anchor; 3]));
+    order[across] = natural_order(problem, across, formula::even_brick(size, grid).real());
+    let aligned = PerDim::new(|dim| is_worth_aligning(problem, order[dim], dim, [outer[dim], grid[dim]], even));
+    Shape { grid, team, inner, order, aligned, nesting: [rows, cols, across] }
+}
+
+/// Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.
+fn is_worth_aligning(problem: &Problem, order: Operand, dim: Dim, [teams, parts]: [usize; 2], even: bool) -> bool {
+    let axis = problem.axis(order, dim);
+    let fits = |parts: usize| axis.classes().is_multiple_of(parts) || parts.is_multiple_of(axis.classes());
+    let excess = axis.longest_class() as f64 * axis.classes() as f64 / axis.len().max(1) as f64;
+    let tolerated = [1.25, 1.002, 2.0][if parts == 1 { 2 } else { usize::from(even) }];
+    (fits(parts) || teams > 1 && fits(teams)) && excess < tolerated
+}

@@ -1,0 +1,274 @@
+//! The tasks of a product: three streams and a loop nest. Tiles of A and B are gathered ahead of the
+//! multiplication, and finished tiles of C are added back behind it.
+//!
+//! No rank waits for ever, even if it runs these tasks strictly in order and MPI buffers nothing. All ranks write the
+//! same phases in the same order. In each phase a rank first starts the transfers of its own tile, which depend only
+//! on earlier phases, and then serves the others. So the earliest phase that is open on any rank can always end.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::stream::{Direction, Relays, TileStream};
+use super::task::{Address, Blend, Buffer, Multiply, Queue, Task, Work};
+use super::writer::Writer;
+use crate::data::dims::Dim::K;
+use crate::data::dims::Operand::C;
+use crate::data::dims::{Operand, PerDim, PerOperand};
+use crate::data::layout::Layout;
+use crate::planning::plan::{Brick, Plan, Tile};
+
+/// A C of this size is still in cache when GEMM comes to it.
+const CACHED_ELEMENTS: usize = 1 << 14;
+
+/// A step, and its loop counters of m, n and k.
+type At = (usize, PerDim<usize>);
+
+/// One rank's part in a plan.
+pub(super) struct Product<'a> {
+    plan: &'a Plan,
+    brick: Option<Brick>,
+    streams: PerOperand<TileStream<'a>>,
+    /// How a term meets the caller's C. If that is by adding, beta has been applied before any term.
+    blend: Blend,
+}
+
+/// Multiplies this rank's part of C by beta.
+pub(super) fn scale(layout: &Layout, out: &mut Writer) {
+    for (array, cell) in layout.cells(out.local.rank).into_iter().enumerate() {
+        let target = Address::Caller { operand: C, array, origin: [0, 0] };
+        let scale = Work::Scale { target, shape: layout.cell_shape(cell), zero: false };
+        out.push(Task::new(Queue::Copies(C), [Buffer::OUTPUT.write()], scale));
+    }
+}
+
+impl<'a> Product<'a> {
+    #[inline]
+    pub fn new(plan: &'a Plan, rank: usize) -> Self {
+        let (division, mut end) = (&plan.division, [0, 0]);
+        let streams = PerOperand::new(
+            #[inline(always)]
+            |x| {
+                let (direction, base) = (if x == C { Direction::AddBack } else { Direction::Gather }, end);
+                end = [end[0] + plan.buffers[x].total(), end[1] + plan.buffers[x].count()];
+                let [rows, cols] = division.fits[x].dims;
+                TileStream::new(
+                    (x, direction),
+                    (plan.problem.layout(x), rank),
+                    ([&division.splits[rows], &division.splits[cols]], plan.nest.turns(rows) * plan.nest.turns(cols)),
+                    (&plan.buffers[x], base, division.is_relayed(x)),
+                )
+            },
+        );
+        // Beta must come first if an element of C gets several terms. And a small product that
+        // has to wait for its inputs gets this pass done meanwhile, for nothing.
+        let waits =
+            plan.steps() == 1 && division.lag == 0 && Operand::INPUTS.iter().any(|&x| plan.buffers[x].lanes > 0);
+        let cached = division.brick().real().face(C) <= CACHED_ELEMENTS as f64 && !division.triangular;
+        let blend = if division.groups(C) > 1 || waits && cached { Blend::Add } else { Blend::Beta };
+        Product { plan, brick: plan.brick_of(rank).map(PerDim), streams, blend }
+    }
+
+    pub fn write(&self, out: &mut Writer) {
+        let (plan, lag, relayed) = (self.plan, self.plan.division.lag, self.plan.division.is_relayed(C));
+        let (depth, steps) = (plan.nest.depth, plan.steps());
+        let at = |step: Option<usize>| step.filter(|&step| step < steps).map(|step| (step, plan.counters(step)));
+        let mut fetched = 0;
+        let mut fetch_through = |last: usize, out: &mut Writer| {
+            while let Some(at) = at(Some(fetched).filter(|&step| step <= last)) {
+                Operand::INPUTS.into_iter().for_each(|x| self.request(x, at, out));
+                Operand::INPUTS.into_iter().for_each(|x| self.serve(x, at, out));
+                fetched += 1;
+            }
+        };
+        fetch_through(1, out);
+        if self.blend == Blend::Add {
+            scale(plan.problem.layout(C), out);
+        }
+        // In the schedule's order, a relay's second hop has one step of the look-ahead and its first hop the rest.
+        let lead = usize::from(depth > 1);
+        self.forward(at(lead.checked_sub(1)), out);
+        for step in 0..steps + lag + usize::from(relayed) {
+            // Transfers share a link evenly, so later tiles would hold up the first. So the look-ahead starts at one
+            // step, and grows by another with every two.
+            let ramps_up = plan.nodes() > 1 && 2 + step / 2 < depth;
+            if !ramps_up {
+                fetch_through(step + depth, out);
+            }
+            self.forward(at(Some(step + lead)), out);
+            let own = at(Some(step)).zip(self.brick);
+            let inputs = own.and_then(|(at, brick)| {
+                self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out))
+            });
+            if ramps_up {
+                inputs.inspect(|&tiles| self.hold_receives_for(tiles, out));
+                fetch_through(step + 2 + step.div_ceil(2), out);
+            }
+            if let Some((at, brick)) = own {
+                self.multiply(brick, at, inputs, out);
+            }
+            if let Some(at) = at(step.checked_sub(lag + 1)).filter(|_| relayed) {
+                self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
+                self.serve(C, at, out);
+            }
+            if let Some(at) = at(step.checked_sub(lag)).filter(|_| plan.buffers[C].bytes > 0) {
+                self.dispatch(at, out);
+            }
+            out.pause(depth);
+        }
+    }
+
+    /// Runs `body` with the relay group of a brick.
+    #[inline]
+    fn with_relays(&self, operand: Operand, brick: Brick, body: impl FnOnce(Relays)) {
+        let (plan, across) = (self.plan, operand.across());
+        let (part, size) = (brick[across], plan.division.relays[operand]);
+        let members = if size == 1 { part..part + 1 } else { plan.division.members(operand, part / size) };
+        let rank = |member: usize| {
+            plan.rank_of(PerDim::new(|dim| if dim == across { members.start + member } else { brick[dim] }))
+        };
+        body(Relays { len: members.len(), own: part - members.start, rank: &rank });
+    }
+
+    /// Runs `body` if this rank moves a tile of an operand for a step.
+    #[inline]
+    fn with_own_tile(&self, operand: Operand, at: Option<At>, body: impl FnOnce(&Tile, usize, Relays)) {
+        if let Some((brick, at)) = self.brick.zip(at)
+            && let (turn, true) = self.plan.turn(operand, at)
+            && let Some(tile) = self.plan.tile(operand, brick, at.1)
+        {
+            self.with_relays(operand, brick, |relays| body(&tile, turn, relays));
+        }
+    }
+
+    fn request(&self, operand: Operand, at: At, out: &mut Writer) {
+        let stream = &self.streams[operand];
+        self.with_own_tile(operand, (stream.buffers.lanes > 0).then_some(at), |tile, turn, relays| {
+            if stream.buffers.landing {
+                self.end_upload(operand, stream.tile_buffer(tile, turn), [turn, at.0], out);
+            }
+            stream.request(tile, turn, relays, out);
+        });
+    }
+
+    #[inline]
+    fn forward(&self, at: Option<At>, out: &mut Writer) {
+        for x in Operand::INPUTS.into_iter().filter(|&x| self.plan.division.is_relayed(x)) {
+            self.with_own_tile(x, at, |tile, turn, relays| self.streams[x].forward(tile, turn, relays, out));
+        }
+    }
+
+    /// Makes this rank's later receives wait until it is about to multiply these tiles. The owners may already
+    /// announce them, which puts nothing on the link.
+    fn hold_receives_for(&self, (a, b): (Address, Address), out: &mut Writer) {
+        out.push(Task::new(Queue::Products, [a.buffer().read(), b.buffer().read(), Buffer::PACE.write()], Work::Fence));
+        for x in Operand::INPUTS {
+            out.push(Task::new(Queue::Tiles(x), [Buffer::PACE.read()], Work::Fence));
+        }
+    }
+
+    /// On a GPU, ends the upload of the tile that the `turn`-th replaces in its buffer.
+    fn end_upload(&self, operand: Operand, tile: Address, [turn, step]: [usize; 2], out: &mut Writer) {
+        let tiles = self.plan.buffers[operand].tiles;
+        if self.plan.division.lag > 0 && turn >= tiles {
+            out.push(Task::new(Queue::Products, [tile.buffer().write()], Work::Upload(step - tiles)));
+        }
+    }
+
+    /// Exchanges with all bricks what their tiles for a step have of this rank's cells.
+    fn serve(&self, operand: Operand, at: At, out: &mut Writer) {
+        let (plan, stream) = (self.plan, &self.streams[operand]);
+        if stream.buffers.lanes == 0 || !plan.turn(operand, at).1 {
+            return;
+        }
+        let ([rows, cols], groups) = (plan.division.fits[operand].dims, plan.division.groups(operand));
+        // Each owner starts with the group after its own, to spread the load.
+        let own = self.brick.map_or(0, |brick| brick[operand.across()] / plan.division.relays[operand]);
+        for array in 0..stream.cells.len() {
+            let (mut brick, mut offer, mut parts) = (Brick::default(), None, SmallVec::<[usize; 16]>::new());
+            stream.parts_meeting(array, 1, |part| parts.push(part));
+            stream.parts_meeting(array, 0, |row| {
+                for &col in &parts {
+                    for group in (own + 1..=own + groups).map(|turn| if turn < groups { turn } else { turn - groups }) {
+                        (brick[rows], brick[cols], brick[operand.across()]) =
+                            (row, col, group * plan.division.relays[operand]);
+                        if let Some(tile) = plan.tile(operand, brick, at.1) {
+                            self.with_relays(operand, brick, |relays| {
+                                stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
+                            });
+                        }
+                    }
+                }
+            });
+        }
+    }
+
+    /// Makes a step's tile of A or B ready for GEMM, and says where it is; `None` if it is empty.
+    fn assemble(&self, operand: Operand, brick: Brick, at: At, out: &mut Writer) -> Option<Address> {
+        let (stream, tile) = (&self.streams[operand], self.plan.tile(operand, brick, at.1)?);
+        stream.borrowed(&tile, out).or_else(|| {
+            let (turn, fresh) = self.plan.turn(operand, at);
+            let address = stream.tile_buffer(&tile, turn);
+            if fresh && !stream.buffers.landing {
+                self.end_upload(operand, address, [turn, at.0], out);
+            }
+            if fresh {
+                stream.unpack(&tile, turn, address, Blend::Replace, out);
+            }
+            Some(address)
+        })
+    }
+
+    fn multiply(&self, brick: Brick, at @ (step, counters): At, inputs: Option<(Address, Address)>, out: &mut Writer) {
+        let (plan, c, terms) = (self.plan, &self.streams[C], self.plan.nest.turns(K));
+        Operand::INPUTS.into_iter().for_each(|x| out.settle(x, plan.buffers[x].lanes, step));
+        let Some(tile) = plan.tile(C, brick, counters) else { return };
+        let (turn, borrowed) = (plan.turn(C, at).0, c.borrowed(&tile, out));
+        let target = borrowed.unwrap_or_else(|| c.tile_buffer(&tile, turn));
+        if counters[K] == 0 && c.buffers.landing && (1..=turn).contains(&c.buffers.tiles) {
+            // The other bricks need the buffers of their terms in the round that last had this one.
+            out.settle(C, c.buffers.lanes, (turn - c.buffers.tiles + 1) * terms - 1);
+        }
+        let opening = if borrowed.is_some() { self.blend } else { Blend::Replace };
+        let none_in = |mut counters: Range<usize>| counters.all(|counter| plan.positions(brick, K, counter).is_empty());
+        if let Some((a, b)) = inputs {
+            let own = plan.positions(brick, K, counters[K]);
+            let first = (0..counters[K]).rev().all(|counter| plan.positions(brick, K, counter).is_empty());
+            let travels = |x: Operand| plan.buffers[x].lanes > 0;
+            let multiply = Multiply {
+                step,
+                tiles: PerOperand([a, b, target]),
+                start: PerDim([tile[0].start, tile[1].start, own.start]),
+                size: PerDim([tile[0].len(), tile[1].len(), own.len()]),
+                blend: if first { opening } else { Blend::Add },
+                first,
+                last: none_in(counters[K] + 1..terms),
+                overlapped: step + 1 < plan.steps() && Operand::INPUTS.into_iter().any(travels)
+                    || turn > 0 && travels(C),
+            };
+            let accesses = [a.buffer().read(), b.buffer().read(), target.buffer().write()];
+            out.push(Task::new(Queue::Products, accesses, Work::Multiply(multiply)));
+        } else if counters[K] == 0 && opening != Blend::Add && none_in(0..terms) {
+            // A brick with no k at all still owes its term, which is zero.
+            let scale = Work::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() };
+            out.push(Task::new(Queue::Products, [target.buffer().write()], scale));
+        }
+    }
+
+    /// Sends off the tile of C that ended with a step. On the direct route, also receives the other bricks' terms.
+    fn dispatch(&self, at: At, out: &mut Writer) {
+        let stream = &self.streams[C];
+        self.with_own_tile(C, Some(at), |tile, turn, relays| {
+            if stream.borrowed(tile, out).is_none() {
+                if self.plan.division.lag > 0 {
+                    let buffer = stream.tile_buffer(tile, turn).buffer();
+                    out.push(Task::new(Queue::Products, [buffer.write()], Work::Download(at.0)));
+                }
+                stream.dispatch(tile, turn, relays, self.blend, out);
+            }
+        });
+        if !self.plan.division.is_relayed(C) {
+            self.serve(C, at, out);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The tasks that a schedule is made of. Each says what to do, which buffers that uses, and in which queue it stands.
+//!
+//! A schedule has no waits for messages. A task starts when those before it in its queue have started, and all
+//! earlier tasks that use one of its buffers in another way have ended. A transfer ends when MPI says so.
+
+use crate::data::dims::{Operand, PerDim, PerOperand};
+use crate::data::pack::Numbering;
+
+/// A range of the schedule's spans, which stands for `len` rows or columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Indices {
+    pub first: u32,
+    pub end: u32,
+    pub len: usize,
+}
+
+/// The name of some memory whose uses are kept in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Buffer(pub u32);
+
+impl Buffer {
+    /// The caller's A and B. They are only read, so no task ever waits for them.
+    pub const INPUTS: Buffer = Buffer(0);
+    /// The caller's C.
+    pub const OUTPUT: Buffer = Buffer(1);
+    /// No memory: through it, receives wait for a place in the queue of products.
+    pub const PACE: Buffer = Buffer(2);
+
+    /// A buffer of the workspace, by its number there.
+    pub fn of_workspace(number: usize) -> Buffer {
+        Buffer(u32::try_from(3 + 2 * number).expect("a workspace has fewer than 2³¹ buffers"))
+    }
+
+    /// Of a relayed tile in this buffer, the slice that this rank exchanges with the owners.
+    pub fn slice(self) -> Buffer {
+        Buffer(self.0 + 1)
+    }
+
+    pub const fn read(self) -> Access {
+        Access { buffer: self, mode: Mode::Read }
+    }
+
+    pub const fn part(self) -> Access {
+        Access { buffer: self, mode: Mode::Part }
+    }
+
+    pub const fn write(self) -> Access {
+        Access { buffer: self, mode: Mode::Write }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Beside other readers.
+    #[default]
+    Read,
+    /// Beside other tasks in this mode. Those that touch the same bytes stand in one queue, and only the last is a transfer.
+    Part,
+    /// Alone.
+    Write,
+}
+
+impl Mode {
+    pub fn excludes(self, other: Mode) -> bool {
+        self != other || self == Mode::Write
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Access {
+    pub buffer: Buffer,
+    pub mode: Mode,
+}
+
+/// Tasks of one queue start in order. Messages with the same direction and tag stand in one queue, so they match in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Queue {
+    /// The second hop of relayed tiles.
+    Relay(Operand),
+    /// The transfers of this rank's own tiles.
+    Tiles(Operand),
+    /// The transfers that it makes as an owner.
+    Owner(Operand),
+    /// Unpacking, and adding into C.
+    Copies(Operand),
+    Products,
+}
+
+impl Queue {
+    pub const COUNT: usize = 13;
+
+    /// Of several tasks that are ready, the one with the lowest number starts: other ranks wait for those.
+    #[inline]
+    pub fn number(self) -> usize {
+        match self {
+            Queue::Relay(x) => x as usize,
+            Queue::Tiles(x) => 3 + x as usize,
+            Queue::Owner(x) => 6 + x as usize,
+            Queue::Copies(x) => 9 + x as usize,
+            Queue::Products => 12,
+        }
+    }
+}
+
+/// Where a column-major array starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Address {
+    /// In a buffer of the workspace, `offset` bytes from the workspace's start.
+    Workspace { buffer: Buffer, offset: usize, ld: usize },
+    /// In the caller's memory: this rank's local block number `array`, from the local element `origin` on.
+    Caller { operand: Operand, array: usize, origin: [usize; 2] },
+}
+
+impl Address {
+    pub fn buffer(&self) -> Buffer {
+        match *self {
+            Address::Workspace { buffer, .. } => buffer,
+            Address::Caller { operand: Operand::C, .. } => Buffer::OUTPUT,
+            Address::Caller { .. } => Buffer::INPUTS,
+        }
+    }
+}
+
+/// How a value meets what its target holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blend {
+    Replace,
+    Add,
+    /// The target is first multiplied by the call's beta.
+    Beta,
+    /// As `Beta`, and the value gets the call's alpha and operation. This ends a redistribution.
+    Transform,
+}
+
+/// One local product: `c = alpha * op(a) * op(b)`, blended into `c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Multiply {
+    /// Counts from 0 within a call.
+    pub step: usize,
+    pub tiles: PerOperand<Address>,
+    /// The positions at which its blocks of m, n and k start, and their lengths.
+    pub start: PerDim<usize>,
+    pub size: PerDim<usize>,
+    pub blend: Blend,
+    /// It is the first, or the last, term of its C tile.
+    pub first: bool,
+    pub last: bool,
+    /// The schedule has transfers that may run beside it. That does not depend on timing, so the bits do not either.
+    pub overlapped: bool,
+}
+
+/// If the call has a triangle, tasks read and write only the caller's elements within it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Work {
+    /// Moves rows × columns of an operand, as it is stored.
+    Copy { indices: [Indices; 2], from: (Address, Numbering), to: (Address, Numbering), blend: Blend },
+    /// Sends the bytes that start `skip` bytes into an array.
+    Send { message: Message, from: Address, skip: usize },
+    /// Receives into the workspace.
+    Receive { message: Message, offset: usize },
+    /// On a GPU this only queues the uploads and the product. The next two end them.
+    Multiply(Multiply),
+    /// Ends the uploads of A and B for the products up to this step.
+    Upload(usize),
+    /// Brings the C tiles that ended with products up to this step into host memory.
+    Download(usize),
+    /// Multiplies an array by the call's beta, or sets it to zero.
+    Scale { target: Address, shape: [usize; 2], zero: bool },
+    /// Adds `len` elements of the workspace to others.
+    Sum { from: usize, to: usize, len: usize },
+    /// Nothing. It holds up its queue until its buffers are free.
+    Fence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Task {
+    pub work: Work,
+    pub queue: Queue,
+    /// Filled up with reads of [`Buffer::INPUTS`]. A transfer has at most two others.
+    pub accesses: [Access; 3],
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn new<const N: usize>(queue: Queue, accesses: [Access; N], work: Work) -> Task {
+        Task {
+            work,
+            queue,
+            accesses: std::array::from_fn(|at| accesses.get(at).copied().unwrap_or(Buffer::INPUTS.read())),
+        }
+    }
+
+    /// A copy into the caller's C is alone there, which keeps the order of its terms.
+    #[inline(always)]
+    pub fn copy(
+        queue: Queue,
+        indices: [Indices; 2],
+        from: (Address, Numbering),
+        to: (Address, Numbering),
+        blend: Blend,
+    ) -> Task {
+        let target = to.0.buffer();
+        let target = if target == Buffer::OUTPUT { target.write() } else { target.part() };
+        Task::new(queue, [from.0.buffer().read(), target], Work::Copy { indices, from, to, blend })
+    }
+
+    pub fn is_transfer(&self) -> bool {
+        matches!(self.work, Work::Send { .. } | Work::Receive { .. })
+    }
+}
+
+/// Messages of one sender, receiver and tag match in the order in which they are started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Message {
+    pub peer: usize,
+    pub operand: Operand,
+    /// It runs within a relay group, rather than to or from an owner.
+    pub relayed: bool,
+    pub bytes: usize,
+}
+
+impl Message {
+    pub fn tag(&self) -> u8 {
+        2 * self.operand as u8 + u8::from(self.relayed)
+    }
+}

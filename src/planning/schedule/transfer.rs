@@ -1,0 +1,142 @@
+//! The tasks of a redistribution: one stream that gathers tiles straight into the target's cells.
+
+use smallvec::SmallVec;
+
+use super::stream::{Direction, Relays, TileStream};
+use super::task::{Address, Blend, Queue, Task};
+use super::writer::Writer;
+use crate::data::dims::Operand;
+use crate::data::index::Span;
+use crate::data::layout::Cell;
+use crate::data::nodes::Nodes;
+use crate::data::pack::Numbering;
+use crate::planning::plan::{TRANSFER_DEPTH, Tile, Tiling, Transfer};
+
+struct Rounds<'a> {
+    transfer: &'a Transfer<'a>,
+    tiling: &'a Tiling,
+    nodes: &'a Nodes,
+    stream: TileStream<'a>,
+    /// This rank's cells of the target. It fills them one after another.
+    targets: SmallVec<[Cell; 1]>,
+    /// Each local block of the source with each target cell that it meets, sorted by when that cell is filled.
+    duties: SmallVec<[(usize, usize, Cell); 8]>,
+}
+
+pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
+    let (&Transfer { from, op, to, .. }, rank) = (transfer, out.local.rank);
+    let Some(tiling) = &transfer.tiling else {
+        for (array, cell) in to.cells(rank).into_iter().enumerate() {
+            let indices = to.cell_shape(cell).map(|len| out.tables().run(Span::run(0, 0, len)));
+            let end = |operand: Operand| (Address::Caller { operand, array, origin: [0, 0] }, Numbering::Local);
+            out.push(Task::copy(
+                Queue::Copies(Operand::A),
+                indices,
+                end(Operand::A),
+                end(Operand::C),
+                Blend::Transform,
+            ));
+        }
+        return;
+    };
+    let splits = (op.orient(tiling.splits.each_ref()), tiling.rounds);
+    let stream = TileStream::new(
+        (Operand::A, Direction::Gather),
+        (from, rank),
+        splits,
+        (&tiling.buffers, [0, 0], tiling.relayed),
+    );
+    let mut duties = SmallVec::<[_; 8]>::new();
+    for array in 0..stream.cells.len() {
+        let mut cols = SmallVec::<[usize; 16]>::new();
+        stream.parts_meeting(array, 1, |col| cols.push(col));
+        stream.parts_meeting(array, 0, |row| {
+            duties.extend(cols.iter().map(|&col| op.orient([row, col])).map(|cell| (to.ordinal(cell), array, cell)))
+        });
+    }
+    duties.sort_unstable();
+    let rounds = Rounds { transfer, tiling, nodes: &transfer.nodes, stream, targets: to.cells(rank), duties };
+    for tick in 0..tiling.rounds + TRANSFER_DEPTH {
+        let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
+        if let Some(round) = at(0) {
+            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.request(tile, round, relays, out));
+            rounds.serve(round, out);
+        }
+        if let Some(round) = at(TRANSFER_DEPTH - 1).filter(|_| tiling.relayed) {
+            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
+        }
+        if let Some(round) = at(TRANSFER_DEPTH) {
+            rounds.with_own_tile(round, rank, |tile, address, _| {
+                rounds.stream.unpack(tile, round, address, Blend::Transform, out)
+            });
+        }
+        out.pause(TRANSFER_DEPTH);
+    }
+}
+
+impl Rounds<'_> {
+    /// Which of its cells each rank fills in a round, and which block of its rows and of its columns.
+    fn place(&self, round: usize) -> (usize, [usize; 2]) {
+        let [rows, cols] = self.tiling.splits.each_ref().map(|split| split.blocks);
+        if round == 0 { (0, [0, 0]) } else { (round / (rows * cols), [round % rows, round / rows % cols]) }
+    }
+
+    /// A block of a target cell as a tile of the source, less the rows outside the triangle; and its local origin.
+    fn tile(&self, cell: Cell, blocks: [usize; 2]) -> Option<(Tile, [usize; 2])> {
+        let splits = &self.tiling.splits;
+        let mut tile = [0, 1].map(|side| splits[side].block(cell[side], blocks[side]));
+        let mut origin = [0, 1].map(|side| tile[side].start - splits[side].part(cell[side]).start);
+        if let Some(triangle) = self.transfer.triangle.filter(|_| !tile[1].is_empty()) {
+            let [rows, _] =
+                self.transfer.to.stairs(triangle, cell, origin).reach(&(0..tile[0].len()), &(0..tile[1].len()));
+            (origin[0], tile[0]) = (origin[0] + rows.start, tile[0].start + rows.start..tile[0].start + rows.end);
+        }
+        tile.iter().all(|side| !side.is_empty()).then(|| (self.transfer.op.orient(tile), origin))
+    }
+
+    /// Visits the relay groups of a target cell's holders, each in the order of its ranks.
+    fn for_each_group(&self, cell: Cell, mut visit: impl FnMut(&[usize])) {
+        let holders = self.transfer.to.holders(cell);
+        if !self.tiling.relayed {
+            return holders.for_each(|holder| visit(&[holder]));
+        }
+        let mut holders: Vec<usize> = holders.collect();
+        holders.sort_by_key(|&rank| (self.nodes.of(rank), rank));
+        holders.chunk_by(|&a, &b| !self.nodes.are_apart(a, b)).for_each(visit);
+    }
+
+    /// Runs `body` if this rank fills a tile in a round.
+    fn with_own_tile(&self, round: usize, rank: usize, mut body: impl FnMut(&Tile, Address, Relays)) {
+        let (array, blocks) = self.place(round);
+        let Some((&cell, (tile, origin))) =
+            self.targets.get(array).and_then(|cell| Some((cell, self.tile(*cell, blocks)?)))
+        else {
+            return;
+        };
+        let to = self.transfer.to;
+        let group: SmallVec<[usize; 1]> = match self.tiling.relayed {
+            false => SmallVec::from_buf([rank]),
+            true if to.replicas() == self.nodes.ranks() => self.nodes.mates(rank).collect(),
+            true => self.nodes.mates(rank).filter(|&mate| to.cells(mate).contains(&cell)).collect(),
+        };
+        let own = group.partition_point(|&member| member < rank);
+        let relays = Relays { len: group.len(), own, rank: &|member| group[member] };
+        body(&tile, Address::Caller { operand: Operand::C, array, origin }, relays);
+    }
+
+    fn serve(&self, round: usize, out: &mut Writer) {
+        let (ordinal, blocks) = self.place(round);
+        let due = self.duties[self.duties.partition_point(|duty| duty.0 < ordinal)..]
+            .iter()
+            .take_while(|duty| duty.0 == ordinal);
+        for (array, cell, (tile, _)) in
+            due.filter_map(|&(_, array, cell)| Some((array, cell, self.tile(cell, blocks)?)))
+        {
+            let mut offer = None;
+            self.for_each_group(cell, |group| {
+                let relays = Relays { len: group.len(), own: 0, rank: &|member| group[member] };
+                self.stream.serve(array, &tile, relays, (round, Blend::Replace), &mut offer, out);
+            });
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One GEMM wrapper over cuBLAS, which is loaded at run time or, with `cublas-link`, linked.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::{Arc, OnceLock};
+
+use cudarc::cublas::sys::{cublasHandle_t, cublasOperation_t};
+
+use super::device::PrimaryContext;
+use super::driver::{self, CudaFault, Outcome};
+use super::library::functions;
+use super::stream::Stream;
+use crate::data::scalar::{Kind, Op, Scalar, with_kind};
+use crate::system::backend::Gemm;
+
+type Handle = cublasHandle_t;
+type Trans = cublasOperation_t;
+type In = *const u8;
+
+functions!(Cublas {
+    cublasCreate_v2(*mut Handle);
+    cublasDestroy_v2(Handle);
+    cublasSetStream_v2(Handle, *mut c_void);
+    cublasSgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
+    cublasDgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
+    cublasCgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
+    cublasZgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
+});
+
+/// The functions of cuBLAS. The driver must have been started.
+pub(super) fn load() -> Outcome<&'static Cublas> {
+    static CUBLAS: OnceLock<Cublas> = OnceLock::new();
+    match CUBLAS.get() {
+        Some(cublas) => Ok(cublas),
+        None => find().map(|cublas| CUBLAS.get_or_init(|| cublas)),
+    }
+}
+
+/// The program's own cuBLAS, so that a process does not hold two; or else the newest that the driver can run.
+#[cfg(not(feature = "cublas-link"))]
+fn find() -> Outcome<Cublas> {
+    use super::library::Library;
+    const OLDEST: c_int = 11;
+    const MAJOR_VERSION: c_int = 0;
+    functions!(Properties {
+        cublasGetProperty(c_int, *mut c_int);
+    });
+
+    let newest = driver::major_version()?;
+    let versioned = (OLDEST..=newest).rev().map(|major| format!("libcublas.so.{major}"));
+    let names: Vec<String> = versioned.chain(["libcublas.so".into()]).collect();
+    let mut problem = format!("no cuBLAS for this driver (libcublas.so.{newest} or older) was found");
+    for library in Library::candidates(&names) {
+        let mut major = 0;
+        // SAFETY: `major` outlives the call, which needs no device.
+        let status = Properties::new(|name| library.find(name))
+            .map(|properties| unsafe { (properties.cublasGetProperty)(MAJOR_VERSION, &mut major) });
+        problem = match (Cublas::new(|name| library.find(name)), status) {
+            (Ok(cublas), Ok(0)) if major <= newest => return Ok(cublas),
+            (Ok(_), Ok(0)) => format!("{} is cuBLAS {major}, but the driver runs only CUDA {newest}", library.name),
+            (Ok(_), Ok(_)) => format!("{} is the toolkit's stub", library.name),
+            (Err(name), _) | (_, Err(name)) => format!("{} lacks {name}", library.name),
+        };
+    }
+    Err(CudaFault::new(format!("{problem}; add the folder of a suitable cuBLAS to LD_LIBRARY_PATH")))
+}
+
+#[cfg(feature = "cublas-link")]
+fn find() -> Outcome<Cublas> {
+    macro_rules! addresses {
+        ($($name:ident)*) => { [$((stringify!($name), cublas_sys::$name as *mut c_void)),*] };
+    }
+    let linked = addresses!(
+        cublasCreate_v2 cublasDestroy_v2 cublasSetStream_v2 cublasSgemm_v2 cublasDgemm_v2 cublasCgemm_v2 cublasZgemm_v2
+    );
+    Cublas::new(|name| linked.iter().find(|entry| entry.0 == name).map(|entry| entry.1))
+        .map_err(|name| CudaFault::new(format!("{name} is not linked")))
+}
+
+fn check(call: &str, status: u32) -> Outcome {
+    let name = match status {
+        0 => return Ok(()),
+        1 => "CUBLAS_STATUS_NOT_INITIALIZED",
+        3 => "CUBLAS_STATUS_ALLOC_FAILED",
+        7 => "CUBLAS_STATUS_INVALID_VALUE",
+        8 => "CUBLAS_STATUS_ARCH_MISMATCH",
+        13 => "CUBLAS_STATUS_EXECUTION_FAILED",
+        14 => "CUBLAS_STATUS_INTERNAL_ERROR",
+        15 => "CUBLAS_STATUS_NOT_SUPPORTED",
+        _ => &format!("cuBLAS status {status}"),
+    };
+    Err(CudaFault { message: format!("{call} failed with {name}"), out_of_memory: status == 3 })
+}
+
+/// cuBLAS wants complex scalars aligned to their whole size, twice what Rust gives them.
+#[repr(C, align(16))]
+struct Aligned<T>(T);
+
+/// A cuBLAS handle that works on one stream. Its device's context must be bound for every call.
+pub(super) struct CublasHandle {
+    device: Arc<PrimaryContext>,
+    cublas: &'static Cublas,
+    handle: Handle,
+}
+
+// SAFETY: a handle may move between threads; it is not `Sync`, so only one uses it at a time.
+unsafe impl Send for CublasHandle {}
+
+impl CublasHandle {
+    /// `stream` must outlive the result.
+    pub fn new(device: &Arc<PrimaryContext>, stream: &Stream) -> Outcome<Self> {
+        let (cublas, mut handle) = (load()?, ptr::null_mut());
+        // SAFETY: `handle` outlives the call.
+        check("cublasCreate", unsafe { (cublas.cublasCreate_v2)(&mut handle) })?;
+        driver::watch_for_exit();
+        let blas = Self { device: device.clone(), cublas, handle };
+        // SAFETY: both handles are alive.
+        check("cublasSetStream", unsafe { (cublas.cublasSetStream_v2)(handle, stream.raw()) })?;
+        Ok(blas)
+    }
+
+    /// Queues a product.
+    ///
+    /// # Safety
+    /// The arrays are device memory of the given sizes until the stream has passed the product.
+    pub unsafe fn gemm(&self, gemm: &Gemm) -> Outcome {
+        use cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_N, CUBLAS_OP_T};
+        let &Gemm { kind, ops, sizes: [m, n, k], arrays: [a, b, c], .. } = gemm;
+        let int = |value: usize| {
+            c_int::try_from(value).map_err(|_| CudaFault::new(format!("{value} is too large a dimension for cuBLAS")))
+        };
+        let (m, n, k, lda, ldb, ldc) = (int(m)?, int(n)?, int(k)?, int(a.ld)?, int(b.ld)?, int(c.ld)?);
+        let [op_a, op_b] = ops.map(|op| match op {
+            Op::Plain => CUBLAS_OP_N,
+            Op::ConjTranspose if kind.is_complex() => CUBLAS_OP_C,
+            _ => CUBLAS_OP_T,
+        });
+        let mut scalars = [Aligned([0u8; 16]), Aligned([0u8; 16])];
+        for (slot, value) in scalars.iter_mut().zip([gemm.alpha, gemm.beta]) {
+            // SAFETY: the slot is large enough and aligned for every element type.
+            with_kind!(kind, T => unsafe { slot.0.as_mut_ptr().cast::<T>().write(T::narrow(value)) });
+        }
+        let (alpha, beta) = (scalars[0].0.as_ptr(), scalars[1].0.as_ptr());
+        let (name, function) = match kind {
+            Kind::F32 => ("cublasSgemm", self.cublas.cublasSgemm_v2),
+            Kind::F64 => ("cublasDgemm", self.cublas.cublasDgemm_v2),
+            Kind::C32 => ("cublasCgemm", self.cublas.cublasCgemm_v2),
+            Kind::C64 => ("cublasZgemm", self.cublas.cublasZgemm_v2),
+        };
+        // SAFETY: the caller's promise. cuBLAS reads alpha and beta before it returns.
+        check(name, unsafe {
+            function(self.handle, op_a, op_b, m, n, k, alpha, a.ptr, lda, b.ptr, ldb, beta, c.ptr, ldc)
+        })
+    }
+}
+
+impl Drop for CublasHandle {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and this is its only release.
+        self.device.give_back(|| check("cublasDestroy", unsafe { (self.cublas.cublasDestroy_v2)(self.handle) }));
+    }
+}
