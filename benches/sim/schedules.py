@@ -14,7 +14,7 @@ PANELS = 64
 
 
 class Action(NamedTuple):
-    """A line of `cogemm plan --actions`; docs/command.md describes them."""
+    """A line of `cogemm plan --actions`; docs/scaling.md describes them."""
 
     rank: int
     verb: str

@@ -58,7 +58,8 @@ fn busy_share(machine: &str, settings: &str, pinned: bool, beta: f64) -> f64 {
     });
     let (computing, seconds) = (2.0 * (SIZE as f64).powi(3) / 60e12, stand_in.value("seconds"));
     // The trial product that loads the kernel does not count as useful work.
-    assert!((1.0..1.02).contains(&(stand_in.value("compute_seconds") / computing)));
+    let done = stand_in.value("compute_seconds") / computing;
+    assert!((1.0..1.02).contains(&done), "{done} times the product's arithmetic");
     let (share, gib) = (computing / seconds, stand_in.value("peak_device_bytes") / f64::from(1 << 30));
     println!("simulated: busy {:.1}% in {gib:.1} GiB, pinned={pinned} beta={beta} {machine} {settings}", 100.0 * share);
     share

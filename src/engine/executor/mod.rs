@@ -152,6 +152,7 @@ impl Executor<'_> {
         self.courier.release(task);
         // Messages that have come meanwhile may make tasks ready that are more urgent than the next product.
         if matches!(task.work, Work::Multiply(multiply) if multiply.overlapped) {
+            self.courier.meter.enter(Some(Phase::Waiting));
             self.courier.poll();
         }
     }

@@ -42,6 +42,17 @@ pub(super) enum Overlap {
     Pipeline(Pipeline),
 }
 
+impl Overlap {
+    /// The share of the words that travels before the first product or after the last.
+    pub fn exposed_share(&self) -> f64 {
+        match self {
+            Overlap::Ideal => 0.0,
+            Overlap::None => 1.0,
+            Overlap::Pipeline(it) => [it.head, it.tail].iter().map(|edge| edge.odds * edge.words * edge.first).sum(),
+        }
+    }
+}
+
 /// "Words" here are shares of all that the busiest node moves; or on one node, the busiest rank.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pipeline {

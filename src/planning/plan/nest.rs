@@ -22,15 +22,27 @@ const MODEST_BYTES: f64 = 32.0 * 1048576.0;
 const GAIN_FOR_DOUBLING: f64 = 0.015;
 /// A GPU needs large tiles, and its host has memory to spare, so there a part of that gain is enough.
 const WITH_GPU: f64 = 0.2;
+/// Another job may crowd a link. So a nest in which over this share of the bytes between nodes has no product to
+/// hide behind must be faster by this factor.
+const EXPOSED: (f64, f64) = (0.1, 1.01);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Choice {
     pub nest: Nest,
-    /// Seconds, with a surcharge for a large workspace.
+    /// Seconds, with surcharges for a large workspace and for exposed transfers.
     pub score: f64,
     /// The elements that the busiest node sends or receives; or on one node, the busiest rank.
     pub words: f64,
+    /// The share of the time in which the busiest link works.
+    pub link_share: f64,
+    is_exposed: bool,
     workspace: usize,
+}
+
+impl Choice {
+    pub fn charged_for_exposure(self) -> Choice {
+        Choice { score: self.score * if self.is_exposed { EXPOSED.1 } else { 1.0 }, ..self }
+    }
 }
 
 /// The outcome of a search over nests.
@@ -46,6 +58,8 @@ struct NestSearch<'a> {
     machine: &'a Machine,
     division: &'a Division,
     load: &'a Load,
+    /// The factor on the score of a nest that is exposed.
+    exposure: f64,
     tally: NestTally,
 }
 
@@ -107,10 +121,19 @@ impl NestSearch<'_> {
             let cost = division.cost(self.machine, self.load, &nest, cuts, &buffers);
             let for_a_core = cost.workspace / self.machine.rates.threads;
             let surcharge = GAIN_FOR_DOUBLING * doublings(for_a_core) * if division.lag == 0 { 1.0 } else { WITH_GPU };
-            let score = self.machine.price(division.kind, &cost).seconds * (1.0 + surcharge);
+            let is_exposed = cost.node_words > 0.0 && cost.overlap.exposed_share() > EXPOSED.0;
+            let price = self.machine.price(division.kind, &cost);
+            let score = price.seconds * (1.0 + surcharge) * if is_exposed { self.exposure } else { 1.0 };
             if tally.best.is_none_or(|best| score < best.score) {
                 let words = if self.machine.nodes.count() > 1 { cost.node_words } else { cost.rank_words };
-                tally.best = Some(Choice { nest, score, words, workspace });
+                tally.best = Some(Choice {
+                    nest,
+                    score,
+                    words,
+                    link_share: price.network_seconds / score,
+                    is_exposed,
+                    workspace,
+                });
             }
         }
         PerOperand::new(|x| buffers[x].bytes > 0)
@@ -146,6 +169,8 @@ impl NestSearch<'_> {
     /// Varies the best nest, one choice at a time, for as long as that makes it better.
     fn climb(&mut self, smallest: usize) {
         let (mut last, narrowest) = (None, (smallest / 8).max(SMALLEST));
+        // The model knows too little of cuBLAS to be trusted with narrow blocks, other than a taper's few.
+        let least_block = if self.machine.budget.device.is_some() { smallest } else { narrowest };
         for _ in 0..MOST_CLIMBS {
             let Some(nest) = self.tally.best.map(|best| best.nest).filter(|&nest| last.replace(nest) != Some(nest))
             else {
@@ -165,7 +190,7 @@ impl NestSearch<'_> {
                 }
                 // Where a budget binds, sizes between the powers of two make better use of it. Smaller blocks
                 // may leave room to look further ahead.
-                let sizes = [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(narrowest));
+                let sizes = [4, 6, 11, 16].map(|eighths| (cuts[dim].longest * eighths / 8).max(least_block));
                 for cut in self.cuts(dim, sizes.into_iter()).into_iter().filter(|cut| cut.blocks != nest.blocks[dim]) {
                     let other = PerDim::new(|it| if it == dim { cut } else { cuts[it] });
                     self.offer_keeping(&other, nest);
@@ -184,9 +209,20 @@ impl NestSearch<'_> {
 
 /// Varies a shape's best nest, one choice at a time.
 pub(super) fn refine(machine: &Machine, division: &Division, load: &Load, choice: Choice) -> NestTally {
-    let mut search =
-        NestSearch { machine, division, load, tally: NestTally { best: Some(choice), least: usize::MAX, tried: 0 } };
-    search.climb(sizes(machine, division).0);
+    let mut search = NestSearch {
+        machine,
+        division,
+        load,
+        exposure: 1.0,
+        tally: NestTally { best: Some(choice), least: usize::MAX, tried: 0 },
+    };
+    let smallest = sizes(machine, division).0;
+    search.climb(smallest);
+    // The surcharge comes last, because it would keep the climb from passing through exposed nests.
+    if let Some(best) = search.tally.best.as_mut().filter(|best| best.is_exposed) {
+        (*best, search.exposure) = (best.charged_for_exposure(), EXPOSED.1);
+        search.climb(smallest);
+    }
     search.tally
 }
 
@@ -201,8 +237,13 @@ fn sizes(machine: &Machine, division: &Division) -> (usize, usize) {
 
 /// The best nest of a shape among those whose blocks are powers of two.
 pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> NestTally {
-    let mut search =
-        NestSearch { machine, division, load, tally: NestTally { best: None, least: usize::MAX, tried: 0 } };
+    let mut search = NestSearch {
+        machine,
+        division,
+        load,
+        exposure: 1.0,
+        tally: NestTally { best: None, least: usize::MAX, tried: 0 },
+    };
     let (smallest, room) = sizes(machine, division);
     let largest = |dim: Dim| if dim == Dim::K { WIDEST_PANEL } else { room / smallest + smallest };
     let choices = PerDim::new(|dim| search.coarse_cuts(dim, smallest, largest(dim)));

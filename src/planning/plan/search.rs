@@ -1,7 +1,7 @@
 //! Spends a small share of a product's time on finding its plan: estimates promising shapes, varies the best of
 //! them one choice at a time, and then chooses blocks for the best few.
 
-use super::cost::{Cost, Load};
+use super::cost::{Cost, Flow, Load};
 use super::division::{Division, Shape};
 use super::formula::{self, natural_order};
 use super::grids::{self, Candidate, Family};
@@ -26,10 +26,12 @@ const FIRST_GRIDS: usize = 4;
 const WORTH_REFINING: f64 = 1.1;
 /// Plans within this factor of the fastest are told apart by their bytes.
 const NEAR_TIE: f64 = 1.02;
-/// A link is shared with other jobs and may be slower than assumed. So a plan may be this much slower
-/// than the fastest if it sends no more than this share of its bytes between nodes. Both margins shrink
-/// as the link's rate is better known.
-const THRIFTY: (f64, f64) = (1.045, 0.8);
+/// Links and memory are shared, and may be slower than assumed. So a plan may be this much slower than the fastest
+/// if it is thrifty. Across nodes, both margins shrink as the link's rate is better known.
+const THRIFT: f64 = 1.045;
+/// The share of the bytes that a thrifty plan saves: within a node, and on a link that is mostly idle.
+/// On a busier link less is enough, down to what stands out from the error of an estimate.
+const SAVING: [f64; 2] = [0.5, 0.2];
 
 struct Weighed {
     /// No nest makes it faster than this.
@@ -202,16 +204,19 @@ impl Search<'_> {
         let mut last_resort = Some(Shape { aligned: PerDim([false; 3]), ..weighed[0].division.shape });
         let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division, Load)>::new());
         let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
-        let [tie, thrift] = match machine.nodes.count() {
-            1 => [NEAR_TIE; 2],
-            _ => [NEAR_TIE, THRIFTY.0].map(|factor| 1.0 + (factor - 1.0) * machine.rates.doubt()),
-        };
+        let (is_spread, mut leanest) = (machine.nodes.count() > 1, f64::INFINITY);
+        let doubt = if is_spread { machine.rates.doubt() } else { 1.0 };
+        let [tie, thrift] = [NEAR_TIE, THRIFT].map(|factor| 1.0 + (factor - 1.0) * doubt);
         while let Some(Weighed { floor, mut division, load, .. }) =
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
-            if floor > fastest * thrift || self.spent > self.allowance() && !found.is_empty() {
+            // A shape that moves far less than all before it is looked at even when time is up.
+            let words: f64 = load.rank.0.iter().map(Flow::words).sum();
+            let is_late = self.spent > self.allowance() && !found.is_empty() && words >= leanest * (1.0 - SAVING[0]);
+            if floor > fastest * thrift || is_late {
                 continue;
             }
+            leanest = leanest.min(words);
             // A sample can show that an operand travels, but not that it does not.
             if division.fits.0.iter().any(|fit| !fit.travels) {
                 let (grid, placement) = (division.shape.grid, self.dealer(&division.shape).placement(&division.shape));
@@ -228,11 +233,14 @@ impl Search<'_> {
             if turn == 0 || choice.score < fastest * WORTH_REFINING && self.spent < 1.5 * self.allowance() {
                 let tally = nest::refine(machine, division, load, *choice);
                 (*choice, self.spent) = (tally.best.unwrap_or(*choice), self.spent + 100e-9 * tally.tried as f64);
+            } else {
+                *choice = choice.charged_for_exposure();
             }
         }
-        let fastest = found.iter().map(|it| it.0.score).fold(fastest, f64::min);
-        let usual = found.iter().find(|it| it.0.score == fastest).map_or(0.0, |it| it.0.words);
-        let thrifty = |choice: &Choice| machine.nodes.count() > 1 && choice.words <= usual * THRIFTY.1;
+        let fastest = found.iter().map(|it| it.0.score).fold(f64::INFINITY, f64::min);
+        let usual = found.iter().map(|it| it.0).find(|choice| choice.score == fastest);
+        let saving = |usual: Choice| SAVING[usize::from(is_spread)] * (1.0 - usual.link_share.min(0.7));
+        let thrifty = |choice: &Choice| usual.is_some_and(|usual| choice.words <= usual.words * (1.0 - saving(usual)));
         found.retain(|it| it.0.score <= fastest * if thrifty(&it.0) { thrift } else { tie });
         // Of near-ties, take the fastest among those that move about the fewest bytes.
         let fewest = found.iter().map(|it| it.0.words).fold(f64::INFINITY, f64::min);

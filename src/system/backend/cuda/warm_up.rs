@@ -16,6 +16,8 @@ use crate::system::backend::Gemm;
 
 /// A call whose operands are all multiplied in place has no tiles, and borrows at most this much for the trial.
 const LARGEST_LOAN: usize = 32 << 20;
+/// A longer side is cut to about this, with its alignment kept, so that the trial is a small part of any call.
+const LONGEST_SIDE: usize = 8192;
 
 /// Products that are taken to use one kernel: each size has the same magnitude and parity.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,7 +42,7 @@ fn trial(kind: Kind, ops: [Op; 2], sizes: [usize; 3], start: *mut u8) -> (Gemm, 
 impl Gpu {
     /// Multiplies one tile of the call whose tiles were just reserved, unless its like has run before.
     pub(super) fn warm_up(&mut self, kind: Kind, ops: [Op; 2], budget: usize) -> Outcome {
-        let mut sizes = self.queue.tiling.block.map(|size| size.max(1));
+        let mut sizes = self.queue.tiling.block.map(|size| size.clamp(1, LONGEST_SIDE + size % 256));
         let class = Class { kind, ops, sizes: sizes.map(|size| (size.ilog2(), size % 2)) };
         if self.queue.warmed.contains(&class) {
             return Ok(());
