@@ -1,59 +1,11 @@
 //! Transfers between nodes run beside the arithmetic. Everything here is counted, not timed.
 
-use std::collections::BTreeMap;
-
-use cogemm::{Action, Grid, Matrix, Op, Plan, Planner, Source};
+use cogemm::{Action, Grid, Matrix, Op, Planner, Source};
 use fastrand::Rng;
 
 use crate::cases::Case;
 use crate::planner::cyclic;
 use crate::{in_nodes, options, square};
-
-/// The share of the bytes between nodes that a rank starts and awaits with no product in between, on some of the ranks.
-fn exposed_share(plan: &Plan) -> f64 {
-    let (mut exposed, mut all) = (0, 0);
-    for rank in (0..plan.ranks()).step_by(plan.ranks() / 13 + 1) {
-        let mut fresh = BTreeMap::<usize, usize>::new();
-        plan.walk(rank, |action| match action {
-            Action::Receive { peer, group, bytes, .. } if plan.node_of(peer) != plan.node_of(rank) => {
-                *fresh.entry(group).or_default() += bytes;
-                all += bytes;
-            }
-            Action::Multiply { .. } => fresh.clear(),
-            Action::Wait { group, .. } => exposed += fresh.remove(&group).unwrap_or(0),
-            _ => {}
-        });
-    }
-    exposed as f64 / all as f64
-}
-
-#[test]
-fn large_plans_await_at_most_a_tenth_of_the_bytes_between_nodes_with_nothing_to_multiply() {
-    let shapes = [
-        ([40_000; 3], Op::Plain),
-        ([40_000; 3], Op::Transpose),
-        ([17_408, 17_408, 400_000], Op::Transpose),
-        ([100_000, 100_000, 5000], Op::Plain),
-        ([1_200_000, 6000, 6000], Op::Plain),
-    ];
-    for (nodes, per_node, threads, budget) in [(8, 128, 1, 512 << 20), (32, 32, 1, 64 << 20), (16, 4, 32, 4 << 30)] {
-        let planner = Planner::new(nodes * per_node).ranks_per_node(per_node).threads(threads).max_memory(budget);
-        for (planner, (sizes, op)) in
-            [planner, planner.network(25_000_000_000)].into_iter().flat_map(|it| shapes.map(|shape| (it, shape)))
-        {
-            let plan = planner.plan(&cyclic(sizes, op, 64, &Grid::squarest(nodes * per_node))).unwrap();
-            let share = exposed_share(&plan);
-            assert!(share <= 0.1, "{share}\n{plan}");
-        }
-    }
-}
-
-#[test]
-fn a_plan_that_cannot_look_ahead_is_counted_as_exposed() {
-    let recipe = "grid=4x4x1,order=CCA,aligned=mnk,place=mnk,blocks=1x1x1,outer=m,keep=-,depth=1";
-    let planner = Planner::new(16).ranks_per_node(4).force(recipe.parse().unwrap());
-    assert_eq!(exposed_share(&planner.plan(&cyclic([4000; 3], Op::Plain, 64, &Grid::new(4, 4))).unwrap()), 1.0);
-}
 
 #[test]
 fn a_tapered_call_starts_and_ends_with_small_products() {

@@ -21,9 +21,6 @@ use crate::system::backend::{Backend, Memory};
 use crate::system::stats::{Meter, Phase};
 use crate::system::transport::Transport;
 
-/// A window holds at least this many tasks, and at most as many as fit the budget for tables.
-const SMALLEST_WINDOW: usize = 16;
-
 /// The memory for the books of a call, which the next call uses again.
 pub(crate) struct Desk {
     pub storage: Storage,
@@ -118,7 +115,7 @@ pub(crate) unsafe fn run<'a>(
         courier: Courier::new((on.transport, on.meter, window), arrays, ready),
         backend: on.backend,
         schedule,
-        capacity: (schedule.table_bytes() / Window::TASK_BYTES).max(SMALLEST_WINDOW),
+        capacity: schedule.window_tasks(),
     };
     schedule.write(Local { rank, message_limit: *message_limit, stride: &stride }, storage, &mut executor);
     let outcome = executor.courier.finish();

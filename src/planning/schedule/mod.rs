@@ -70,6 +70,12 @@ impl<'a> Schedule<'a> {
         (budget / 2).max(LEAST_TABLE_BYTES)
     }
 
+    /// The most tasks that a window may hold.
+    #[inline]
+    pub fn window_tasks(self) -> usize {
+        self.table_bytes() / Window::TASK_BYTES
+    }
+
     /// The plan, if this is a product.
     #[inline]
     pub fn plan(self) -> Option<&'a Plan> {

@@ -1,5 +1,6 @@
 //! Proves the schedules of random plans and redistributions on symbols.
 
+mod hiding;
 mod symbols;
 
 use std::collections::VecDeque;
