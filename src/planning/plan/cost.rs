@@ -62,8 +62,8 @@ pub(super) struct Pipeline {
     /// How the words of A and of B are spread over the steps.
     pub bursts: [Burst; 2],
     pub depth: f64,
-    /// Tiles of A or B go through a relay group.
-    pub is_relayed: bool,
+    /// Tiles of A or B go through a relay group; and those of C do.
+    pub is_relayed: [bool; 2],
 }
 
 /// The start or the end of a call.
@@ -297,7 +297,8 @@ impl Pipeline {
             let busy = (1.0 + lead / steps) / blocks[across] * if across == Dim::M { height } else { width };
             Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
         });
-        let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
+        let relayed = PerOperand::new(|x| division.is_relayed(x));
+        let is_relayed = [relayed[Operand::A] || relayed[Operand::B], relayed[Operand::C]];
         Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed }
     }
 }

@@ -74,6 +74,8 @@ pub(crate) struct Storage {
 struct Lanes {
     current: usize,
     filled: usize,
+    /// A message has been too long to leave without a handshake.
+    has_long: bool,
     /// For each lane that may have transfers under way, its buffer and the step that they are for.
     open: [Option<(Buffer, usize)>; MAX_DEPTH + 1],
 }
@@ -119,6 +121,7 @@ impl<'a> Writer<'a> {
             bytes if self.chunked => bytes.div_ceil((bytes / SMALLEST_CHUNK).clamp(1, CHUNKS)).next_multiple_of(64),
             bytes => bytes,
         };
+        self.lanes[channel.operand].has_long |= size > EAGER;
         while at < end {
             let bytes = size.min(self.local.message_limit).min(end - at);
             let Channel { operand, relayed, peer, .. } = channel;
@@ -171,7 +174,7 @@ impl<'a> Writer<'a> {
         step: usize,
     ) -> [usize; 2] {
         assert!(bytes <= size, "a piece is no larger than its tile");
-        let Lanes { mut current, mut filled, ref open } = self.lanes[operand];
+        let Lanes { mut current, mut filled, ref open, .. } = self.lanes[operand];
         if filled + bytes > size || open[current].is_none_or(|open| open.1 != step) {
             (current, filled) = (if current + 1 < count { current + 1 } else { 0 }, 0);
             self.close(operand, current, Queue::Owner(operand));
@@ -186,8 +189,12 @@ impl<'a> Writer<'a> {
     ///
     /// Many transports move a message only while both ends are inside MPI. A rank that went off to
     /// multiply with such a message open would make its peer wait for the whole of that product.
+    /// Short messages of A and B have left already, and need no wait.
     pub fn settle(&mut self, operand: Operand, count: usize, step: usize) {
-        let current = self.lanes[operand].current;
+        let Lanes { current, has_long, .. } = self.lanes[operand];
+        if !has_long && operand != Operand::C {
+            return;
+        }
         for lane in (current + 1..count).chain(0..count.min(current + 1)) {
             if self.lanes[operand].open[lane].is_some_and(|open| open.1 <= step) {
                 self.close(operand, lane, Queue::Products);
