@@ -69,9 +69,8 @@ impl Engine {
         ready: &Result<()>,
         device_cap: Option<usize>,
     ) -> Result<Course<'a>> {
-        let [a, _, c] = call.views.0;
         if call.inputs().is_empty() {
-            return Ok(Course::Scale(&c.layout));
+            return Ok(Course::Scale(&call.views[Operand::C].layout));
         }
         if let Some((problem, cap)) = problem.zip(device_cap)
             && let Some(plan) = self.plan_for_gpus(problem, call, ready, cap)?
@@ -86,6 +85,18 @@ impl Engine {
         {
             return Ok(Course::Stored(repeats, entry));
         }
+        self.plan_anew(call, problem, key)
+    }
+
+    /// The plan of a call on the cores whose tasks are not stored. With a `key`, they may be from now on.
+    #[inline(never)]
+    fn plan_anew<'a>(
+        &mut self,
+        call: &Call<'a>,
+        problem: Option<&Problem>,
+        key: Option<CallKey>,
+    ) -> Result<Course<'a>> {
+        let [a, _, c] = call.views.0;
         let course = match problem {
             None => {
                 Course::Transfer(Transfer::new(&self.machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?)

@@ -33,7 +33,7 @@ impl<'a> Courier<'a> {
     }
 
     /// Starts a ready task if it is a transfer or a fence, and says whether it is.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, task: &Task) -> bool {
         let token = [task.accesses[0].buffer.0, task.accesses[1].buffer.0];
         match task.work {

@@ -131,7 +131,7 @@ impl Executor<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, task: &Task, tables: &Tables) {
         if self.courier.start(task) {
             return;
@@ -158,6 +158,13 @@ impl Executor<'_> {
 impl Sink for Executor<'_> {
     #[inline]
     fn push(&mut self, task: &Task, tables: &Tables) {
+        if self.capacity == 0 {
+            let tickets = self.courier.window.tickets(task);
+            while !self.courier.window.is_ready(task, &tickets) {
+                self.courier.wait();
+            }
+            return self.start(task, tables);
+        }
         if self.courier.window.admit(task) {
             self.start(task, tables);
         }

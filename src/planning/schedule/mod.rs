@@ -70,10 +70,15 @@ impl<'a> Schedule<'a> {
         (budget / 2).max(LEAST_TABLE_BYTES)
     }
 
-    /// The most tasks that a window may hold.
+    /// The most tasks that a window may hold. A small call is over sooner if it takes its tasks as they come.
     #[inline]
     pub fn window_tasks(self) -> usize {
-        self.table_bytes() / Window::TASK_BYTES
+        let is_small = match self {
+            Schedule::Product(plan) => plan.is_small,
+            Schedule::Transfer(transfer) => transfer.is_small,
+            Schedule::Script(..) | Schedule::Scale(_) => true,
+        };
+        if is_small { 0 } else { self.table_bytes() / Window::TASK_BYTES }
     }
 
     /// The plan, if this is a product.

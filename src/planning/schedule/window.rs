@@ -38,18 +38,7 @@ impl Window {
     /// A product is always kept, so that the transfers which follow it in the schedule can start before it.
     #[inline]
     pub fn admit(&mut self, task: &Task) -> bool {
-        let tickets = task.accesses.map(|access| {
-            let number = access.buffer.0 as usize;
-            if number >= self.buffers.len() {
-                self.buffers.resize(number + 1, Uses::default());
-            }
-            let uses = &mut self.buffers[number];
-            if uses.mode.excludes(access.mode) {
-                (uses.ticket, uses.mode) = (uses.admitted, access.mode);
-            }
-            uses.admitted += 1;
-            uses.ticket
-        });
+        let tickets = self.tickets(task);
         let queue = task.queue.number();
         if self.occupied & 1 << queue == 0 && !matches!(task.work, Work::Multiply(_)) && self.is_ready(task, &tickets) {
             return true;
@@ -60,12 +49,29 @@ impl Window {
         false
     }
 
+    /// Counts the next task's uses of its buffers, without keeping it.
+    #[inline(always)]
+    pub fn tickets(&mut self, task: &Task) -> [u64; 3] {
+        let mut tickets = [0; 3];
+        // The inputs are only ever read, so their ticket is always 0.
+        for (access, ticket) in task.accesses.iter().zip(&mut tickets).filter(|it| it.0.buffer != Buffer::INPUTS) {
+            let number = access.buffer.0 as usize;
+            if number >= self.buffers.len() {
+                self.buffers.resize(number + 1, Uses::default());
+            }
+            let uses = &mut self.buffers[number];
+            *ticket = if uses.mode.excludes(access.mode) { uses.admitted } else { uses.ticket };
+            (uses.ticket, uses.mode, uses.admitted) = (*ticket, access.mode, uses.admitted + 1);
+        }
+        tickets
+    }
+
     #[inline]
-    fn is_ready(&self, task: &Task, tickets: &[u64; 3]) -> bool {
+    pub fn is_ready(&self, task: &Task, tickets: &[u64; 3]) -> bool {
         task.accesses
             .iter()
             .zip(tickets)
-            .all(|(access, &ticket)| self.buffers[access.buffer.0 as usize].ended >= ticket)
+            .all(|(access, &ticket)| ticket == 0 || self.buffers[access.buffer.0 as usize].ended >= ticket)
     }
 
     #[inline]
@@ -97,7 +103,9 @@ impl Window {
     /// A task that used this buffer has ended.
     #[inline]
     pub fn release(&mut self, buffer: Buffer) {
-        self.buffers[buffer.0 as usize].ended += 1;
+        if buffer != Buffer::INPUTS {
+            self.buffers[buffer.0 as usize].ended += 1;
+        }
     }
 
     /// The tasks that have not started.

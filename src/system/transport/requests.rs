@@ -40,10 +40,24 @@ impl Requests {
         if !self.refused.is_empty() {
             return self.refused.drain(..).for_each(|token| ended(token, false));
         }
+        if waits && self.requests.len() == 1 {
+            return self.wait_for_last(ended);
+        }
         let mut rounds = IDLE_ROUNDS;
         while !self.requests.is_empty() && rounds > 0 {
             let found = self.collect(waits, ended);
             rounds = if waits { 0 } else { rounds - usize::from(!found) };
+        }
+    }
+
+    /// Waits for the only open request, which MPI does with less ado than for some of several.
+    fn wait_for_last(&mut self, ended: &mut dyn FnMut(Token, bool)) {
+        if let Some((mut request, (token, expected))) = self.requests.pop().zip(self.purposes.pop()) {
+            let mut status = MaybeUninit::zeroed();
+            // SAFETY: the request is open, and MPI fills in the status.
+            ended(token, unsafe {
+                ffi::MPI_Wait(&mut request, status.as_mut_ptr()) == 0 && is_whole(&status, expected)
+            });
         }
     }
 
@@ -62,13 +76,8 @@ impl Requests {
         let indices = &mut self.indices[..count.max(0) as usize];
         for (&index, status) in indices.iter().zip(&self.statuses) {
             let (token, expected) = self.purposes[index as usize];
-            let is_whole = |expected: c_int| {
-                let mut bytes = 0;
-                // SAFETY: MPI has filled in this status.
-                unsafe { ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes) };
-                bytes == expected
-            };
-            ended(token, code == 0 && expected.is_none_or(is_whole));
+            // SAFETY: MPI has filled in this status.
+            ended(token, code == 0 && unsafe { is_whole(status, expected) });
         }
         indices.sort_unstable();
         for &index in indices.iter().rev() {
@@ -77,4 +86,17 @@ impl Requests {
         }
         count > 0
     }
+}
+
+/// Whether a receive brought the bytes that were `expected` of it.
+///
+/// # Safety
+/// MPI has filled in the status.
+unsafe fn is_whole(status: &MaybeUninit<ffi::MPI_Status>, expected: Option<c_int>) -> bool {
+    expected.is_none_or(|expected| {
+        let mut bytes = 0;
+        // SAFETY: the caller's promise.
+        unsafe { ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut bytes) };
+        bytes == expected
+    })
 }
