@@ -62,8 +62,10 @@ pub(super) struct Pipeline {
     /// How the words of A and of B are spread over the steps.
     pub bursts: [Burst; 2],
     pub depth: f64,
-    /// Tiles of A or B go through a relay group; and those of C do.
-    pub is_relayed: [bool; 2],
+    /// Tiles of A or B go through a relay group.
+    pub is_relayed: bool,
+    /// The elements of the last tile of C, if a relay group sums it.
+    pub last_sum: f64,
 }
 
 /// The start or the end of a call.
@@ -297,8 +299,9 @@ impl Pipeline {
             let busy = (1.0 + lead / steps) / blocks[across] * if across == Dim::M { height } else { width };
             Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
         });
-        let relayed = PerOperand::new(|x| division.is_relayed(x));
-        let is_relayed = [relayed[Operand::A] || relayed[Operand::B], relayed[Operand::C]];
-        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed }
+        let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
+        let last_tile = cuts[Dim::M].longest as f64 * cuts[Dim::N].longest as f64 * tail.first;
+        let last_sum = if division.is_relayed(Operand::C) { last_tile } else { 0.0 };
+        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed, last_sum }
     }
 }

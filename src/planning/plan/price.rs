@@ -24,6 +24,9 @@ const BESIDE_GPU: f64 = 0.5;
 const UNHIDDEN: f64 = 0.4;
 /// A transfer shares the link with those that were started around it, and takes this much longer than alone.
 const CROWDED: f64 = 1.5;
+/// A relay group's last sum must be complete before it can leave the node. Its ranks wait for each other for
+/// this many times what passing and adding the tile takes.
+const MEETING: f64 = 2.0;
 /// Ranks drift apart. With one step of look-ahead that costs this share of the time, which falls with the square of the steps.
 const DRIFT: f64 = 0.03;
 /// How often, on average, a message waits for one of its ends to call MPI. With RDMA the receiver fetches it; over
@@ -95,11 +98,13 @@ impl Machine {
                 // The one thread that drives MPI copies all that comes from within the node.
                 let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
                 // A relay's second hop is within the node, as a rule.
-                let hops = HOPS[usize::from(rates.has_sockets)] + f64::from(pipeline.is_relayed[0]) * HOPS[0];
+                let hops = HOPS[usize::from(rates.has_sockets)] + f64::from(pipeline.is_relayed) * HOPS[0];
                 let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
+                let meeting = MEETING * pipeline.last_sum * bytes * (1.0 / rates.message + 1.0 / rates.packing());
                 let first = pipeline.head.odds * pipeline.head.work * pipeline.head.first.min(1.0);
                 pipeline.seconds(larger(work, within), network_seconds, cost.steps, [poll, hops])
                     + WAITED * larger(within, 0.0) * first
+                    + meeting
                     + self.unhidden(work, network_seconds)
             }
         };
@@ -122,9 +127,7 @@ impl Pipeline {
         // A buffer is asked for, filled and multiplied in turn, and the steps take turns in `depth + 1` of them.
         let cycle = (CROWDED * tile + hops * step.min(poll) + step) / (self.depth + 1.0);
         let late = larger(cycle - larger(step, tile), 0.0) * larger(steps - self.depth - 1.0, 0.0);
-        // A relay group has to meet and add before its sum can leave, which is taken to last as long again.
-        let meeting = if self.is_relayed[1] { tail } else { 0.0 };
-        head + side_by_side(work, network - tail, self.bursts) + tail + meeting + late + self.drift(work, steps)
+        head + side_by_side(work, network - tail, self.bursts) + tail + late + self.drift(work, steps)
     }
 
     fn drift(&self, work: f64, steps: f64) -> f64 {

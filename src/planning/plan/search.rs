@@ -205,14 +205,15 @@ impl Search<'_> {
         let (mut weighed, mut found) = (weighed.into_iter(), Vec::<(Choice, Division, Load)>::new());
         let (mut fastest, mut least) = (f64::INFINITY, usize::MAX);
         let (is_spread, mut leanest) = (machine.nodes.count() > 1, f64::INFINITY);
+        let saves = |words: f64, usual: f64| words < usual * (1.0 - SAVING[usize::from(is_spread)]);
         let doubt = if is_spread { machine.rates.doubt() } else { 1.0 };
         let [tie, thrift] = [NEAR_TIE, THRIFT].map(|factor| 1.0 + (factor - 1.0) * doubt);
         while let Some(Weighed { floor, mut division, load, .. }) =
             weighed.next().or_else(|| last_resort.take().filter(|_| found.is_empty()).map(|shape| self.weigh(shape).0))
         {
             // A shape that moves far less than all before it is looked at even when time is up.
-            let words: f64 = load.rank.0.iter().map(Flow::words).sum();
-            let is_late = self.spent > self.allowance() && !found.is_empty() && words >= leanest * (1.0 - SAVING[0]);
+            let words: f64 = if is_spread { &load.node } else { &load.rank }.0.iter().map(Flow::words).sum();
+            let is_late = self.spent > self.allowance() && !found.is_empty() && !saves(words, leanest);
             if floor > fastest * thrift || is_late {
                 continue;
             }
@@ -229,8 +230,11 @@ impl Search<'_> {
             found.extend(tally.best.map(|choice| (choice, division, load)));
         }
         found.sort_by(|a, b| a.0.score.total_cmp(&b.0.score));
-        for (turn, (choice, division, load)) in found.iter_mut().enumerate() {
-            if turn == 0 || choice.score < fastest * WORTH_REFINING && self.spent < 1.5 * self.allowance() {
+        let mut leanest = f64::INFINITY;
+        for (choice, division, load) in &mut found {
+            let is_due = self.spent < 1.5 * self.allowance() || saves(choice.words, leanest);
+            if is_due && choice.score <= fastest * WORTH_REFINING {
+                leanest = leanest.min(choice.words);
                 let tally = nest::refine(machine, division, load, *choice);
                 (*choice, self.spent) = (tally.best.unwrap_or(*choice), self.spent + 100e-9 * tally.tried as f64);
             } else {
