@@ -2,16 +2,16 @@
 
 use cogemm::{Context, Error};
 
-use crate::case::{Case, Verdict, options};
+use crate::case::{Case, Verdict, options, plan};
 use crate::stand_in::StandIn;
 
 /// Injects `failure` at each `step`th point in turn. Returns what became of C in each run that reported an error.
-fn sweep(failure: &str, step: usize) -> Vec<Vec<Verdict>> {
+fn sweep(failure: &str, step: usize, settings: &str) -> Vec<Vec<Verdict>> {
     let (stand_in, case) = (StandIn::new(""), Case::new([24, 20, 22]));
     let mut failed = Vec::new();
     for point in (1..).step_by(step) {
         stand_in.configure(&format!("{failure}={point} order={}", point % 3));
-        let results = Context::on_threads(2, options("gpu_max_memory=8K"), |context| {
+        let results = Context::on_threads(2, options(&format!("gpu_max_memory=8K {settings}")), |context| {
             let (outcome, verdict) = case.run(context);
             let injected = stand_in.count("injected");
             context.agree(Ok(())).unwrap();
@@ -41,20 +41,25 @@ fn sweep(failure: &str, step: usize) -> Vec<Vec<Verdict>> {
     failed
 }
 
+/// A plan that writes to C long before it ends, so that many failures come after that.
+fn in_several_tiles() -> String {
+    plan("1x2x1", [3, 1, 2], 'm')
+}
+
 #[test]
 fn a_refused_allocation_is_worked_around_or_leaves_c_unchanged() {
-    let failed = sweep("fail_allocation", 1);
+    let failed = sweep("fail_allocation", 1, "");
     assert!(failed.len() > 10 && failed.iter().all(|verdicts| verdicts == &[Verdict::Unchanged; 2]), "{failed:?}");
 }
 
 #[test]
 fn a_failed_call_ends_the_product_on_all_ranks() {
-    let failed = sweep("fail_call", 3);
+    let failed = sweep("fail_call", 3, &in_several_tiles());
     assert!(failed.iter().any(|verdicts| verdicts.contains(&Verdict::Wrong)), "no failure came in mid-product");
 }
 
 #[test]
 fn a_fault_that_kills_the_device_ends_the_product_on_all_ranks() {
-    let failed = sweep("fault_call", 7);
+    let failed = sweep("fault_call", 7, &in_several_tiles());
     assert!(failed.iter().any(|verdicts| verdicts.contains(&Verdict::Wrong)), "no fault came in mid-product");
 }
