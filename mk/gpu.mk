@@ -1,34 +1,11 @@
-# The CUDA stand-in, the cublas-link build and the program that checks a real GPU. See docs/gpu.md.
+# The GPU tests under MPI, the cublas-link build and the program that checks a real GPU. See docs/gpu.md.
 
+# Set here, since make reads stand-in.mk later.
 STAND_IN := $(abspath $(or $(CARGO_TARGET_DIR),target))/cuda-stand-in
-STAND_IN_SOURCE := tests/cuda-stand-in
-STAND_IN_BLAS ?= -lblas
-# `nodelete` keeps the state when a program probes for the library by loading and unloading it.
-STAND_IN_CC = $(CC) -std=gnu11 -O2 -g -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -pthread \
-	-Wl,-z,nodelete,-z,defs,-soname,$(@F) -o $@.$$$$
 
-.PHONY: cuda-stand-in gpu-check test-gpu test-cublas-link
+.PHONY: test-gpu test-cublas-link
 
-# The versioned names hide a real driver and cuBLAS, which cogemm would otherwise prefer.
-cuda-stand-in: $(STAND_IN)/libcuda.so $(STAND_IN)/libcublas.so
-	@cd $(STAND_IN) && ln -sf libcuda.so libcuda.so.1 && ln -sf libcublas.so libcublas.so.13
-	@echo $(STAND_IN)
-
-$(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c stand_in.h)
-	mkdir -p $(@D)
-	$(STAND_IN_CC) $(filter %.c,$^) -lm && mv $@.$$$$ $@
-
-$(STAND_IN)/libcublas.so: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
-	$(STAND_IN_CC) $^ -Wl,-rpath,'$$ORIGIN' $(STAND_IN_BLAS) && mv $@.$$$$ $@
-
-$(STAND_IN)/older/libcublas.so.12: $(STAND_IN_SOURCE)/cublas.c $(STAND_IN)/libcuda.so
-	mkdir -p $(@D)
-	$(STAND_IN_CC) -DMAJOR_VERSION=12 $^ -Wl,-rpath,'$$ORIGIN/..' $(STAND_IN_BLAS) && mv $@.$$$$ $@
-
-$(STAND_IN)/stubs/libcuda.so: $(STAND_IN_SOURCE)/stub.c
-	mkdir -p $(@D)
-	$(STAND_IN_CC) $^ && mv $@.$$$$ $@
-
+.PHONY: gpu-check
 # Without MPI, so that it runs wherever there is a driver and cuBLAS.
 gpu-check:
 	$(CARGO) build --profile $(PROFILE) --example gpu-check --no-default-features \

@@ -1,4 +1,4 @@
-/* The GEMM calls of cuBLAS: checked when they are issued, computed by the host's BLAS when their turn comes. */
+/* The calls of cuBLAS: checked when they are issued, and computed when their turn comes. */
 #include "stand_in.h"
 
 #include <stdlib.h>
@@ -23,12 +23,6 @@ static Handle *handles;
 static bool shut_down;
 
 static void shut(void) { shut_down = true; }
-
-typedef void Gemm(const char *, const char *, const int *, const int *, const int *, const void *, const void *,
-                  const int *, const void *, const int *, const void *, void *, const int *, size_t, size_t);
-extern Gemm sgemm_, dgemm_, cgemm_, zgemm_;
-
-static size_t element_size(char type) { return type == 's' ? 4 : type == 'z' ? 16 : 8; }
 
 static Handle **link_to(const Handle *handle) {
     Handle **link = &handles;
@@ -75,73 +69,152 @@ EXPORT int cublasSetStream_v2(Handle *handle, Stream *stream) {
     return OK;
 }
 
-static void run_gemm(const Work *work) {
-    char type = work->gemm.type;
-    Gemm *gemm = type == 's' ? sgemm_ : type == 'd' ? dgemm_ : type == 'c' ? cgemm_ : zgemm_;
-    const Region *r = work->regions;
-    int ld[3];
-    for (int i = 0; i < 3; i++) ld[i] = (int)(r[i].pitch / element_size(type));
-    gemm(&work->gemm.op_a, &work->gemm.op_b, &work->gemm.m, &work->gemm.n, &work->gemm.k, work->gemm.alpha, r[0].data,
-         &ld[0], r[1].data, &ld[1], work->gemm.beta, r[2].data, &ld[2], 1, 1);
-}
-
-static int operand(Region *out, size_t size, const void *start, int ld, int op, int rows, int columns) {
+static int check_shape(int ld, int op, int rows, int columns) {
     if (op < 0 || op > 2) return stand_in_violation(1, "operation %d", op);
     int stored_rows = op ? columns : rows, stored_columns = op ? rows : columns;
     if (rows < 0 || columns < 0 || ld < 1 || ld < stored_rows)
         return stand_in_violation(1, "%d x %d with leading dimension %d", stored_rows, stored_columns, ld);
-    if ((uintptr_t)start % size) return stand_in_violation(1, "%p is not aligned to %zu bytes", start, size);
-    return stand_in_region(out, true, start, (size_t)ld * size, (size_t)stored_rows * size, (size_t)stored_columns);
+    return OK;
 }
 
-/* Each type and pair of operations has a kernel. Its first use in a context allocates, and waits for the device. */
-static int load_kernel(Device *device, char type, int op_a, int op_b) {
+/* Operand `index` of the work, which is `rows` x `columns` after `op`. */
+static int operand(Work *work, int index, const void *start, int ld, int op, int rows, int columns) {
+    size_t size = element_size(work->call.type);
+    if (check_shape(ld, op, rows, columns)) return 1;
+    if ((uintptr_t)start % size) return stand_in_violation(1, "%p is not aligned to %zu bytes", start, size);
+    bool mapped = work->call.routine == GEAM && stand_in_is_pinned(start);
+    return stand_in_region(&work->regions[index], !mapped, start, (size_t)ld * size, (size_t)(op ? columns : rows) * size,
+                           (size_t)(op ? rows : columns));
+}
+
+static int take_scalars(Call *call, const void *alpha, const void *beta) {
+    size_t size = element_size(call->type) / (call->routine == HERK ? 2 : 1);
+    if (!alpha || !beta) return stand_in_violation(1, "alpha or beta is null");
+    if ((uintptr_t)alpha % size || (uintptr_t)beta % size)
+        return stand_in_violation(1, "alpha or beta is not aligned to %zu bytes", size);
+    memcpy(call->alpha, alpha, size);
+    memcpy(call->beta, beta, size);
+    return OK;
+}
+
+static int check_apart(const Work *work, int input) {
+    if (!stand_in_overlap(&work->regions[input], &work->regions[2])) return OK;
+    return stand_in_violation(1, "C overlaps %c", "AB"[input]);
+}
+
+/* Each routine, type and pair of operations has a kernel. Its first use in a context allocates, and waits for the device. */
+static int load_kernel(Device *device, const Call *call, int op_a, int op_b) {
     const char *types = "sdcz";
-    uint64_t kernel = 1ull << (9 * (strchr(types, type) - types) + 3 * op_a + op_b);
-    if (device->kernels & kernel) return OK;
+    uint64_t kernel = 1ull << (9 * (strchr(types, call->type) - types) + 3 * op_a + op_b);
+    if (device->kernels[call->routine] & kernel) return OK;
     if (stand_in_allocation()) return BLAS_ALLOC_FAILED;
     if (!counters.kernels_loaded++) atexit(shut);
     stand_in_synchronize_device();
-    device->kernels |= kernel;
+    device->kernels[call->routine] |= kernel;
     return OK;
 }
 
-static int enqueue_gemm(char type, Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha,
-                        const void *a, int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {
-    size_t size = element_size(type);
-    Stream *stream = link_to(handle) ? stand_in_stream(handle->stream) : NULL;
-    Work work = {.run = run_gemm};
-    if (!stream || operand(&work.regions[0], size, a, lda, op_a, m, k) ||
-        operand(&work.regions[1], size, b, ldb, op_b, k, n) || operand(&work.regions[2], size, c, ldc, 0, m, n))
-        return BLAS_INVALID_VALUE;
-    if ((uintptr_t)alpha % size || (uintptr_t)beta % size)
-        return stand_in_violation(BLAS_INVALID_VALUE, "alpha or beta is not aligned to %zu bytes", size);
-    if (load_kernel(handle->device, type, op_a, op_b)) return BLAS_ALLOC_FAILED;
-    work.gemm.type = type, work.gemm.op_a = "NTC"[op_a], work.gemm.op_b = "NTC"[op_b];
-    work.gemm.m = m, work.gemm.n = n, work.gemm.k = k;
-    memcpy(work.gemm.alpha, alpha, size);
-    memcpy(work.gemm.beta, beta, size);
-
-    double seconds = (type == 'c' || type == 'z' ? 8.0 : 2.0) * m * n * k / settings.flops;
-    if (type == 's' || type == 'c') seconds /= settings.f32_gain;
-    counters.gemms++;
+static double product_seconds(const Call *call) {
+    double columns = call->routine == GEMM ? call->n : (call->n + 1) / 2.0;
+    double seconds = (call->type == 'c' || call->type == 'z' ? 8.0 : 2.0) * call->m * columns * call->k / settings.flops;
+    if (call->type == 's' || call->type == 'c') seconds /= settings.f32_gain;
     counters.compute_seconds += seconds;
-    counters.devices_used = (unsigned)counters.devices_used | 1u << handle->device->ordinal;
-    stand_in_enqueue(stream, work, COMPUTE_ENGINE, 5e-6 + seconds);
+    return seconds;
+}
+
+static double sum_seconds(const Work *work) {
+    double seconds = 0;
+    for (int i = 0; i < 3; i++) {
+        const Region *region = &work->regions[i];
+        if (region->block && region->block->kind != DEVICE_MEMORY) seconds += stand_in_cross_link(region, i < 2);
+        else seconds += (double)region->width * (double)region->height / (2 * DEVICE_COPY_RATE);
+    }
+    return seconds;
+}
+
+static int launch(Stream *stream, Work work, int op_a, int op_b) {
+    Routine routine = work.call.routine;
+    if (load_kernel(stream->device, &work.call, op_a, op_b)) return BLAS_ALLOC_FAILED;
+    work.run = run_call;
+    work.call.op_a = "NTC"[op_a], work.call.op_b = (routine == SYRK || routine == HERK ? "LU" : "NTC")[op_b];
+    *(routine == GEMM ? &counters.gemms : routine == GEAM ? &counters.geams : &counters.syrks) += 1;
+    counters.devices_used = (unsigned)counters.devices_used | 1u << stream->device->ordinal;
+    stand_in_enqueue(stream, work, COMPUTE_ENGINE, 5e-6 + (routine == GEAM ? sum_seconds(&work) : product_seconds(&work.call)));
     return OK;
 }
 
-#define GEMM(name, type)                                                                                               \
-    EXPORT int name(Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha, const void *a,         \
-                    int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {                             \
+static Stream *stream_of(const Handle *handle) { return link_to(handle) ? stand_in_stream(handle->stream) : NULL; }
+
+static int gemm(char type, Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha, const void *a,
+                int lda, const void *b, int ldb, const void *beta, void *c, int ldc) {
+    Stream *stream = stream_of(handle);
+    Work work = {.call = {.routine = GEMM, .type = type, .m = m, .n = n, .k = k}};
+    if (!stream || take_scalars(&work.call, alpha, beta) || operand(&work, 0, a, lda, op_a, m, k) ||
+        operand(&work, 1, b, ldb, op_b, k, n) || operand(&work, 2, c, ldc, 0, m, n))
+        return BLAS_INVALID_VALUE;
+    return launch(stream, work, op_a, op_b);
+}
+
+static int rank_k(Routine routine, char type, Handle *handle, int triangle, int op, int n, int k, const void *alpha,
+                  const void *a, int lda, const void *beta, void *c, int ldc) {
+    Stream *stream = stream_of(handle);
+    Work work = {.call = {.routine = routine, .type = type, .m = n, .n = n, .k = k}};
+    if (!stream || take_scalars(&work.call, alpha, beta) || operand(&work, 0, a, lda, op, n, k) ||
+        operand(&work, 2, c, ldc, 0, n, n) || check_apart(&work, 0))
+        return BLAS_INVALID_VALUE;
+    if (triangle != 0 && triangle != 1) return stand_in_violation(BLAS_INVALID_VALUE, "fill mode %d", triangle);
+    if ((type == 'c' || type == 'z') && op == (routine == HERK ? 1 : 2))
+        return stand_in_violation(BLAS_INVALID_VALUE, "operation %d has no meaning for this routine", op);
+    return launch(stream, work, op, triangle);
+}
+
+/* An input with a factor of 0 is not read. One that is C itself must be laid out as C is; any other lies apart. */
+static int summand(Work *work, int index, const void *factor, const void *start, int ld, int op, const void *c, int ldc) {
+    const Call *call = &work->call;
+    if (start == c && (op || ld != ldc))
+        return stand_in_violation(1, "%c is C, but is transposed or has another leading dimension", "AB"[index]);
+    if (is_zero(call->type, factor)) return check_shape(ld, op, call->m, call->n);
+    return operand(work, index, start, ld, op, call->m, call->n) || (start != c && check_apart(work, index));
+}
+
+static int geam(char type, Handle *handle, int op_a, int op_b, int m, int n, const void *alpha, const void *a, int lda,
+                const void *beta, const void *b, int ldb, void *c, int ldc) {
+    Stream *stream = stream_of(handle);
+    Work work = {.call = {.routine = GEAM, .type = type, .m = m, .n = n}};
+    if (!stream || take_scalars(&work.call, alpha, beta) || operand(&work, 2, c, ldc, 0, m, n) ||
+        summand(&work, 0, alpha, a, lda, op_a, c, ldc) || summand(&work, 1, beta, b, ldb, op_b, c, ldc))
+        return BLAS_INVALID_VALUE;
+    return launch(stream, work, op_a, op_b);
+}
+
+#define DEFINE_RANK_K(name, routine, type)                                                                             \
+    EXPORT int name(Handle *handle, int triangle, int op, int n, int k, const void *alpha, const void *a, int lda,     \
+                    const void *beta, void *c, int ldc) {                                                              \
         ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
-        return enqueue_gemm(type, handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);                   \
+        return rank_k(routine, type, handle, triangle, op, n, k, alpha, a, lda, beta, c, ldc);                         \
     }
 
-GEMM(cublasSgemm_v2, 's')
-GEMM(cublasDgemm_v2, 'd')
-GEMM(cublasCgemm_v2, 'c')
-GEMM(cublasZgemm_v2, 'z')
+#define DEFINE_ROUTINES(letter, type)                                                                                  \
+    EXPORT int cublas##letter##gemm_v2(Handle *handle, int op_a, int op_b, int m, int n, int k, const void *alpha,     \
+                                       const void *a, int lda, const void *b, int ldb, const void *beta, void *c,      \
+                                       int ldc) {                                                                      \
+        ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
+        return gemm(type, handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);                           \
+    }                                                                                                                  \
+    EXPORT int cublas##letter##geam(Handle *handle, int op_a, int op_b, int m, int n, const void *alpha,               \
+                                    const void *a, int lda, const void *beta, const void *b, int ldb, void *c,         \
+                                    int ldc) {                                                                         \
+        ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
+        return geam(type, handle, op_a, op_b, m, n, alpha, a, lda, beta, b, ldb, c, ldc);                              \
+    }                                                                                                                  \
+    DEFINE_RANK_K(cublas##letter##syrk_v2, SYRK, type)
+
+DEFINE_ROUTINES(S, 's')
+DEFINE_ROUTINES(D, 'd')
+DEFINE_ROUTINES(C, 'c')
+DEFINE_ROUTINES(Z, 'z')
+DEFINE_RANK_K(cublasCherk_v2, HERK, 'c')
+DEFINE_RANK_K(cublasZherk_v2, HERK, 'z')
 
 /* Enough of cublasXt for gpu-check to run: it multiplies host memory at once. */
 static int xt_handle;
@@ -160,7 +233,8 @@ EXPORT int cublasXtDgemm(int *handle, int op_a, int op_b, size_t m, size_t n, si
                          const double *a, size_t lda, const double *b, size_t ldb, const double *beta, double *c,
                          size_t ldc) {
     if (handle != &xt_handle) return BLAS_NOT_INITIALIZED;
-    const int size[] = {(int)m, (int)n, (int)k}, ld[] = {(int)lda, (int)ldb, (int)ldc};
-    dgemm_(&"NTC"[op_a], &"NTC"[op_b], &size[0], &size[1], &size[2], alpha, a, &ld[0], b, &ld[1], beta, c, &ld[2], 1, 1);
+    run_call(&(Work){.regions = {{.data = (char *)a, .pitch = 8 * lda}, {.data = (char *)b, .pitch = 8 * ldb},
+                                 {.data = (char *)c, .pitch = 8 * ldc}},
+                     .call = {GEMM, 'd', "NTC"[op_a], "NTC"[op_b], (int)m, (int)n, (int)k, {*alpha}, {*beta}}});
     return OK;
 }

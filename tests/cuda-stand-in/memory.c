@@ -157,6 +157,36 @@ int stand_in_region(Region *out, bool on_device, const void *address, size_t pit
     return OK;
 }
 
+bool stand_in_is_pinned(const void *address) {
+    const Block *block = overlapping(address, 1);
+    return block && block->kind == PINNED_MEMORY;
+}
+
+/* Exact, since the columns of two blocks of one matrix interleave. */
+bool stand_in_overlap(const Region *a, const Region *b) {
+    if (a->block != b->block || !a->width || !a->height || !b->width || !b->height) return false;
+    for (size_t j = 0; j < a->height; j++) {
+        ptrdiff_t start = a->data + j * a->pitch - b->data, past = start - (ptrdiff_t)b->width;
+        /* The first column of b that ends after this one starts. */
+        size_t column = past < 0 ? 0 : b->pitch ? (size_t)past / b->pitch + 1 : b->height;
+        if (column >= b->height) break;
+        if ((ptrdiff_t)(column * b->pitch) < start + (ptrdiff_t)a->width) return true;
+    }
+    return false;
+}
+
+/* Counts the bytes of a host region that go up or down, and gives their time on the link. */
+double stand_in_cross_link(const Region *host, bool up) {
+    double bytes = (double)host->width * (double)host->height;
+    *(up ? &counters.uploaded : &counters.downloaded) += bytes;
+    /* The stand-in cannot see the host fill or empty a staging buffer, so it charges that time with the copy. */
+    if (host->block && host->block->stages) {
+        counters.staged += bytes;
+        if (settings.staging) host_time += bytes / settings.staging;
+    }
+    return bytes / settings.link;
+}
+
 static void run_copy(const Work *work) {
     const Region *to = &work->regions[0], *from = &work->regions[1];
     for (size_t j = 0; j < to->height; j++) memcpy(to->data + j * to->pitch, from->data + j * from->pitch, to->width);
@@ -188,19 +218,20 @@ static int enqueue_copy(const Copy2D *copy, Stream *handle) {
     if (side_region(&work.regions[0], &copy->to, copy) || side_region(&work.regions[1], &copy->from, copy))
         return INVALID_VALUE;
     copy_was_queued = true;
-    bool up = copy->to.type == DEVICE;
-    double bytes = (double)copy->width * (double)copy->height;
-    *(up ? &counters.uploaded : &counters.downloaded) += bytes;
-    /* The stand-in cannot see the host fill or empty a staging buffer, so it charges that time with the copy. */
-    const Block *pinned = work.regions[up].block;
-    if (pinned && pinned->stages) {
-        counters.staged += bytes;
-        if (settings.staging) host_time += bytes / settings.staging;
+    if (copy->from.type == copy->to.type) {
+        if (stand_in_overlap(&work.regions[0], &work.regions[1]))
+            return stand_in_violation(INVALID_VALUE, "source and destination overlap");
+        double bytes = (double)copy->width * (double)copy->height;
+        counters.device_copied += bytes;
+        stand_in_enqueue(stream, work, DEVICE_COPY_ENGINE, 5e-6 + bytes / DEVICE_COPY_RATE);
+        return OK;
     }
-    stand_in_enqueue(stream, work, up ? UPLOAD_ENGINE : DOWNLOAD_ENGINE, 5e-6 + bytes / settings.link);
-    if (!work.regions[0].block || !work.regions[1].block) {
-        counters.pageable_copies++;
-        wait_on_host(stream);
+    bool up = copy->to.type == DEVICE;
+    const Region *host = &work.regions[up];
+    stand_in_enqueue(stream, work, up ? UPLOAD_ENGINE : DOWNLOAD_ENGINE, 5e-6 + stand_in_cross_link(host, up));
+    if (!host->block) {
+        *(settings.coherent ? &counters.coherent_copies : &counters.pageable_copies) += 1;
+        if (!settings.coherent) wait_on_host(stream);
     }
     return OK;
 }
@@ -211,8 +242,10 @@ EXPORT int cuMemcpy2DAsync_v2(const Copy2D *copy, Stream *stream) {
     for (int i = 0; i < 2; i++)
         if (pitches[i] < copy->width || pitches[i] > settings.max_pitch)
             return stand_in_violation(INVALID_VALUE, "pitch %zu with width %zu", pitches[i], copy->width);
-    if (copy->from.type == copy->to.type)
-        return stand_in_violation(INVALID_VALUE, "2D copies within one memory may reject any pitch");
+    if (copy->from.type == HOST && copy->to.type == HOST)
+        return stand_in_violation(INVALID_VALUE, "copies within host memory are not modelled");
+    /* Within a device, CUDA may refuse any pitch that cuMemAllocPitch did not give. */
+    if (copy->from.type == DEVICE && copy->to.type == DEVICE && settings.strict_pitch) return INVALID_VALUE;
     return enqueue_copy(copy, stream);
 }
 
@@ -224,4 +257,9 @@ EXPORT int cuMemcpyHtoDAsync_v2(char *to, char *from, size_t size, Stream *strea
 EXPORT int cuMemcpyDtoHAsync_v2(char *to, char *from, size_t size, Stream *stream) {
     ENTER(NEEDS_CONTEXT);
     return enqueue_copy(&(Copy2D){{.type = DEVICE, .device = from}, {.type = HOST, .host = to}, size, 1}, stream);
+}
+
+EXPORT int cuMemcpyDtoDAsync_v2(char *to, char *from, size_t size, Stream *stream) {
+    ENTER(NEEDS_CONTEXT);
+    return enqueue_copy(&(Copy2D){{.type = DEVICE, .device = from}, {.type = DEVICE, .device = to}, size, 1}, stream);
 }

@@ -1,4 +1,4 @@
-/* A strict stand-in for libcuda.so and libcublas.so, for tests only. docs/gpu.md describes its settings.
+/* A strict stand-in for libcuda.so and libcublas.so, for tests only. docs/stand-in.md describes its settings.
  *
  * One lock guards all state. Every entry point opens with ENTER, which takes the lock until the function returns.
  * Whatever CUDA leaves undefined is a violation: it is printed and, unless `tolerant=1`, ends the process. */
@@ -40,6 +40,7 @@ typedef struct {
     double fail_call, fail_allocation, fault_call;    /* what goes wrong, counted from 1 */
     double drop_waiter, drop_signaller;               /* waits to ignore */
     double flops, f32_gain, link, staging;            /* rates of the simulated clock, per second */
+    double capability, coherent, strict_pitch;        /* what the card can do */
     double first_card;                                /* which card of the node is device 0 */
 } Settings;
 
@@ -49,17 +50,20 @@ typedef struct {
     double gemms, uploaded, downloaded, pageable_copies, device_syncs, null_stream_uses;
     double peak_device_bytes, peak_pinned_bytes, devices_used, compute_seconds;
     double staged, contexts_started, handles_created, kernels_loaded, cublas_version;
+    double syrks, geams, device_copied, coherent_copies;
     /* Alive now. */
     double device_bytes, pinned_bytes, registered_bytes, streams, events, handles, contexts;
 } Counters;
 
-typedef enum { UPLOAD_ENGINE, DOWNLOAD_ENGINE, COMPUTE_ENGINE, ENGINES } Engine;
+typedef enum { UPLOAD_ENGINE, DOWNLOAD_ENGINE, COMPUTE_ENGINE, DEVICE_COPY_ENGINE, ENGINES } Engine;
+
+typedef enum { GEMM, SYRK, HERK, GEAM, ROUTINES } Routine;
 
 /* A device and its primary context. */
 typedef struct {
     int ordinal, references, objects, handles;
-    uint64_t id;      /* new each time the context starts, and 0 while it has ended or been reset */
-    uint64_t kernels; /* a bit for each that cuBLAS has loaded */
+    uint64_t id;                /* new each time the context starts, and 0 while it has ended or been reset */
+    uint64_t kernels[ROUTINES]; /* a bit for each that cuBLAS has loaded */
     bool faulted;
     size_t used, kept; /* by allocations, and by the driver itself */
     double engine_free[ENGINES];
@@ -94,16 +98,20 @@ typedef struct {
     double time;
 } Mark;
 
+/* A call of cuBLAS. The type and the operations are BLAS's letters. `op_b` is the triangle for SYRK and HERK. */
+typedef struct {
+    Routine routine;
+    char type, op_a, op_b;
+    int m, n, k;
+    double alpha[2], beta[2];
+} Call;
+
 typedef struct Work {
     struct Work *next;
     void (*run)(const struct Work *);
     Mark after;
     Region regions[3];
-    struct {
-        char type, op_a, op_b;
-        int m, n, k;
-        double alpha[2], beta[2];
-    } gemm;
+    Call call;
 } Work;
 
 struct Stream {
@@ -142,6 +150,9 @@ uint64_t next_random(void);
 /* memory.c */
 void destroy_memory(const Device *device);
 EXPORT int stand_in_region(Region *out, bool on_device, const void *start, size_t pitch, size_t width, size_t height);
+EXPORT bool stand_in_is_pinned(const void *address);
+EXPORT bool stand_in_overlap(const Region *a, const Region *b);
+EXPORT double stand_in_cross_link(const Region *host, bool up);
 
 /* queue.c */
 EXPORT Stream *stand_in_stream(Stream *handle);
@@ -152,5 +163,13 @@ void wait_on_host(Stream *stream);
 void run_some_work(void);
 void reset_clock(void);
 double latest_time(void);
+
+/* arithmetic.c */
+static inline size_t element_size(char type) { return type == 's' ? 4 : type == 'z' ? 16 : 8; }
+bool is_zero(char type, const void *scalar);
+void run_call(const Work *work);
+
+/* What a copy within an H100's memory moves in a second. */
+#define DEVICE_COPY_RATE 1.4e12
 
 #endif

@@ -11,7 +11,7 @@
 /* An H100 on PCIe 5: 80 GiB, 60 TFLOP/s in f64, 50 GB/s each way. */
 static const Settings defaults = {
     .devices = 1,   .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .version = 13000,
-    .flops = 60e12, .f32_gain = 1,              .link = 50e9};
+    .flops = 60e12, .f32_gain = 1,              .link = 50e9,           .capability = 90};
 
 Settings settings;
 Counters counters;
@@ -39,6 +39,7 @@ static const Field setting_fields[] = {
     SETTING(fail_call),  SETTING(fault_call),  SETTING(fail_allocation), SETTING(drop_waiter),
     SETTING(drop_signaller), SETTING(flops),   SETTING(link),           SETTING(staging),
     SETTING(version),    SETTING(kept),        SETTING(f32_gain),       SETTING(first_card),
+    SETTING(capability), SETTING(coherent),    SETTING(strict_pitch),
     {NULL, NULL}};
 
 #define COUNTER(name) {#name, &counters.name}
@@ -50,6 +51,7 @@ static const Field counter_fields[] = {
     COUNTER(device_bytes),    COUNTER(pinned_bytes),      COUNTER(registered_bytes),  COUNTER(streams),
     COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          COUNTER(contexts_started),
     COUNTER(handles_created), COUNTER(kernels_loaded),    COUNTER(cublas_version),    COUNTER(staged),
+    COUNTER(syrks),           COUNTER(geams),             COUNTER(device_copied),     COUNTER(coherent_copies),
     {NULL, NULL}};
 
 static double *field(const Field *fields, const char *name, size_t length) {
@@ -213,21 +215,29 @@ EXPORT int cuDeviceGetUuid_v2(char *uuid, int device) {
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
     enum { MAX_PITCH = 11, KILOHERTZ = 13, MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, F32_GAIN = 87 };
-    enum { UNITS = 132, LANES = 128 };
+    enum { USES_HOST_PAGE_TABLES = 100, UNITS = 132 };
     ENTER(NEEDS_INIT);
+    int capability = (int)settings.capability;
+    int lanes = capability == 60 || capability == 80 || capability / 10 == 7 ? 64 : 128;
+    /* The driver's ratio leaves out the f64 tensor cores, which double the rate. */
+    int tensor_gain = capability == 80 || capability == 90 ? 2 : 1;
     switch (attribute) {
     case MAX_PITCH: *value = (int)settings.max_pitch; break;
-    case KILOHERTZ: *value = (int)(settings.flops * settings.f32_gain / (2e3 * UNITS * LANES)); break;
+    case KILOHERTZ: *value = (int)(settings.flops * settings.f32_gain / (2e3 * UNITS * lanes)); break;
     case MULTIPROCESSORS: *value = UNITS; break;
-    case MAJOR: *value = 9; break;
-    case MINOR: *value = 0; break;
-    case F32_GAIN: *value = (int)settings.f32_gain; break;
+    case MAJOR: *value = capability / 10; break;
+    case MINOR: *value = capability % 10; break;
+    case F32_GAIN: *value = (int)(settings.f32_gain * tensor_gain); break;
+    case USES_HOST_PAGE_TABLES: *value = settings.coherent != 0; break;
     default: return stand_in_violation(INVALID_VALUE, "attribute %d is not modelled", attribute);
     }
     return exists(device) ? OK : INVALID_DEVICE;
 }
 
-static void end_context(Device *device) { device->id = device->kernels = device->kept = 0; }
+static void end_context(Device *device) {
+    device->id = device->kept = 0;
+    memset(device->kernels, 0, sizeof device->kernels);
+}
 
 EXPORT int cuDevicePrimaryCtxRetain(Device **context, int device) {
     static uint64_t last_id;
