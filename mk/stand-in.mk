@@ -13,7 +13,7 @@ cuda-stand-in: $(STAND_IN)/libcuda.so $(STAND_IN)/libcublas.so
 	@cd $(STAND_IN) && ln -sf libcuda.so libcuda.so.1 && ln -sf libcublas.so libcublas.so.13
 	@echo $(STAND_IN)
 
-$(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c stand_in.h)
+$(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c clock.c stand_in.h)
 	mkdir -p $(@D)
 	$(STAND_IN_CC) $(filter %.c,$^) -lm && mv $@.$$$$ $@
 
@@ -39,3 +39,15 @@ test-stand-in: $(STAND_IN)/self_test
 
 $(STAND_IN)/self_test: $(addprefix $(STAND_IN_SOURCE)/,self_test.c calls.h) $(STAND_IN)/libcublas.so
 	$(CC) -std=gnu11 -Wall -Wextra -Werror $< -o $@ -L$(STAND_IN) -lcublas -lcuda -Wl,-rpath,'$$ORIGIN'
+
+.PHONY: gpu-simulate
+SIMULATE := LD_LIBRARY_PATH=$(STAND_IN)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} LAUNCH_SECONDS=600 $(LAUNCH)
+
+# SIZES chooses the squares, and GRAM the rows and columns of A.
+gpu-simulate: $(TESTS)/gpu-simulate | launch-tools
+	@$(SIMULATE) 1 $< squares $(SIZES)
+	@$(SIMULATE) 4 $< gram $(or $(GRAM),400000 8704)
+
+$(TESTS)/gpu-simulate: benches/gpu/simulate.c $(STAND_IN_SOURCE)/calls.h $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 -O2 $(STRICT) -I$(STAND_IN_SOURCE) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcublas -lcuda

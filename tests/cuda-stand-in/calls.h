@@ -29,6 +29,8 @@ int cuMemAlloc_v2(void *result, size_t size);
 int cuMemFree_v2(void *start);
 int cuMemHostAlloc(void *result, size_t size, unsigned flags);
 int cuMemFreeHost(void *start);
+int cuMemHostRegister_v2(void *start, size_t size, unsigned flags);
+int cuMemHostUnregister(void *start);
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, void *stream);
 int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, void *stream);
 int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size, void *stream);

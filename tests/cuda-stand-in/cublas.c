@@ -114,24 +114,6 @@ static int load_kernel(Device *device, const Call *call, int op_a, int op_b) {
     return OK;
 }
 
-static double product_seconds(const Call *call) {
-    double columns = call->routine == GEMM ? call->n : (call->n + 1) / 2.0;
-    double seconds = (call->type == 'c' || call->type == 'z' ? 8.0 : 2.0) * call->m * columns * call->k / settings.flops;
-    if (call->type == 's' || call->type == 'c') seconds /= settings.f32_gain;
-    counters.compute_seconds += seconds;
-    return seconds;
-}
-
-static double sum_seconds(const Work *work) {
-    double seconds = 0;
-    for (int i = 0; i < 3; i++) {
-        const Region *region = &work->regions[i];
-        if (region->block && region->block->kind != DEVICE_MEMORY) seconds += stand_in_cross_link(region, i < 2);
-        else seconds += (double)region->width * (double)region->height / (2 * DEVICE_COPY_RATE);
-    }
-    return seconds;
-}
-
 static int launch(Stream *stream, Work work, int op_a, int op_b) {
     Routine routine = work.call.routine;
     if (load_kernel(stream->device, &work.call, op_a, op_b)) return BLAS_ALLOC_FAILED;
@@ -139,7 +121,10 @@ static int launch(Stream *stream, Work work, int op_a, int op_b) {
     work.call.op_a = "NTC"[op_a], work.call.op_b = (routine == SYRK || routine == HERK ? "LU" : "NTC")[op_b];
     *(routine == GEMM ? &counters.gemms : routine == GEAM ? &counters.geams : &counters.syrks) += 1;
     counters.devices_used = (unsigned)counters.devices_used | 1u << stream->device->ordinal;
-    stand_in_enqueue(stream, work, COMPUTE_ENGINE, 5e-6 + (routine == GEAM ? sum_seconds(&work) : product_seconds(&work.call)));
+    for (int i = 0; i < 3; i++)
+        if (work.regions[i].block && work.regions[i].block->kind != DEVICE_MEMORY)
+            stand_in_cross_link(&work, &work.regions[i], i < 2);
+    stand_in_enqueue(stream, work, COMPUTE_ENGINE);
     return OK;
 }
 

@@ -175,16 +175,13 @@ bool stand_in_overlap(const Region *a, const Region *b) {
     return false;
 }
 
-/* Counts the bytes of a host region that go up or down, and gives their time on the link. */
-double stand_in_cross_link(const Region *host, bool up) {
+/* Counts the bytes of a host region that go up or down. The stand-in cannot see the host fill or empty a staging
+ * buffer, so it charges that time when an upload is issued, and when the host learns that a download is done. */
+void stand_in_cross_link(Work *work, const Region *host, bool up) {
     double bytes = (double)host->width * (double)host->height;
     *(up ? &counters.uploaded : &counters.downloaded) += bytes;
-    /* The stand-in cannot see the host fill or empty a staging buffer, so it charges that time with the copy. */
-    if (host->block && host->block->stages) {
-        counters.staged += bytes;
-        if (settings.staging) host_time += bytes / settings.staging;
-    }
-    return bytes / settings.link;
+    if (host->block && host->block->stages) counters.staged += bytes;
+    *(up ? &host_time : &work->draining) += staging_seconds(host);
 }
 
 static void run_copy(const Work *work) {
@@ -221,14 +218,14 @@ static int enqueue_copy(const Copy2D *copy, Stream *handle) {
     if (copy->from.type == copy->to.type) {
         if (stand_in_overlap(&work.regions[0], &work.regions[1]))
             return stand_in_violation(INVALID_VALUE, "source and destination overlap");
-        double bytes = (double)copy->width * (double)copy->height;
-        counters.device_copied += bytes;
-        stand_in_enqueue(stream, work, DEVICE_COPY_ENGINE, 5e-6 + bytes / DEVICE_COPY_RATE);
+        counters.device_copied += (double)copy->width * (double)copy->height;
+        stand_in_enqueue(stream, work, DEVICE_COPY_ENGINE);
         return OK;
     }
     bool up = copy->to.type == DEVICE;
     const Region *host = &work.regions[up];
-    stand_in_enqueue(stream, work, up ? UPLOAD_ENGINE : DOWNLOAD_ENGINE, 5e-6 + stand_in_cross_link(host, up));
+    stand_in_cross_link(&work, host, up);
+    stand_in_enqueue(stream, work, up ? UPLOAD_ENGINE : DOWNLOAD_ENGINE);
     if (!host->block) {
         *(settings.coherent ? &counters.coherent_copies : &counters.pageable_copies) += 1;
         if (!settings.coherent) wait_on_host(stream);

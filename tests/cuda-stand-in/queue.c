@@ -1,10 +1,7 @@
-/* Streams, events and the simulated clock.
+/* Streams and events, and their times on the simulated clock.
  *
  * Work runs only when the host has to be told that it is done. With `order=SEED` some also runs early: at random
- * calls, a random stream races ahead as far as its waits allow. Both are orders that CUDA permits.
- *
- * Times are fixed when work is queued: it starts once the host has issued it, its stream has reached it and its
- * engine is free. They do not depend on when the work really runs. */
+ * calls, a random stream races ahead as far as its waits allow. Both are orders that CUDA permits. */
 #include "stand_in.h"
 
 #include <math.h>
@@ -25,6 +22,9 @@ static Stream *streams, *retired;
 static Stream null_streams[MAX_DEVICES];
 static Event *events;
 
+/* The host's time for emptying the staging buffers that have been filled since it last waited. */
+static double undrained;
+
 static void run_until(Mark mark) {
     Stream *stream = mark.stream;
     while (stream && stream->done < mark.count) {
@@ -33,6 +33,7 @@ static void run_until(Mark mark) {
         if (work->run && !settings.dry && !stream->device->faulted) work->run(work);
         for (int i = 0; i < 3; i++)
             if (work->regions[i].block) work->regions[i].block->pending--;
+        undrained += work->draining;
         stream->first = work->next;
         stream->done++;
         free(work);
@@ -55,11 +56,10 @@ static void append(Stream *stream, Work work) {
     stream->queued++;
 }
 
-void stand_in_enqueue(Stream *stream, Work work, Engine engine, double seconds) {
+void stand_in_enqueue(Stream *stream, Work work, Engine engine) {
     for (int i = 0; i < 3; i++)
         if (work.regions[i].block) work.regions[i].block->pending++;
-    double *engine_free = &stream->device->engine_free[engine];
-    stream->time = *engine_free = fmax(fmax(host_time, stream->time), *engine_free) + seconds;
+    stream->time = end_of_work(stream->device, &work, engine, fmax(host_time, stream->time));
     append(stream, work);
 }
 
@@ -70,8 +70,9 @@ static bool dropped(int waiter, Mark mark) {
 }
 
 static void reach(Mark mark) {
-    host_time = fmax(host_time, mark.time);
     run_until(mark);
+    host_time = fmax(host_time, mark.time) + undrained;
+    undrained = 0;
 }
 
 void wait_on_host(Stream *stream) { reach(end_of(stream)); }
@@ -108,7 +109,8 @@ void destroy_streams_and_events(const Device *device) {
 }
 
 void reset_clock(void) {
-    host_time = 0;
+    host_time = undrained = 0;
+    forget_costs();
     for (Stream *stream = streams; stream; stream = stream->next) stream->time = 0;
     for (Event *event = events; event; event = event->next) event->mark.time = 0;
     for (int i = 0; i < MAX_DEVICES; i++) {

@@ -75,6 +75,34 @@ static void copies(void) {
     EXPECT(!cuStreamSynchronize(stream) && pageable == 1 && count("coherent_copies") == 1 && !count("pageable_copies"));
 }
 
+/* The simulated TFLOP/s of a product, whose operands are all `x`. */
+static double rate(const char *settings, double *x, int m, int n, int k) {
+    cuda_stand_in_configure(settings);
+    EXPECT(!cublasDgemm_v2(blas, N, N, m, n, k, &one, x, 32768, x, 32768, &zero, x, 32768) && !cuStreamSynchronize(stream));
+    return 2e-12 * m * n * k / count("seconds");
+}
+
+static int near(double value, double wanted) { return fabs(value / wanted - 1) < 0.05; }
+
+static void clock_costs(void) {
+    const size_t bytes = 1 << 30;
+    double *x, *staging;
+    void *other;
+    cuda_stand_in_configure("dry=1");
+    EXPECT(!cuMemAlloc_v2(&x, 8 * bytes) && !cuMemHostAlloc(&staging, bytes, 0) && !cuStreamCreate(&other, 1));
+    const double on_h100[] = {57.6, 62.6, 65.2, 65.9, 66.1};
+    for (int i = 0, n = 2048; i < 5; i++, n *= 2) EXPECT(near(rate("dry=1", x, n, n, n), on_h100[i]));
+    EXPECT(near(rate("dry=1", x, 10923, 10923, 4096), 50.7) && near(rate("dry=1 ideal=1", x, 10923, 10923, 4096), 60));
+    EXPECT(near(rate("dry=1 sharers=4", x, 8192, 8192, 8192), 65.2 / 4));
+
+    cuda_stand_in_configure("dry=1");
+    EXPECT(!cuMemcpyHtoDAsync_v2(x, staging, bytes, stream) && !cuMemcpyDtoHAsync_v2(staging, x, bytes, other));
+    EXPECT(near(count("seconds"), (2 - 0.4) * bytes / 55e9) && !cuStreamSynchronize(stream) && !cuStreamSynchronize(other));
+    cuda_stand_in_configure("dry=1 threads=4");
+    EXPECT(!cuMemcpyDtoHAsync_v2(staging, x, bytes, stream) && near(count("seconds"), bytes / 55e9));
+    EXPECT(!cuStreamSynchronize(stream) && near(count("seconds"), bytes / 55e9 + bytes / 12.6e9));
+}
+
 int main(void) {
     void *context;
     cuda_stand_in_configure("tolerant=1");
@@ -84,6 +112,7 @@ int main(void) {
     rank_k_updates();
     sums();
     copies();
+    clock_costs();
     EXPECT(!cuDevicePrimaryCtxReset_v2(0) && !cuDevicePrimaryCtxRelease_v2(0));
     puts("the stand-in behaves");
 }

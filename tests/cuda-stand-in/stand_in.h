@@ -28,7 +28,7 @@ enum {
     UNKNOWN = 999,
 };
 
-enum { MAX_DEVICES = 16 };
+enum { MAX_DEVICES = 16, MULTIPROCESSORS = 132 };
 
 /* Whom `drop_waiter` and `drop_signaller` name, besides streams 1, 2, 3… in the order a thread created them. */
 enum { ROLE_HOST = -1, ROLE_NULL_STREAM = -2 };
@@ -39,7 +39,11 @@ typedef struct {
     double order, dry, tolerant, leaks_fail;          /* how work runs */
     double fail_call, fail_allocation, fault_call;    /* what goes wrong, counted from 1 */
     double drop_waiter, drop_signaller;               /* waits to ignore */
-    double flops, f32_gain, link, staging;            /* rates of the simulated clock, per second */
+    double ideal, trace, sharers, latency;            /* the simulated clock */
+    double flops, f32_gain, block_start, unaligned;   /* its cuBLAS */
+    double link, duplex, row_bytes;                   /* its link */
+    double staging, threads;                          /* its host */
+    double thread_rate, host_rate, thread_start;
     double capability, coherent, strict_pitch;        /* what the card can do */
     double first_card;                                /* which card of the node is device 0 */
 } Settings;
@@ -110,6 +114,7 @@ typedef struct Work {
     struct Work *next;
     void (*run)(const struct Work *);
     Mark after;
+    double draining; /* the seconds that the host takes to empty the staging buffer which this fills */
     Region regions[3];
     Call call;
 } Work;
@@ -152,11 +157,11 @@ void destroy_memory(const Device *device);
 EXPORT int stand_in_region(Region *out, bool on_device, const void *start, size_t pitch, size_t width, size_t height);
 EXPORT bool stand_in_is_pinned(const void *address);
 EXPORT bool stand_in_overlap(const Region *a, const Region *b);
-EXPORT double stand_in_cross_link(const Region *host, bool up);
+EXPORT void stand_in_cross_link(Work *work, const Region *host, bool up);
 
 /* queue.c */
 EXPORT Stream *stand_in_stream(Stream *handle);
-EXPORT void stand_in_enqueue(Stream *stream, Work work, Engine engine, double seconds);
+EXPORT void stand_in_enqueue(Stream *stream, Work work, Engine engine);
 EXPORT void stand_in_synchronize_device(void);
 void destroy_streams_and_events(const Device *device);
 void wait_on_host(Stream *stream);
@@ -169,7 +174,9 @@ static inline size_t element_size(char type) { return type == 's' ? 4 : type == 
 bool is_zero(char type, const void *scalar);
 void run_call(const Work *work);
 
-/* What a copy within an H100's memory moves in a second. */
-#define DEVICE_COPY_RATE 1.4e12
+/* clock.c */
+double end_of_work(Device *device, const Work *work, Engine engine, double ready);
+double staging_seconds(const Region *host);
+void forget_costs(void);
 
 #endif

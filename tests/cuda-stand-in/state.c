@@ -8,10 +8,18 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An H100 on PCIe 5: 80 GiB, 60 TFLOP/s in f64, 50 GB/s each way. */
+/* An H100 SXM on PCIe 5. docs/stand-in.md says where each rate is from. */
 static const Settings defaults = {
-    .devices = 1,   .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .version = 13000,
-    .flops = 60e12, .f32_gain = 1,              .link = 50e9,           .capability = 90};
+    .devices = 1, .memory = 80.0 * (1 << 30), .max_pitch = INT32_MAX, .version = 13000, .capability = 90,
+    .sharers = 1, .latency = 5e-6,
+    .flops = 66.9e12, .f32_gain = 1, .block_start = 128, .unaligned = 0.28,
+    .link = 55e9, .duplex = 1.4, .row_bytes = 512,
+    .thread_rate = 4.8e9, .host_rate = 37e9, .thread_start = 150e-6};
+
+/* What `ideal=1` stands for, besides products whose time ignores their shape. */
+static void make_ideal(void) {
+    settings.flops = 60e12, settings.link = 50e9, settings.latency = 5e-6, settings.duplex = 2, settings.row_bytes = 0;
+}
 
 Settings settings;
 Counters counters;
@@ -39,7 +47,10 @@ static const Field setting_fields[] = {
     SETTING(fail_call),  SETTING(fault_call),  SETTING(fail_allocation), SETTING(drop_waiter),
     SETTING(drop_signaller), SETTING(flops),   SETTING(link),           SETTING(staging),
     SETTING(version),    SETTING(kept),        SETTING(f32_gain),       SETTING(first_card),
-    SETTING(capability), SETTING(coherent),    SETTING(strict_pitch),
+    SETTING(capability), SETTING(coherent),    SETTING(strict_pitch),   SETTING(ideal),
+    SETTING(trace),      SETTING(sharers),     SETTING(latency),        SETTING(block_start),
+    SETTING(unaligned),  SETTING(duplex),      SETTING(row_bytes),      SETTING(threads),
+    SETTING(thread_rate), SETTING(host_rate),  SETTING(thread_start),
     {NULL, NULL}};
 
 #define COUNTER(name) {#name, &counters.name}
@@ -65,6 +76,7 @@ static double *field(const Field *fields, const char *name, size_t length) {
 EXPORT void cuda_stand_in_configure(const char *text) {
     pthread_mutex_lock(&lock);
     settings = defaults;
+    if (strstr(text, "ideal=1")) make_ideal();
     while (*(text += strspn(text, " ,"))) {
         size_t length = strcspn(text, "=");
         double *value = field(setting_fields, text, length);
@@ -214,8 +226,8 @@ EXPORT int cuDeviceGetUuid_v2(char *uuid, int device) {
 }
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    enum { MAX_PITCH = 11, KILOHERTZ = 13, MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, F32_GAIN = 87 };
-    enum { USES_HOST_PAGE_TABLES = 100, UNITS = 132 };
+    enum { MAX_PITCH = 11, KILOHERTZ = 13, UNITS = 16, MAJOR = 75, MINOR = 76, F32_GAIN = 87 };
+    enum { USES_HOST_PAGE_TABLES = 100 };
     ENTER(NEEDS_INIT);
     int capability = (int)settings.capability;
     int lanes = capability == 60 || capability == 80 || capability / 10 == 7 ? 64 : 128;
@@ -223,8 +235,8 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
     int tensor_gain = capability == 80 || capability == 90 ? 2 : 1;
     switch (attribute) {
     case MAX_PITCH: *value = (int)settings.max_pitch; break;
-    case KILOHERTZ: *value = (int)(settings.flops * settings.f32_gain / (2e3 * UNITS * lanes)); break;
-    case MULTIPROCESSORS: *value = UNITS; break;
+    case KILOHERTZ: *value = (int)(settings.flops * settings.f32_gain / (2e3 * MULTIPROCESSORS * lanes)); break;
+    case UNITS: *value = MULTIPROCESSORS; break;
     case MAJOR: *value = capability / 10; break;
     case MINOR: *value = capability % 10; break;
     case F32_GAIN: *value = (int)(settings.f32_gain * tensor_gain); break;
