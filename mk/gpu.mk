@@ -16,7 +16,8 @@ GPU_TESTS := $(TESTS)/cuda
 
 test: test-gpu test-cublas-link
 
-test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids sub_grids) \
+test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids sub_grids messages hasty) \
+		$(GPU_TESTS)/libaware_mpi.so \
 		$(STAND_IN)/older/libcublas.so.12 $(STAND_IN)/stubs/libcuda.so
 	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
 
@@ -28,9 +29,13 @@ test-cublas-link: cuda-stand-in | test-tools
 	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
 	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1 kept=1M' $(LINKED_CHECK) 300
 
-$(GPU_TESTS)/%: tests/cuda-mpi/%.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
+$(GPU_TESTS)/%: tests/cuda-mpi/%.c tests/cuda-stand-in/calls.h $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
 	@mkdir -p $(@D)
-	$(MPICC) -std=c99 $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcuda
+	$(MPICC) -std=c99 $(STRICT) -Itests/cuda-stand-in $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcuda
+
+$(GPU_TESTS)/libaware_mpi.so: $(addprefix tests/cuda-stand-in/,mpi.c stand_in.h) $(OBJ)/mpi.txt | cuda-stand-in
+	@mkdir -p $(@D)
+	$(MPICC) -std=gnu11 -O2 $(STRICT) -shared -fPIC $< -o $@ -L$(STAND_IN) -lcuda
 
 # It links no CUDA library, so that the search for them is cogemm's.
 $(GPU_TESTS)/libraries: tests/cuda-mpi/libraries.c $(HEADERS) $(OBJ)/mpi.txt | shared

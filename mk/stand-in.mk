@@ -13,7 +13,7 @@ cuda-stand-in: $(STAND_IN)/libcuda.so $(STAND_IN)/libcublas.so
 	@cd $(STAND_IN) && ln -sf libcuda.so libcuda.so.1 && ln -sf libcublas.so libcublas.so.13
 	@echo $(STAND_IN)
 
-$(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c clock.c stand_in.h)
+$(STAND_IN)/libcuda.so: $(addprefix $(STAND_IN_SOURCE)/,state.c memory.c queue.c clock.c loans.c stand_in.h)
 	mkdir -p $(@D)
 	$(STAND_IN_CC) $(filter %.c,$^) -lm && mv $@.$$$$ $@
 

@@ -3,13 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int cuInit(unsigned), cuCtxSetCurrent(void *);
-int cuDevicePrimaryCtxRetain(void **, int), cuDevicePrimaryCtxRelease_v2(int);
-int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *), cuStreamDestroy_v2(void *);
-int cuMemAlloc_v2(double **, size_t), cuMemFree_v2(double *);
-int cuMemHostAlloc(double **, size_t, unsigned), cuMemFreeHost(double *);
-int cuMemcpyHtoDAsync_v2(double *, const double *, size_t, void *);
-int cuMemcpyDtoHAsync_v2(double *, const double *, size_t, void *);
+#include "calls.h"
 
 static void cuda(int status) {
     if (status) MPI_Abort(MPI_COMM_WORLD, status);

@@ -25,7 +25,7 @@ static char *map(size_t size, int rights) {
 
 static void unmap(char *start, size_t size) { munmap(start - ALIGNMENT, size + 2 * ALIGNMENT); }
 
-static Block *overlapping(const void *address, size_t size) {
+Block *overlapping(const void *address, size_t size) {
     const char *start = address;
     Block *block = blocks;
     while (block && !(start < block->start + block->size && block->start < start + size)) block = block->next;
@@ -55,7 +55,7 @@ static int remove_block(MemoryKind kind, void *start) {
     if (!block)
         return stand_in_violation(kind == REGISTERED_MEMORY ? NOT_REGISTERED : INVALID_VALUE,
                                   "%p is not live memory of this kind (given back twice?)", start);
-    if (block->pending) return stand_in_violation(INVALID_VALUE, "queued work still uses %p", start);
+    if (block->pending) return stand_in_violation(INVALID_VALUE, "queued work or MPI still uses %p", start);
     counters.device_syncs++;
     account(block, -1);
     if (kind != REGISTERED_MEMORY) unmap(block->data, block->size);

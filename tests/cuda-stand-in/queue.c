@@ -48,6 +48,16 @@ void run_some_work(void) {
         if (stream->first && next_random() % 16 == 0) run_until(end_of(stream));
 }
 
+bool any_queued_work(bool (*is_sought)(const Work *, const void *), const void *detail) {
+    const Stream *lists[2 + MAX_DEVICES] = {streams, retired};
+    for (int i = 0; i < MAX_DEVICES; i++) lists[2 + i] = &null_streams[i];
+    for (int i = 0; i < 2 + MAX_DEVICES; i++)
+        for (const Stream *stream = lists[i]; stream; stream = stream->next)
+            for (const Work *work = stream->first; work; work = work->next)
+                if (is_sought(work, detail)) return true;
+    return false;
+}
+
 static void append(Stream *stream, Work work) {
     Work *copy = malloc(sizeof *copy);
     *copy = work;
@@ -57,6 +67,7 @@ static void append(Stream *stream, Work work) {
 }
 
 void stand_in_enqueue(Stream *stream, Work work, Engine engine) {
+    check_against_loans(&work);
     for (int i = 0; i < 3; i++)
         if (work.regions[i].block) work.regions[i].block->pending++;
     stream->time = end_of_work(stream->device, &work, engine, fmax(host_time, stream->time));

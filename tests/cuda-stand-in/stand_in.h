@@ -54,7 +54,7 @@ typedef struct {
     double gemms, uploaded, downloaded, pageable_copies, device_syncs, null_stream_uses;
     double peak_device_bytes, peak_pinned_bytes, devices_used, compute_seconds;
     double staged, contexts_started, handles_created, kernels_loaded, cublas_version;
-    double syrks, geams, device_copied, coherent_copies;
+    double syrks, geams, device_copied, coherent_copies, mpi_device_pointers, mpi_host_pointers;
     /* Alive now. */
     double device_bytes, pinned_bytes, registered_bytes, streams, events, handles, contexts;
 } Counters;
@@ -83,7 +83,7 @@ typedef struct Block {
     char *data;  /* where the bytes are */
     size_t size;
     bool stages; /* pinned without flags, as cogemm's own buffers are */
-    int pending; /* queued operations that use it */
+    int pending; /* queued operations and messages that use it */
 } Block;
 
 /* Columns of `width` bytes. `block` is null for pageable memory. */
@@ -153,6 +153,7 @@ uint64_t next_random(void);
 #define ENTER(needs) ENTER_OR(needs, entry)
 
 /* memory.c */
+Block *overlapping(const void *address, size_t size);
 void destroy_memory(const Device *device);
 EXPORT int stand_in_region(Region *out, bool on_device, const void *start, size_t pitch, size_t width, size_t height);
 EXPORT bool stand_in_is_pinned(const void *address);
@@ -166,6 +167,7 @@ EXPORT void stand_in_synchronize_device(void);
 void destroy_streams_and_events(const Device *device);
 void wait_on_host(Stream *stream);
 void run_some_work(void);
+bool any_queued_work(bool (*is_sought)(const Work *, const void *), const void *detail);
 void reset_clock(void);
 double latest_time(void);
 
@@ -173,6 +175,12 @@ double latest_time(void);
 static inline size_t element_size(char type) { return type == 's' ? 4 : type == 'z' ? 16 : 8; }
 bool is_zero(char type, const void *scalar);
 void run_call(const Work *work);
+
+/* loans.c. Lending turns `*address` into one that the host can use, and gives null for memory that CUDA does not know. */
+typedef struct Loan Loan;
+EXPORT Loan *stand_in_lend(const char *caller, void **address, size_t size, bool receives, bool takes_device_memory);
+EXPORT void stand_in_advance_loan(const char *caller, Loan *loan, bool has_ended);
+void check_against_loans(const Work *work);
 
 /* clock.c */
 double end_of_work(Device *device, const Work *work, Engine engine, double ready);

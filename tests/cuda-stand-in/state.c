@@ -63,6 +63,7 @@ static const Field counter_fields[] = {
     COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          COUNTER(contexts_started),
     COUNTER(handles_created), COUNTER(kernels_loaded),    COUNTER(cublas_version),    COUNTER(staged),
     COUNTER(syrks),           COUNTER(geams),             COUNTER(device_copied),     COUNTER(coherent_copies),
+    COUNTER(mpi_device_pointers), COUNTER(mpi_host_pointers),
     {NULL, NULL}};
 
 static double *field(const Field *fields, const char *name, size_t length) {
