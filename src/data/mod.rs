@@ -10,4 +10,5 @@ pub(crate) mod pack;
 pub(crate) mod routine;
 pub(crate) mod scalar;
 pub(crate) mod traps;
+mod uncached;
 pub(crate) mod view;

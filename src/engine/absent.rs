@@ -6,8 +6,8 @@ use super::Engine;
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
 use crate::planning::plan::{Plan, Problem};
-use crate::system::backend::Backend;
-use crate::system::backend::cpu::Cpu;
+use crate::planning::schedule::Schedule;
+use crate::system::backend::Offloader;
 use crate::system::config::{Device, Options};
 use crate::system::stats::Meter;
 use crate::system::transport::Transport;
@@ -44,23 +44,22 @@ impl Accelerator {
         None
     }
 
-    pub fn reserve_for_plan(&mut self, _: &Plan, _: &Call) -> Result<bool> {
-        Ok(true)
+    pub fn take_for_resident(&mut self, _: &Call) -> Result<()> {
+        Err(Error::Device(REASON.into()))
     }
 
-    pub fn reserve_for_resident(&mut self, _: &Call, _: Option<&Plan>) -> Result<()> {
-        Err(Error::Device(REASON.into()))
+    pub fn reserve(&mut self, _: Schedule, _: &Call, _workspace: *mut u8, _threads: usize) -> Result<bool> {
+        Ok(true)
     }
 
     pub fn drive(
         &mut self,
-        cpu: &mut Cpu,
         meter: &mut Meter,
         _on_gpu: Option<&Call>,
         ready: Result<()>,
-        body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
+        body: impl FnOnce(Option<&mut dyn Offloader>, &mut Meter, Result<()>) -> Result<()>,
     ) -> Result<()> {
-        body(cpu, meter, ready)
+        body(None, meter, ready)
     }
 }
 
@@ -69,13 +68,11 @@ impl Engine {
         false
     }
 
-    pub(super) fn plan_for_gpus(
-        &mut self,
-        _: &Problem,
-        _: &Call,
-        _: &Result<()>,
-        _: usize,
-    ) -> Result<Option<Rc<Plan>>> {
+    pub fn may_offload(&self, _: &Problem) -> bool {
+        false
+    }
+
+    pub fn plan_for_gpus(&mut self, _: &Problem, _: &Call, _: &Result<()>, _: usize) -> Result<Option<Rc<Plan>>> {
         Ok(None)
     }
 

@@ -3,12 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::data::call::Call;
-use crate::data::dims::{Operand, PerDim};
 use crate::data::error::{Bytes, Error, Result};
-use crate::planning::plan::{Plan, Rates, offload};
-use crate::system::backend::Backend;
-use crate::system::backend::cpu::Cpu;
-use crate::system::backend::cuda::{self, Card, Gpu, Outcome, Sharers};
+use crate::planning::plan::Rates;
+use crate::planning::schedule::Schedule;
+use crate::system::backend::Offloader;
+use crate::system::backend::cuda::{self, Card, Gpu, Outcome, Request, Sharers};
 use crate::system::config::{Device, Options};
 use crate::system::say;
 use crate::system::stats::Meter;
@@ -45,17 +44,20 @@ pub(crate) struct Accelerator {
     knows_rates: bool,
     pub(super) has_offloaded: bool,
     pub(super) largest_ring: usize,
+    /// Every rank's MPI takes device memory.
+    mpi_takes_device: bool,
 }
 
 impl Accelerator {
     /// Collective. Only a rank that is told to use CUDA starts it here.
     pub fn new(transport: &mut dyn Transport, options: &Options, node: (usize, usize)) -> Result<Accelerator> {
         let choice = options.device;
-        let mut wishes = [matches!(choice, Device::Cuda(_)), choice == Device::Auto].map(u64::from);
+        let is_plain = !transport.takes_device_memory(options.gpu_aware_mpi);
+        let mut wishes = [matches!(choice, Device::Cuda(_)), choice == Device::Auto, is_plain].map(u64::from);
         transport.max(&mut wishes)?;
         let policy = match wishes {
-            [0, 0] => Policy::Never,
-            [0, _] => Policy::IfItPays,
+            [0, 0, _] => Policy::Never,
+            [0, ..] => Policy::IfItPays,
             _ => Policy::Always,
         };
         if policy == Policy::Always {
@@ -76,6 +78,7 @@ impl Accelerator {
             knows_rates: false,
             has_offloaded: false,
             largest_ring,
+            mpi_takes_device: wishes[2] == 0,
         })
     }
 
@@ -177,8 +180,8 @@ impl Accelerator {
         Ok(())
     }
 
-    /// Collective the first time: puts into `rates` the least that any rank has of its card. Work is split evenly,
-    /// so that rank sets the pace. This starts no CUDA context.
+    /// Collective the first time: puts into `rates` the slowest card, and the most ranks on one. Work is split evenly,
+    /// so those set the pace. This starts no CUDA context.
     pub(super) fn agree_on_rates(&mut self, transport: &mut dyn Transport, rates: &mut Rates) -> Result<()> {
         if std::mem::replace(&mut self.knows_rates, true) {
             return Ok(());
@@ -186,12 +189,12 @@ impl Accelerator {
         let card = self.card().ok();
         let sharers = Sharers::count(transport, card, self.node.1)?.map(|sharers| sharers.likely as u64);
         // A card that cannot be asked is left out here. Opening it will say what is wrong.
-        let own = card.and_then(|card| card.flops().ok()).zip(sharers);
+        let own = card.and_then(|card| card.rates().ok()).zip(sharers);
         // The greatest complement belongs to the least rate.
-        let mut values = own.map_or([0; 3], |([single, double], ranks)| [!(single / ranks), !(double / ranks), ranks]);
+        let mut values = own.map_or([0; 4], |([single, double, link], ranks)| [!single, !double, !link, ranks]);
         transport.max(&mut values)?;
-        if let [single, double, sharers @ (1..)] = values {
-            rates.set_gpu([!single, !double], sharers);
+        if let [single, double, link, sharers @ (1..)] = values {
+            rates.share_gpu(Some([!single, !double, !link]), sharers as usize);
         }
         Ok(())
     }
@@ -227,55 +230,45 @@ impl Accelerator {
         call.operands().try_for_each(|(name, view)| gpu.check_view(name, view, call.kind))
     }
 
-    /// Reserves the ring and the tiles of a plan for GPUs, if this rank has one. False if it refuses the tiles.
-    pub fn reserve_for_plan(&mut self, plan: &Plan, call: &Call) -> Result<bool> {
-        let (Some(gpu), Some(budget)) = (&mut self.gpu, plan.machine.budget.device) else { return Ok(true) };
-        let tiles = offload::slot_bytes(call.kind, PerDim(plan.block())).0;
-        gpu.reserve_ring(tiles.into_iter().fold(largest_array(call), usize::max), self.largest_ring)?;
-        match gpu.reserve_for_plan(plan, call.views, budget) {
-            Err(fault) if fault.out_of_memory => Ok(false),
-            outcome => Ok(outcome.map(|()| true)?),
-        }
-    }
-
-    /// Prepares a call that the ranks do not offload together, but of which this rank has operands in
+    /// Opens the GPU for a call that the ranks do not offload together, but of which this rank has operands in
     /// GPU memory. This is local, so the other ranks need not know where its operands are.
-    pub fn reserve_for_resident(&mut self, call: &Call, plan: Option<&Plan>) -> Result<()> {
+    pub fn take_for_resident(&mut self, call: &Call) -> Result<()> {
         let cannot = |error| match error {
             Error::Device(reason) => Error::Device(format!("an operand lies in GPU memory, but {reason}")),
             other => other,
         };
-        let most = self.largest_ring;
-        let gpu = self.acquire(true).map_err(cannot)?;
-        Self::check_resident(gpu, call)?;
-        gpu.reserve_ring(largest_array(call), most)?;
-        let budget = self.budget()?;
-        match plan.zip(self.gpu.as_mut()) {
-            Some((plan, gpu)) => {
-                Ok(gpu.reserve_for_parts(call.kind, Operand::INPUTS.map(|x| call.views[x].op), plan.block(), budget)?)
-            }
-            None => Ok(()),
+        Self::check_resident(self.acquire(true).map_err(cannot)?, call)
+    }
+
+    /// Reserves what a call needs of this rank's GPU, if it has one. False if that refuses the memory of a plan for GPUs.
+    pub fn reserve(&mut self, schedule: Schedule, call: &Call, workspace: *mut u8, threads: usize) -> Result<bool> {
+        let planned = schedule.plan().and_then(|plan| plan.machine.budget.device);
+        let (budget, mpi_takes_device) = (planned.map_or_else(|| self.budget(), Ok)?, self.mpi_takes_device);
+        let request =
+            Request { schedule, call, workspace, mpi_takes_device, threads, budget, largest_rings: self.largest_ring };
+        match self.gpu.as_mut().map_or(Ok(()), |gpu| gpu.reserve(&request)) {
+            Err(fault) if fault.out_of_memory && planned.is_some() => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
         }
     }
 
-    /// Runs `body` on the GPU if `on_gpu` gives the call that it serves, and else on the CPU.
+    /// Runs `body`, with the GPU if `on_gpu` gives the call that it serves.
     /// `body` runs even if the GPU fails at once, because the other ranks wait for its messages.
+    #[inline]
     pub fn drive(
         &mut self,
-        cpu: &mut Cpu,
         meter: &mut Meter,
         on_gpu: Option<&Call>,
         ready: Result<()>,
-        body: impl FnOnce(&mut dyn Backend, &mut Meter, Result<()>) -> Result<()>,
+        body: impl FnOnce(Option<&mut dyn Offloader>, &mut Meter, Result<()>) -> Result<()>,
     ) -> Result<()> {
         let Some((gpu, call)) = self.gpu.as_mut().zip(on_gpu).filter(|_| ready.is_ok()) else {
-            return body(cpu, meter, ready);
+            return body(None, meter, ready);
         };
-        let mut outcome =
-            match gpu.begin(&call.operands().map(|(_, view)| view).collect::<Vec<_>>(), meter.is_tracing()) {
-                Ok(bound) => body(&mut gpu.session(cpu, bound), meter, ready),
-                Err(fault) => body(cpu, meter, Err(fault.into())),
-            };
+        let mut outcome = match gpu.begin(call.operands().map(|(_, view)| view), meter.is_tracing()) {
+            Ok(mut session) => body(Some(&mut session), meter, ready),
+            Err(fault) => body(None, meter, Err(fault.into())),
+        };
         if meter.is_tracing() {
             let timed = gpu.end_timing(outcome.is_ok().then_some(meter));
             outcome = outcome.and(timed.map_err(Error::from));
@@ -286,14 +279,6 @@ impl Accelerator {
         }
         outcome
     }
-}
-
-/// The bytes of this rank's largest local block in GPU memory.
-fn largest_array(call: &Call) -> usize {
-    let views = call.operands().map(|(_, view)| view).filter(|view| view.is_resident());
-    let shapes =
-        views.flat_map(|view| view.layout.cells(view.rank).into_iter().map(|cell| view.layout.cell_shape(cell)));
-    shapes.map(|[rows, cols]| rows * cols * call.kind.bytes()).max().unwrap_or(0)
 }
 
 /// A GPU that is there but goes unused should not be a secret.

@@ -115,7 +115,8 @@ impl Engine {
     #[inline]
     fn remember(&mut self, key: CallKey, call: &Call, schedule: Schedule) {
         let stride = &executor::strides(schedule, call, true);
-        let local = Local { rank: call.views[Operand::C].rank, message_limit: self.desk.message_limit, stride };
+        let local =
+            Local { rank: call.views[Operand::C].rank, message_limit: self.desk.message_limit, stride, arena: None };
         // Without memory for scripts, each call works its tasks out anew.
         self.memos.repeats = self.memos.repeats.take().or_else(Repeats::new);
         if let Some(repeats) = &mut self.memos.repeats {

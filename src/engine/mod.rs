@@ -123,11 +123,12 @@ impl Engine {
         let schedule = course.schedule();
         let is_offloaded = schedule.plan().is_some_and(Plan::is_for_gpus);
         schedule.plan().filter(|_| self.logs).inspect(|plan| self.log(plan));
-        let (transport, desk) = (&mut *self.transport, &mut self.desk);
+        let (transport, cpu, desk) = (&mut *self.transport, &mut self.cpu, &mut self.desk);
         let on_gpu = (is_offloaded || call.is_resident()).then_some(call);
-        let outcome = self.accelerator.drive(&mut self.cpu, &mut self.meter, on_gpu, ready, |backend, meter, ready| {
+        let outcome = self.accelerator.drive(&mut self.meter, on_gpu, ready, |gpu, meter, ready| {
+            let gpu = gpu.map(|gpu| gpu as _);
             // SAFETY: the caller's promise.
-            unsafe { executor::run(Resources { transport, backend, meter, desk, workspace }, schedule, call, ready) }
+            unsafe { executor::run(Resources { transport, cpu, gpu, meter, desk, workspace }, schedule, call, ready) }
         });
         if let Course::Stored(repeats, _) = course {
             self.memos.repeats = Some(repeats);

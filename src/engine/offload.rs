@@ -22,26 +22,30 @@ impl Engine {
         policy == Policy::Always || policy == Policy::IfItPays && has_offloaded
     }
 
+    /// Whether a product is worth offloading, by what is known of the GPUs so far. It is the same on all ranks.
+    #[inline]
+    pub fn may_offload(&self, problem: &Problem) -> bool {
+        match self.accelerator.policy {
+            Policy::IfItPays => offload::pays(&self.machine, problem.kind, problem.sizes()),
+            policy => policy == Policy::Always,
+        }
+    }
+
     /// Collective: the plan for at most `cap` bytes of this rank's GPU, or `None` on all ranks if the product stays
     /// on the cores. CUDA is not touched for a product that even a typical card of its own would not speed up.
     #[inline]
-    pub(super) fn plan_for_gpus(
+    pub fn plan_for_gpus(
         &mut self,
         problem: &Problem,
         call: &Call,
         ready: &Result<()>,
         cap: usize,
     ) -> Result<Option<Rc<Plan>>> {
-        let policy = self.accelerator.policy;
-        let pays = |engine: &Engine| {
-            policy == Policy::Always
-                || policy == Policy::IfItPays && offload::pays(&engine.machine, problem.kind, problem.sizes())
-        };
-        if !pays(self) {
+        if !self.may_offload(problem) {
             return Ok(None);
         }
         self.accelerator.agree_on_rates(&mut *self.transport, &mut self.machine.rates)?;
-        if !pays(self) {
+        if !self.may_offload(problem) {
             return Ok(None);
         }
         self.meter.begin(false);

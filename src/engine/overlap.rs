@@ -3,16 +3,17 @@
 //! A rank that finds an input overlapping the output reads a private copy of its own part of that input. Other
 //! ranks only ever get its data in messages, so they need not know.
 
+use num_complex::Complex64;
 use smallvec::SmallVec;
 
-use super::Engine;
+use super::{Course, Engine};
 use crate::data::call::Call;
-use crate::data::dims::Operand;
+use crate::data::dims::{Operand, PerOperand};
 use crate::data::error::{Error, Result};
-use crate::data::index::Span;
-use crate::data::pack::{Move, Numbering};
+use crate::data::routine::Routine;
+use crate::data::scalar::Op;
 use crate::data::view::{Array, Location, View};
-use crate::system::backend::{Backend, Memory};
+use crate::planning::plan::Transfer;
 
 /// The bytes of a local block: `cols` runs of `height`, each `pitch` after the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +94,7 @@ impl Engine {
                 copies.push(memory);
             });
         }
-        body(self, &Call { views: crate::data::dims::PerOperand(views.each_ref()), ..*call }, ready)
+        body(self, &Call { views: PerOperand(views.each_ref()), ..*call }, ready)
     }
 
     /// This rank's part of an input, and the host memory that holds it.
@@ -103,23 +104,22 @@ impl Engine {
         let refused = Error::OutOfMemory { rank: view.rank, needed, allowed: self.machine.budget.host };
         memory.try_reserve_exact(needed.div_ceil(size_of::<u128>())).map_err(|_| refused)?;
         let (mut copy, mut ptr) = (View { location: Location::Host, ..view.clone() }, memory.as_mut_ptr().cast::<u8>());
-        let copy_blocks = |backend: &mut dyn Backend| {
-            view.blocks().zip(&mut copy.arrays).try_for_each(|((cell, from), to)| {
-                let shape @ [rows, cols] = view.layout.cell_shape(cell);
-                (*to, ptr) = (Array { ptr, ld: rows }, ptr.wrapping_add(rows * cols * element));
-                let spans = shape.map(|len| [Span::run(0, 0, len)]);
-                let job =
-                    Move::copy(call.kind, [&spans[0], &spans[1]], (from, Numbering::Local), (*to, Numbering::Local));
-                // SAFETY: the view is sound, and the new memory has room for all its blocks.
-                unsafe { backend.copy(&job, [Memory::Caller(view.location), Memory::Workspace], None) }
-            })
-        };
-        // Only the GPU's back end can read what lies there.
-        let on_gpu = call.is_resident().then_some(call);
-        on_gpu.map_or(Ok(()), |call| self.accelerator.reserve_for_resident(call, None))?;
-        self.accelerator.drive(&mut self.cpu, &mut self.meter, on_gpu, Ok(()), |backend, _, ready| {
-            ready.and_then(|()| { copy_blocks }(backend)).and(backend.finish())
-        })?;
+        for ((cell, _), to) in view.blocks().zip(&mut copy.arrays) {
+            let [rows, cols] = view.layout.cell_shape(cell);
+            (*to, ptr) = (Array { ptr, ld: rows }, ptr.wrapping_add(rows * cols * element));
+        }
+        // Between equal layouts nothing is sent, so this rank can run such a sum by itself.
+        let [from, to] = [view, &copy].map(|view| View { op: Op::Plain, ..view.clone() });
+        let (alpha, beta, views) = (Complex64::ONE, Complex64::ZERO, PerOperand([&from, &from, &to]));
+        let sum = Call { routine: Routine::Add, alpha, beta, views, triangle: None, ..*call };
+        let course =
+            Course::Transfer(Transfer::new(&self.machine, call.kind, (&from.layout, Op::Plain), &to.layout, None)?);
+        if sum.is_resident() {
+            self.accelerator.take_for_resident(&sum)?;
+            self.accelerator.reserve(course.schedule(), &sum, std::ptr::dangling_mut(), self.cpu.threads())?;
+        }
+        // SAFETY: the view is sound, the new memory has room for all its blocks, and the sum has no workspace.
+        unsafe { self.execute(course, &sum, std::ptr::dangling_mut(), Ok(()))? };
         Ok((copy, memory))
     }
 }

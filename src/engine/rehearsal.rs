@@ -92,6 +92,7 @@ impl Rehearsal {
         total.seconds += part.time.seconds;
         total.arithmetic_seconds += part.time.arithmetic_seconds;
         total.copying_seconds += part.time.copying_seconds;
+        total.gpu_link_seconds += part.time.gpu_link_seconds;
         total.network_seconds += part.time.network_seconds;
         total.messages += part.time.messages;
         let effort = 16 + part.ranks.len() / 32;
@@ -116,7 +117,7 @@ impl Rehearsal {
         let (mut most, mut storage, mut met_by) = (Moves::default(), Storage::default(), vec![None; nodes.ranks()]);
         for (rank, traffic) in by_rank.iter_mut().enumerate() {
             let (mut own, node) = (Moves::default(), &mut by_node[nodes.of(rank)]);
-            let local = Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None };
+            let local = Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None, arena: None };
             schedule.write(local, &mut storage, &mut |task: &Task, _: &Tables| {
                 let (message, of_rank, of_node) = match task.work {
                     Work::Send { message, .. } => (message, &mut traffic.sent, &mut node.sent),

@@ -55,8 +55,8 @@ pub(super) struct Need<'a> {
     pub workspace: usize,
     scratch: usize,
     pub plan: Option<&'a Plan>,
-    /// The call of a schedule. A driver has none.
-    call: Option<&'a Call<'a>>,
+    /// A schedule and its call. A driver has none.
+    call: Option<(Schedule<'a>, &'a Call<'a>)>,
     /// A rank with a fault can still take its part in all messages.
     can_go_on: bool,
 }
@@ -68,7 +68,7 @@ impl<'a> Need<'a> {
             workspace: schedule.workspace_bytes(),
             scratch: 0,
             plan: schedule.plan(),
-            call: Some(call),
+            call: Some((schedule, call)),
             can_go_on: true,
         }
     }
@@ -127,33 +127,37 @@ impl Engine {
     /// This rank's workspace and scratch memory; `None` if its GPU has refused the tiles of a plan for GPUs.
     #[inline]
     fn reserve_here(&mut self, need: &Need, is_ready: bool, lent: &mut Lent) -> Result<Option<[*mut u8; 2]>> {
-        let offloaded = need.plan.zip(need.call).filter(|(plan, _)| plan.is_for_gpus());
-        let resident = need.call.filter(|call| call.is_resident());
-        // The kernel comes first, since a smaller workspace costs less time than a kernel without its buffer.
-        if offloaded.is_none() && resident.is_none() && (need.plan.is_some() || need.call.is_none()) {
-            self.cpu.warm_up();
-        }
-        if offloaded.is_some() {
+        let is_offloaded = need.plan.is_some_and(Plan::is_for_gpus);
+        let on_gpu = need.call.filter(|(_, call)| is_offloaded || is_ready && call.is_resident());
+        let Some((schedule, call)) = on_gpu else {
+            // The kernel comes first, since a smaller workspace costs less time than a kernel without its buffer.
+            if need.plan.is_some() || need.call.is_none() {
+                self.cpu.warm_up();
+            }
+            return match lent.as_deref_mut().filter(|_| need.workspace > 0) {
+                Some(lent) => Ok(Some([aligned_within(lent, need.workspace)?, std::ptr::null_mut()])),
+                None => self.take_from_pools(need).map(Some),
+            };
+        };
+        if is_offloaded {
             // The pools may have to make way for pinned memory.
             self.memory.assured = RESERVE;
             if !self.memory.in_driver {
                 self.memory.scratch.release();
             }
+        } else {
+            self.accelerator.take_for_resident(call)?;
         }
-        // What is lent was sized for the cores' plan, so a plan for GPUs may do without it.
-        let fits = |lent: &&mut [MaybeUninit<u8>]| offloaded.is_none() || lent.len() >= need.workspace + ALIGN;
-        let memory = match lent.as_deref_mut().filter(|lent| need.workspace > 0 && fits(lent)) {
-            Some(lent) => [aligned_within(lent, need.workspace)?, std::ptr::null_mut()],
-            None => match offloaded.and_then(|_| self.pinned_workspace(need.workspace)) {
-                Some(pinned) => [pinned, std::ptr::null_mut()],
-                None => self.take_from_pools(need)?,
-            },
+        // What is lent was sized for the cores' plan, and is out of reach for the copies of operands on the device.
+        let fits = |lent: &&mut [MaybeUninit<u8>]| lent.len() >= need.workspace + ALIGN && !call.is_resident();
+        let workspace = match lent.as_deref_mut().filter(|lent| need.workspace > 0 && fits(lent)) {
+            Some(lent) => aligned_within(lent, need.workspace)?,
+            None => {
+                self.pinned_workspace(need.workspace).map_or_else(|| self.take_from_pools(need).map(|it| it[0]), Ok)?
+            }
         };
-        match (offloaded, resident.filter(|_| is_ready)) {
-            (Some((plan, call)), _) => Ok(self.accelerator.reserve_for_plan(plan, call)?.then_some(memory)),
-            (None, Some(call)) => self.accelerator.reserve_for_resident(call, need.plan).map(|()| Some(memory)),
-            (None, None) => Ok(Some(memory)),
-        }
+        let is_granted = self.accelerator.reserve(schedule, call, workspace, self.cpu.threads())?;
+        Ok(is_granted.then_some([workspace, std::ptr::null_mut()]))
     }
 
     #[inline]

@@ -169,7 +169,7 @@ impl Driver<'_> {
         }
         let call =
             Call { routine: Routine::Gemm, kind: self.kind, alpha, beta, views: PerOperand([a, b, c]), triangle };
-        self.step(|engine, ready| product(engine, &call, ready))
+        self.step(|engine, ready| product(engine, &call, false, ready))
     }
 
     /// `c := alpha a + beta c`, within `triangle` if there is one.
@@ -244,10 +244,10 @@ impl Driver<'_> {
     }
 }
 
-/// Runs a product whose shapes agree, within the call's triangle.
-pub(super) fn product(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result<()> {
+/// Runs a product whose shapes agree, within the call's triangle. `is_gram` is as in [`Problem`].
+pub(super) fn product(engine: &mut Engine, call: &Call, is_gram: bool, ready: Result<()>) -> Result<()> {
     let [a, b] = Operand::INPUTS.map(|x| (&call.views[x].layout, call.views[x].op));
     let mut problem = Problem::new(call.kind, a, b, &call.views[Operand::C].layout)?;
-    problem.triangle = call.triangle;
+    (problem.triangle, problem.is_gram) = (call.triangle, is_gram);
     engine.product(&problem, call, ready, None)
 }

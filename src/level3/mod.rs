@@ -16,7 +16,7 @@ mod triangular;
 
 use driver::Driver;
 use num_complex::Complex64;
-pub(crate) use symmetric::{gram, is_gram};
+pub(crate) use symmetric::{Gram, gram, is_gram};
 
 use crate::data::call::Call;
 use crate::data::dims::Operand;

@@ -13,7 +13,7 @@ use crate::data::routine::{Routine, Symmetry};
 use crate::data::scalar::Op;
 use crate::data::view::View;
 use crate::engine::Engine;
-use crate::planning::plan::Problem;
+use crate::planning::plan::{Moves, Problem};
 
 pub(super) const LOWER: Option<Triangle> = Some(Triangle { uplo: Uplo::Lower, strict: false });
 const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true });
@@ -21,10 +21,10 @@ const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true 
 /// A symmetric matrix of this order is always filled in whole, however few columns it multiplies.
 const SMALL_ORDER: usize = 512;
 /// Halving a Gram product repays a reduction and a transposition from these sizes on: its operations for each
-/// rank, its order, and its k on CPUs and on GPUs.
+/// rank, its order, and its k. On GPUs, the plans' prices decide.
 const GRAM_FLOPS: f64 = 2e7;
 const GRAM_ORDER: usize = 192;
-const GRAM_DEPTH: [usize; 2] = [256, 8192];
+const GRAM_DEPTH: usize = 256;
 
 impl Driver<'_> {
     /// Runs `body` with a temporary matrix that is filled in whole from the lower triangle of `a`.
@@ -63,6 +63,13 @@ impl Driver<'_> {
         self.product(alpha, [&a21, &b1], ONE, &c2, None)
     }
 
+    /// The lower triangle of `c := alpha a b`, where `b` is `a` flipped.
+    fn gram(&mut self, alpha: Complex64, [a, b]: [&View; 2], c: &View) -> Result<()> {
+        let views = PerOperand([a, b, c]);
+        let call = Call { routine: Routine::Gemm, kind: self.kind, alpha, beta: ZERO, views, triangle: LOWER };
+        driver::product(self.engine, &call, true, Ok(()))
+    }
+
     /// `c := alpha a bᴴ + conj(alpha) b aᴴ + beta c` within a triangle, or the same with transposes.
     pub fn syr2k(
         &mut self,
@@ -98,6 +105,7 @@ pub(super) fn update(
         driver::product(
             engine,
             &Call { routine: Routine::Gemm, views: PerOperand([a, &mirrored, c]), triangle, ..*call },
+            !vanishes,
             ready,
         )?;
     } else {
@@ -112,34 +120,72 @@ pub(super) fn update(
     Ok(())
 }
 
+/// Whether alpha times a Gram product is still symmetric, or Hermitian.
+fn has_symmetric_term(call: &Call) -> bool {
+    call.alpha.im == 0.0 || Operand::INPUTS.iter().all(|&x| call.views[x].op != Op::ConjTranspose)
+}
+
 /// The bytes of scratch memory for a Gram product. Its triangle can go straight to C only if C will be symmetric.
 fn gram_scratch(call: &Call, ranks: usize) -> Result<usize> {
-    let conjugated = Operand::INPUTS.iter().any(|&x| call.views[x].op == Op::ConjTranspose);
-    let symmetric = call.beta == ZERO && (call.alpha.im == 0.0 || !conjugated);
-    Ok(if symmetric {
+    Ok(if call.beta == ZERO && has_symmetric_term(call) {
         0
     } else {
         local_size(&twin(&call.views[Operand::C].layout, ranks)?).saturating_mul(call.kind.bytes())
     })
 }
 
-/// Whether a product is large, and has one matrix as both A and B. Pointers are local, so if the global arguments
-/// allow it, this is collective. A rank with no data has no say, and one that is not `willing` says no.
+/// How a product uses the fact that its B is its A.
+pub(crate) enum Gram {
+    No,
+    /// It is one product, whose plan for GPUs knows that.
+    Whole(Problem),
+    /// Its lower triangle is computed, and then mirrored.
+    Halved,
+}
+
+/// Whether a product has one matrix as both A and B, and what to make of it. Pointers are local, so if the global
+/// arguments allow it, this is collective. A rank with no data has no say, and one that is not `willing` says no.
 #[inline]
-pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool) -> Result<bool> {
-    let ([a, b, _], [n, _, k], ranks) = (call.views.0, problem.sizes(), engine.machine.ranks());
-    let large = || {
-        n >= GRAM_ORDER
-            && k >= GRAM_DEPTH[usize::from(engine.prefers_gpu())]
-            && problem.flops() >= GRAM_FLOPS * ranks as f64
-    };
-    let possible = a.op.transposes() != b.op.transposes() && large() && a.layout == b.layout && call.alpha != ZERO;
-    if !possible || engine.machine.recipe.is_some() || gram_scratch(call, ranks)? >= Driver::most_scratch(engine) {
-        return Ok(false);
+pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool) -> Result<Gram> {
+    let [a, b, _] = call.views.0;
+    if a.op.transposes() == b.op.transposes() || a.layout != b.layout || call.inputs().is_empty() {
+        return Ok(Gram::No);
     }
-    let mut refused = [u64::from(!willing || call.is_resident() || !a.is_same_matrix(b))];
-    engine.transport.max(&mut refused)?;
-    Ok(refused == [0])
+    weigh_gram(engine, problem, call, willing)
+}
+
+fn weigh_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool) -> Result<Gram> {
+    let ([a, b, _], [n, _, k], ranks) = (call.views.0, problem.sizes(), engine.machine.ranks());
+    let is_large = n >= GRAM_ORDER && k >= GRAM_DEPTH && problem.flops() >= GRAM_FLOPS * ranks as f64;
+    if !is_large && !engine.may_offload(problem) {
+        return Ok(Gram::No);
+    }
+    let mut votes = [!willing || !a.is_same_matrix(b) || a.location != b.location, call.is_resident()].map(u64::from);
+    engine.transport.max(&mut votes)?;
+    if votes[0] != 0 {
+        return Ok(Gram::No);
+    }
+    let can_halve =
+        votes[1] == 0 && engine.machine.recipe.is_none() && gram_scratch(call, ranks)? < Driver::most_scratch(engine);
+    let whole = Problem { is_gram: has_symmetric_term(call), ..problem.clone() };
+    let Some(plan) = engine.plan_for_gpus(&whole, call, &Ok(()), usize::MAX)? else {
+        return Ok(if can_halve && is_large { Gram::Halved } else { Gram::No });
+    };
+    if can_halve && n >= GRAM_ORDER && !plan.halves_twins() {
+        let half = Problem { is_gram: true, triangle: LOWER, ..problem.clone() };
+        let half = engine.plan_for_gpus(&half, call, &Ok(()), usize::MAX)?;
+        // The mirror image is packed, sent and unpacked; with a temporary matrix the triangle is copied too.
+        let words = n.saturating_mul(n) / 2 / ranks;
+        let bytes = words.saturating_mul(call.kind.bytes()) as u64;
+        let copied = words.saturating_mul(if gram_scratch(call, ranks)? == 0 { 2 } else { 3 });
+        let node_bytes = bytes.saturating_mul(engine.machine.nodes.largest() as u64);
+        let mirror =
+            Moves { copied, rank_bytes: bytes, node_bytes, ..Moves::default() }.price(&engine.machine, call.kind);
+        if half.is_some_and(|half| half.prediction().seconds + mirror.seconds < plan.prediction().seconds) {
+            return Ok(Gram::Halved);
+        }
+    }
+    Ok(Gram::Whole(whole))
 }
 
 /// Collective: computes the lower triangle of a Gram product, and mirrors it.
@@ -147,11 +193,11 @@ pub(crate) fn gram(engine: &mut Engine, call: &Call) -> Result<()> {
     let ([a, b, c], scratch) = (call.views.0, gram_scratch(call, engine.machine.ranks())?);
     Driver::run_in(engine, call, (a.op.max(b.op), scratch), Ok(()), |driver| {
         if scratch == 0 {
-            driver.product(call.alpha, [a, b], ZERO, c, LOWER)?;
+            driver.gram(call.alpha, [a, b], c)?;
             return driver.copy(&driver.flip(c), c, ABOVE);
         }
         driver.with_temporary(&twin(&c.layout, driver.ranks())?, Op::Plain, |driver, half| {
-            driver.product(ONE, [a, b], ZERO, half, LOWER)?;
+            driver.gram(ONE, [a, b], half)?;
             driver.sum(call.alpha, half, call.beta, c, LOWER)?;
             driver.sum(call.alpha, &driver.flip(half), call.beta, c, ABOVE)
         })

@@ -14,7 +14,7 @@ use crate::data::routine::Routine;
 use crate::data::scalar::Scalar;
 use crate::data::view::{MatMut, MatRef};
 use crate::engine::{Engine, Lent};
-use crate::level3;
+use crate::level3::{self, Gram};
 use crate::planning::plan::{ALIGN, Plan, Problem};
 use crate::system::memory::stack;
 
@@ -106,8 +106,9 @@ impl Context {
         let problem = &Problem::new(call.kind, (&a.layout, a.op), (&b.layout, b.op), &c.layout)?;
         self.perform(call, |engine, call, ready| {
             match level3::is_gram(engine, problem, call, ready.is_ok() && lent.is_none())? {
-                true => level3::gram(engine, call),
-                false => engine.product(problem, call, ready, lent.as_deref_mut()),
+                Gram::No => engine.product(problem, call, ready, lent.as_deref_mut()),
+                Gram::Whole(problem) => engine.product(&problem, call, ready, None),
+                Gram::Halved => level3::gram(engine, call),
             }
         })
     }

@@ -1,9 +1,9 @@
 //! Starts and ends the transfers of a call. It stays on the caller's thread, which is the only one to call MPI.
 
-use super::Arrays;
+use super::arrays::Arrays;
 use crate::data::error::{Error, Result};
 use crate::planning::schedule::Message;
-use crate::planning::schedule::{Address, Buffer, Queue, Task, Window, Work};
+use crate::planning::schedule::{Buffer, Queue, Task, Window, Work};
 use crate::system::stats::{Meter, Phase};
 use crate::system::transport::{Token, Transport};
 
@@ -39,17 +39,16 @@ impl<'a> Courier<'a> {
         match task.work {
             Work::Fence => self.release(task),
             Work::Send { message, from, skip } => {
-                let data = self.outcome.is_ok().then(|| match from {
-                    Address::Workspace { offset, .. } => self.arrays.in_workspace(offset + skip, message.bytes),
-                    Address::Caller { .. } => self.arrays.resolve(from, [0, 0]).0.ptr.wrapping_add(skip),
-                });
+                let data = self.outcome.is_ok().then(|| self.arrays.bytes(from, skip, message.bytes));
                 self.count(&message, token, true);
                 // SAFETY: the bytes are the workspace's or a checked view's, and the window keeps writers away from
                 // them until the token comes back.
                 unsafe { self.transport.send(message, data.map(<*mut u8>::cast_const), token) };
             }
-            Work::Receive { message, offset } => {
-                let data = self.arrays.in_workspace(offset, message.bytes);
+            Work::Receive { message, to, skip } => {
+                // A GPU that has failed may have taken its memory with it.
+                let to = if self.outcome.is_ok() { to } else { self.arrays.on_host(message.operand, to) };
+                let data = self.arrays.bytes(to, skip, message.bytes);
                 self.count(&message, token, false);
                 // SAFETY: as above, for readers too.
                 unsafe { self.transport.receive(message, data, token) };
@@ -110,11 +109,12 @@ impl<'a> Courier<'a> {
         }
     }
 
-    /// Ends all transfers, after all tasks have started.
+    pub fn has_open(&self) -> bool {
+        self.open > 0
+    }
+
+    /// Ends the call, after all tasks have ended.
     pub fn finish(&mut self) -> Result<()> {
-        while self.open > 0 {
-            self.wait();
-        }
         self.meter.enter(None);
         self.is_finished = true;
         std::mem::replace(&mut self.outcome, Ok(()))

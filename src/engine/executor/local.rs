@@ -1,47 +1,85 @@
-//! Gives the tasks that are no transfers to the back end.
+//! Gives the tasks that are no transfers to the cores or to the GPU.
 
 use num_complex::Complex64;
 
 use super::Executor;
 use crate::data::dims::{Operand, PerOperand};
-use crate::data::error::Result;
 use crate::data::index::Span;
 use crate::data::layout::Stairs;
 use crate::data::pack::{Mask, Move, Numbering};
 use crate::data::scalar::Op;
-use crate::planning::schedule::{Address, Blend, Buffer, Multiply, Tables, Work};
-use crate::system::backend::{Gemm, Job};
+use crate::planning::schedule::{Address, Blend, Multiply, Tables, Task, Work};
+use crate::system::backend::cpu::{self, Job};
+use crate::system::backend::{Gemm, Order};
+use crate::system::stats::Phase;
 
 impl<'a> Executor<'a> {
+    /// Says whether the task has ended. If not, the GPU has it.
+    ///
     /// # Safety
-    /// The work is that of a ready task, and the call's views have passed their check.
-    pub(super) unsafe fn work(&mut self, work: &Work, tables: &Tables) -> Result<()> {
+    /// The task is ready, and the call's views have passed their check.
+    pub(super) unsafe fn work(&mut self, task: &Task, tables: &Tables) -> bool {
+        if self.gpu.is_some() && task.is_offloaded() {
+            let Some(order) = self.order(&task.work, tables) else { return true };
+            // SAFETY: the caller's promise; the task's buffers are released only when the GPU has freed them.
+            return self.with_gpu(|gpu, host| unsafe { gpu.start(task, &order, host) }).is_none();
+        }
+        let is_product = matches!(task.work, Work::Multiply(_));
+        self.courier.meter.enter(Some(if is_product { Phase::Computing } else { Phase::Packing }));
         // SAFETY: the caller's promise.
         unsafe {
-            match *work {
+            match task.work {
                 Work::Multiply(ref multiply) => self.multiply(multiply),
-                Work::Copy { indices: [rows, cols], from, to, blend } => {
-                    self.copy([tables.spans(rows), tables.spans(cols)], from, to, blend)
+                Work::Copy { indices, from, to, blend } => {
+                    let stairs = [to.0, from.0].map(|address| self.stairs(address));
+                    let mask = stairs[0].as_ref().map(Mask::Target).or(stairs[1].as_ref().map(Mask::Source));
+                    let job = Move { mask, ..self.copy(indices.map(|set| tables.spans(set)), [from, to], blend) };
+                    self.cpu.copy(&job, Some(&mut || self.courier.poll()))
                 }
                 Work::Scale { target, shape, zero } => {
-                    self.scale(target, shape, self.beta(if zero { Blend::Replace } else { Blend::Beta }))
+                    if let Some(factor) = self.factor(zero) {
+                        let arrays = &self.courier.arrays;
+                        cpu::scale(arrays.call.kind, arrays.resolve(target, shape), shape, self.stairs(target), factor)
+                    }
                 }
-                Work::Sum { from, to, len } => {
-                    let column =
-                        |offset| (Address::Workspace { buffer: Buffer::INPUTS, offset, ld: len }, Numbering::Packed);
-                    self.copy([&[Span::run(0, 0, len)], &[Span::run(0, 0, 1)]], column(from), column(to), Blend::Add)
-                }
-                Work::Upload(step) => self.backend.release_inputs(step, &mut || self.courier.poll()),
-                Work::Download(step) => self.backend.collect(step, &mut || self.courier.poll()),
-                Work::Send { .. } | Work::Receive { .. } | Work::Fence => unreachable!("the courier starts these"),
+                _ => unreachable!("the courier or the GPU starts these"),
             }
         }
+        true
+    }
+
+    /// `None` if there is nothing to do.
+    fn order<'t>(&self, work: &Work, tables: &'t Tables) -> Option<Order<'t>> {
+        let (arrays, kind) = (&self.courier.arrays, self.courier.arrays.call.kind);
+        Some(match *work {
+            Work::Multiply(ref multiply) => Order::Multiply(self.gemm(multiply), multiply.half),
+            Work::Copy { indices, .. } if indices.iter().any(|set| set.len == 0) => return None,
+            Work::Copy { indices, from, to, blend } => {
+                assert!([from.0, to.0].iter().all(|&end| self.stairs(end).is_none()), "a GPU copies no triangle");
+                Order::Copy(self.copy(indices.map(|set| tables.spans(set)), [from, to], blend), [from.0, to.0])
+            }
+            Work::Scale { target, shape, zero } => {
+                let factor = self.factor(zero).filter(|_| !shape.contains(&0))?;
+                Order::Scale { kind, target: arrays.resolve(target, shape), shape, factor }
+            }
+            Work::Mirror { from, to, order } => {
+                let [from, to] = [from, to].map(|square| arrays.resolve(square, [order; 2]));
+                Order::Mirror {
+                    kind,
+                    op: arrays.call.views[Operand::A].op.max(arrays.call.views[Operand::B].op),
+                    from,
+                    to,
+                    order,
+                }
+            }
+            Work::Send { .. } | Work::Receive { .. } | Work::Fence => unreachable!("the courier starts these"),
+        })
     }
 
     /// The triangle that may be touched of one of the caller's arrays, if not all may.
     fn stairs(&self, address: Address) -> Option<Stairs<'a>> {
         let call = self.courier.arrays.call;
-        let (Some(triangle), Address::Caller { operand, array, origin }) = (call.triangle, address) else {
+        let (Some(triangle), Address::Caller { operand, array, origin, .. }) = (call.triangle, address) else {
             return None;
         };
         let view = call.views[operand];
@@ -58,63 +96,50 @@ impl<'a> Executor<'a> {
         }
     }
 
-    unsafe fn multiply(&mut self, multiply: &Multiply) -> Result<()> {
-        let (&Multiply { step, tiles, start, size, blend, first, last, overlapped }, arrays) =
-            (multiply, self.courier.arrays);
-        let call = arrays.call;
+    /// What an array is scaled by, unless that changes nothing.
+    fn factor(&self, zero: bool) -> Option<Complex64> {
+        Some(self.beta(if zero { Blend::Replace } else { Blend::Beta })).filter(|&factor| factor != Complex64::ONE)
+    }
+
+    #[inline(always)]
+    fn gemm(&self, &Multiply { ref tiles, size, blend, .. }: &Multiply) -> Gemm {
+        let (arrays, call) = (&self.courier.arrays, self.courier.arrays.call);
         let tiles =
-            PerOperand::new(|x| arrays.resolve(tiles[x], call.views[x].op.orient(x.dims().map(|dim| size[dim])))).0;
-        let (ops, arrays) = (Operand::INPUTS.map(|x| call.views[x].op), tiles.map(|tile| tile.0));
-        let gemm = Gemm { kind: call.kind, ops, sizes: size.0, alpha: call.alpha, beta: self.beta(blend), arrays };
-        let memory = tiles.map(|tile| tile.1);
-        let job = Job { gemm, memory, step, blocks: start.0, first, last, overlapped, diagonal: false };
+            PerOperand::new(|x| arrays.resolve(tiles[x], call.views[x].op.orient(x.dims().map(|dim| size[dim]))));
+        let ops = Operand::INPUTS.map(|x| call.views[x].op);
+        Gemm { kind: call.kind, ops, sizes: size.0, alpha: call.alpha, beta: self.beta(blend), arrays: tiles.0 }
+    }
+
+    unsafe fn multiply(&mut self, multiply: &Multiply) {
+        let job = Job { gemm: self.gemm(multiply), overlapped: multiply.overlapped, diagonal: false };
         // SAFETY: as for `work`.
         unsafe {
-            match self.schedule.plan().filter(|plan| plan.division.triangular && plan.division.lag == 0) {
-                Some(plan) => self.multiply_triangle(plan, &job),
-                None => self.backend.multiply(&job, &mut || self.courier.poll()),
+            match self.schedule.plan().filter(|plan| plan.division.triangular && !plan.is_for_gpus()) {
+                Some(plan) => self.multiply_triangle(plan, multiply, &job),
+                None => self.cpu.multiply(&job, &mut || self.courier.poll()),
             }
         }
     }
 
-    unsafe fn copy(
-        &mut self,
-        spans: [&[Span]; 2],
-        from: (Address, Numbering),
-        to: (Address, Numbering),
-        blend: Blend,
-    ) -> Result<()> {
-        let (arrays, call) = (self.courier.arrays, self.courier.arrays.call);
+    #[inline(always)]
+    fn copy<'t>(&self, spans: [&'t [Span]; 2], ends: [(Address, Numbering); 2], blend: Blend) -> Move<'t> {
+        let (arrays, call) = (&self.courier.arrays, self.courier.arrays.call);
         // Only a copy into the caller's C transposes, so the workspace has the rows and columns of the spans.
-        let resolve = |(address, numbering): (Address, Numbering)| match address {
-            Address::Workspace { .. } => arrays.resolve(address, spans.map(|spans| numbering.extent(spans))),
-            Address::Caller { .. } => arrays.resolve(address, [0, 0]),
-        };
-        let (source, target) = (resolve(from), resolve(to));
+        let [from, to] = ends.map(|(address, numbering)| match address {
+            Address::Workspace { .. } => (arrays.resolve(address, spans.map(|it| numbering.extent(it))), numbering),
+            Address::Caller { .. } => (arrays.resolve(address, [0, 0]), numbering),
+        });
         let (alpha, op) = if blend == Blend::Transform {
             (call.alpha, call.views[Operand::A].op)
         } else {
             (Complex64::ONE, Op::Plain)
         };
-        let stairs = [to.0, from.0].map(|address| self.stairs(address));
-        let job = Move {
+        Move {
             transpose: op.transposes(),
             conjugate: op == Op::ConjTranspose && call.kind.is_complex(),
             alpha,
             beta: self.beta(blend),
-            mask: stairs[0].as_ref().map(Mask::Target).or(stairs[1].as_ref().map(Mask::Source)),
-            ..Move::copy(call.kind, spans, (source.0, from.1), (target.0, to.1))
-        };
-        // SAFETY: as for `work`.
-        unsafe { self.backend.copy(&job, [source.1, target.1], Some(&mut || self.courier.poll())) }
-    }
-
-    unsafe fn scale(&mut self, target: Address, shape: [usize; 2], factor: Complex64) -> Result<()> {
-        if factor == Complex64::ONE {
-            return Ok(());
+            ..Move::copy(call.kind, spans, from, to)
         }
-        let (arrays, stairs) = (self.courier.arrays, self.stairs(target));
-        // SAFETY: as for `work`.
-        unsafe { self.backend.scale_within(arrays.call.kind, arrays.resolve(target, shape), shape, stairs, factor) }
     }
 }

@@ -1,23 +1,27 @@
 //! Runs a schedule on real memory: it holds a window of the schedule's tasks, and starts whichever is ready.
 //!
-//! Transfers run beside everything else. Of the other tasks one runs at a time, and while a long one does, the
-//! back end lets the [`Courier`] end transfers and start those that have become ready.
+//! Transfers and a GPU's tasks run beside everything else. Of the other tasks one runs at a time, and while a long one
+//! does, the back end lets the [`Courier`] end transfers and start those that have become ready. When none is ready,
+//! the rank stages for its GPU.
 //!
 //! A rank that has failed goes on to the end of its schedule, but computes nothing and sends empty
 //! messages. Ranks that receive one fail in turn. So no rank hangs, and none takes bad data for good.
 
+mod arrays;
 mod courier;
 mod local;
 mod staircase;
 
+use arrays::Arrays;
 use courier::Courier;
 
 use crate::data::call::Call;
 use crate::data::dims::Operand;
 use crate::data::error::Result;
-use crate::data::view::{Array, Location, View};
-use crate::planning::schedule::{Address, Local, Schedule, Sink, Storage, Tables, Task, Window, Work};
-use crate::system::backend::{Backend, Memory};
+use crate::data::view::{Location, View};
+use crate::planning::schedule::{Local, Paced, Queue, Runner, Schedule, Storage, Tables, Task, Window, Work};
+use crate::system::backend::cpu::Cpu;
+use crate::system::backend::{Host, Offloader};
 use crate::system::stats::{Meter, Phase};
 use crate::system::transport::Transport;
 
@@ -38,51 +42,19 @@ impl Desk {
 /// What a call runs on.
 pub(crate) struct Resources<'a> {
     pub transport: &'a mut dyn Transport,
-    pub backend: &'a mut dyn Backend,
+    pub cpu: &'a mut Cpu,
+    pub gpu: Option<&'a mut dyn Offloader>,
     pub meter: &'a mut Meter,
     pub desk: &'a mut Desk,
     pub workspace: *mut u8,
 }
 
-/// The memory that a schedule's addresses refer to.
-#[derive(Clone, Copy)]
-struct Arrays<'a> {
-    call: &'a Call<'a>,
-    workspace: *mut u8,
-    workspace_bytes: usize,
-}
-
-impl Arrays<'_> {
-    /// The address of some bytes of the workspace.
-    #[inline]
-    fn in_workspace(&self, offset: usize, bytes: usize) -> *mut u8 {
-        assert!(offset.saturating_add(bytes) <= self.workspace_bytes, "{bytes} bytes at {offset} pass the workspace");
-        self.workspace.wrapping_add(offset)
-    }
-
-    /// An array of which no more than `rows` and `cols` will be used.
-    #[inline]
-    fn resolve(&self, address: Address, [rows, cols]: [usize; 2]) -> (Array, Memory) {
-        let element = self.call.kind.bytes();
-        match address {
-            Address::Workspace { offset, ld, .. } => {
-                let ptr = self.in_workspace(offset, (cols.saturating_sub(1) * ld + rows) * element);
-                (Array { ptr, ld }, Memory::Workspace)
-            }
-            Address::Caller { operand, array, origin } => {
-                let view = self.call.views[operand];
-                (view.arrays[array].at(origin, element), Memory::Caller(view.location))
-            }
-        }
-    }
-}
-
 /// Only [`run`] makes one, and it gets only the tasks of the schedule that its memory was checked for.
 struct Executor<'a> {
     courier: Courier<'a>,
-    backend: &'a mut dyn Backend,
+    cpu: &'a mut Cpu,
+    gpu: Option<&'a mut dyn Offloader>,
     schedule: Schedule<'a>,
-    capacity: usize,
 }
 
 /// The [`Local::stride`] of a call whose views may or may not be `sound`.
@@ -101,7 +73,7 @@ pub(crate) fn strides<'a>(
 ///
 /// # Safety
 /// The workspace has the schedule's size. Unless `ready` is an error, the views have been checked
-/// and are those that the schedule was made for.
+/// and are those that the schedule was made for; and a GPU has been reserved for both if any lies there.
 pub(crate) unsafe fn run<'a>(
     on: Resources<'a>,
     schedule: Schedule<'a>,
@@ -109,26 +81,45 @@ pub(crate) unsafe fn run<'a>(
     ready: Result<()>,
 ) -> Result<()> {
     let (rank, stride) = (on.transport.rank(), strides(schedule, call, ready.is_ok()));
-    let arrays = Arrays { call, workspace: on.workspace, workspace_bytes: schedule.workspace_bytes() };
+    let arena = on.gpu.as_ref().map(|gpu| gpu.arena());
+    let arrays = Arrays::new(call, (on.workspace, schedule.workspace_bytes()), arena.as_ref());
     let Desk { storage, window, message_limit } = on.desk;
-    let mut executor = Executor {
-        courier: Courier::new((on.transport, on.meter, window), arrays, ready),
-        backend: on.backend,
-        schedule,
-        capacity: schedule.window_tasks(),
-    };
-    schedule.write(Local { rank, message_limit: *message_limit, stride: &stride }, storage, &mut executor);
-    let outcome = executor.courier.finish();
-    outcome.and(executor.backend.finish())
+    let courier = Courier::new((on.transport, on.meter, window), arrays, ready);
+    let runner = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), schedule };
+    let mut paced = Paced { runner, capacity: schedule.window_tasks() };
+    let local = Local { rank, message_limit: *message_limit, stride: &stride, arena: arena.as_ref().map(|it| &it.0) };
+    schedule.write(local, storage, &mut paced);
+    paced.runner.finish()
 }
 
 impl Executor<'_> {
-    /// Starts the most urgent task that is ready, or else waits for a transfer.
-    fn advance(&mut self, tables: &Tables) {
-        match self.courier.window.take(|_| true) {
-            Some(task) => self.start(&task, tables),
-            None => self.courier.wait(),
+    /// Ends all tasks, after all have started.
+    fn finish(&mut self) -> Result<()> {
+        while self.courier.has_open() || self.gpu.as_ref().is_some_and(|gpu| gpu.is_busy()) {
+            self.wait();
         }
+        if let Some(gpu) = &mut self.gpu {
+            self.courier.meter.enter(Some(Phase::Computing));
+            self.courier.note(gpu.finish());
+        }
+        self.cpu.end_call();
+        self.courier.finish()
+    }
+
+    /// Lets the GPU work on the host, and releases the buffers that it is done with. `None` if it has failed.
+    fn with_gpu<T>(&mut self, work: impl FnOnce(&mut dyn Offloader, &mut Host) -> Result<T>) -> Option<T> {
+        let (gpu, courier) = (self.gpu.as_deref_mut().expect("a task is offloaded only to a GPU"), &mut self.courier);
+        courier.meter.enter(Some(if gpu.is_staging() { Phase::Packing } else { Phase::Computing }));
+        let outcome = work(gpu, &mut Host { poll: &mut || courier.poll(), cpu: self.cpu });
+        gpu.freed().drain(..).for_each(|buffer| courier.window.release(buffer));
+        outcome.map_err(|error| courier.note(Err(error))).ok()
+    }
+}
+
+impl Runner for Executor<'_> {
+    #[inline]
+    fn window(&mut self) -> &mut Window {
+        self.courier.window
     }
 
     #[inline(always)]
@@ -136,56 +127,34 @@ impl Executor<'_> {
         if self.courier.start(task) {
             return;
         }
+        let mut has_ended = true;
         if self.courier.outcome.is_ok() {
             self.courier.busy = Some(task.queue);
-            let is_copy = matches!(task.work, Work::Copy { .. } | Work::Scale { .. } | Work::Sum { .. });
-            self.courier.meter.enter(Some(if is_copy { Phase::Packing } else { Phase::Computing }));
-            // SAFETY: a schedule addresses only its workspace and the views' own elements, and the window
-            // has made sure that no transfer is using them.
-            let outcome = unsafe { self.work(&task.work, tables) };
+            // SAFETY: a schedule addresses only its workspace, its arena and the views' own elements, and the window
+            // has made sure that no other task is using them.
+            has_ended = unsafe { self.work(task, tables) };
             self.courier.busy = None;
-            self.courier.note(outcome);
         }
-        self.courier.release(task);
+        if has_ended {
+            self.courier.release(task);
+        }
         // Messages that have come meanwhile may make tasks ready that are more urgent than the next product.
         if matches!(task.work, Work::Multiply(multiply) if multiply.overlapped) {
             self.courier.meter.enter(Some(Phase::Waiting));
             self.courier.poll();
         }
     }
-}
 
-impl Sink for Executor<'_> {
     #[inline]
-    fn push(&mut self, task: &Task, tables: &Tables) {
-        if self.capacity == 0 {
-            let tickets = self.courier.window.tickets(task);
-            while !self.courier.window.is_ready(task, &tickets) {
-                self.courier.wait();
-            }
-            return self.start(task, tables);
+    fn wait(&mut self) {
+        if !self.gpu.as_ref().is_some_and(|gpu| gpu.is_busy()) {
+            return self.courier.wait();
         }
-        if self.courier.window.admit(task) {
-            self.start(task, tables);
+        self.courier.busy = Some(Queue::Products);
+        if self.with_gpu(|gpu, host| gpu.advance(host)) == Some(false) {
+            std::thread::yield_now();
         }
-        while self.courier.window.len() > self.capacity {
-            self.advance(tables);
-        }
-    }
-
-    /// The window stays as many products ahead as the transfers do, so that it has the second hop of each open one.
-    fn pause(&mut self, depth: usize, tables: &Tables) {
-        while self.courier.window.products() > depth {
-            self.advance(tables);
-        }
-        while let Some(task) = self.courier.window.take(|task| !matches!(task.work, Work::Multiply(_))) {
-            self.start(&task, tables);
-        }
-    }
-
-    fn flush(&mut self, tables: &Tables) {
-        while self.courier.window.len() > 0 {
-            self.advance(tables);
-        }
+        self.courier.poll();
+        self.courier.busy = None;
     }
 }

@@ -8,14 +8,15 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::Executor;
-use crate::data::dims::Operand;
-use crate::data::error::Result;
+use crate::data::dims::{Dim, Operand};
 use crate::data::index::Span;
 use crate::data::layout::{Stairs, Uplo};
-use crate::data::pack::{Mask, Move, Numbering};
+use crate::data::pack::{self, Mask, Move, Numbering};
 use crate::data::view::Array;
-use crate::planning::plan::Plan;
-use crate::system::backend::{Gemm, Job, Memory};
+use crate::planning::plan::{Place, Plan};
+use crate::planning::schedule::{Address, Multiply};
+use crate::system::backend::Gemm;
+use crate::system::backend::cpu::Job;
 
 /// Halves are cut at multiples of this, or of a larger power of two: GEMM likes those, and so do block sizes.
 const GRAIN: usize = 16;
@@ -28,17 +29,18 @@ const CORNER_TERMS: usize = 1 << 16;
 
 impl Executor<'_> {
     /// # Safety
-    /// As for [`Backend::multiply`](crate::system::backend::Backend::multiply), on the CPU, for a step of `plan`.
-    pub(super) unsafe fn multiply_triangle(&mut self, plan: &Plan, job: &Job) -> Result<()> {
-        let stairs = plan.stairs(job.blocks[0], job.blocks[1]).expect("the plan has a triangle");
+    /// As for [`Cpu::multiply`](crate::system::backend::cpu::Cpu::multiply), for this step of `plan`.
+    pub(super) unsafe fn multiply_triangle(&mut self, plan: &Plan, step: &Multiply, job: &Job) {
+        let stairs = plan.stairs(step.start[Dim::M], step.start[Dim::N]).expect("the plan has a triangle");
         let start = plan.buffers.0.iter().map(|buffers| buffers.total()).sum();
         let bytes = plan.workspace_bytes() - start;
-        let corner = (self.courier.arrays.in_workspace(start, bytes), bytes / job.gemm.kind.bytes());
-        let (Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. }, memory) = (job.gemm, job.memory[2]);
+        let corner = (self.courier.arrays.ours(Place::Pageable, start, bytes), bytes / job.gemm.kind.bytes());
+        let Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. } = job.gemm;
+        let is_buffer = matches!(step.tiles[Operand::C], Address::Workspace { .. });
         // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
-        if plan.division.is_relayed(Operand::C) && memory == Memory::Workspace && beta == Complex64::ZERO {
+        if plan.division.is_relayed(Operand::C) && is_buffer && beta == Complex64::ZERO {
             // SAFETY: the caller's promise.
-            unsafe { self.backend.scale(kind, arrays[2], memory, [rows, cols], Complex64::ZERO)? };
+            unsafe { pack::scale(kind, arrays[2], [rows, cols], Complex64::ZERO) };
         }
         // SAFETY: the caller's promise, and the corner is the rest of the workspace.
         unsafe { self.descend(job, &stairs, corner, 0..rows, 0..cols) }
@@ -51,7 +53,7 @@ impl Executor<'_> {
         corner: (*mut u8, usize),
         rows: Range<usize>,
         cols: Range<usize>,
-    ) -> Result<()> {
+    ) {
         let [mut rows, common] = stairs.reach(&rows, &cols);
         let (area, depth) = (|rows: &Range<usize>| rows.len() * cols.len(), job.gemm.sizes[2]);
         let is_corner = |area: usize| area <= corner.1 && (cols.len() <= NARROWEST || area * depth <= CORNER_TERMS);
@@ -61,12 +63,12 @@ impl Executor<'_> {
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.
             if !common.is_empty() && (4 * common.len() >= rows.len() || cols.len() == 1) {
-                self.backend.multiply(&Job { gemm: part(&common), ..*job }, &mut || self.courier.poll())?;
+                self.cpu.multiply(&Job { gemm: part(&common), ..*job }, &mut || self.courier.poll());
                 rows =
                     if stairs.triangle.uplo == Uplo::Upper { common.end..rows.end } else { rows.start..common.start };
             }
             if rows.is_empty() {
-                return Ok(());
+                return;
             }
             if !is_corner(area(&rows)) {
                 let grain = (cols.len() / 8).next_power_of_two().max(GRAIN);
@@ -74,12 +76,12 @@ impl Executor<'_> {
                 let middle =
                     rounded.checked_sub(stairs.origin[1]).filter(|middle| (cols.start + 1..cols.end).contains(middle));
                 let middle = middle.unwrap_or(cols.start + cols.len() / 2);
-                self.descend(job, stairs, corner, rows.clone(), cols.start..middle)?;
+                self.descend(job, stairs, corner, rows.clone(), cols.start..middle);
                 return self.descend(job, stairs, corner, rows, middle..cols.end);
             }
             let (target, apart) = (part(&rows), Array { ptr: corner.0, ld: rows.len() });
             let gemm = Gemm { beta: Complex64::ZERO, arrays: [target.arrays[0], target.arrays[1], apart], ..target };
-            self.backend.multiply(&Job { gemm, ..*job }, &mut || self.courier.poll())?;
+            self.cpu.multiply(&Job { gemm, ..*job }, &mut || self.courier.poll());
             let spans = [[Span::run(0, rows.start, rows.len())], [Span::run(0, cols.start, cols.len())]];
             let blend = Move {
                 beta: target.beta,
@@ -91,7 +93,7 @@ impl Executor<'_> {
                     (job.gemm.arrays[2], Numbering::Local),
                 )
             };
-            self.backend.copy(&blend, [Memory::Workspace, job.memory[2]], None)
+            self.cpu.copy(&blend, None)
         }
     }
 }

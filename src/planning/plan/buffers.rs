@@ -64,19 +64,24 @@ impl Division {
     /// The bytes of all buffers, and of the corner that follows them.
     pub(super) fn workspace(&self, cuts: &PerDim<Cut>, buffers: &PerOperand<Buffers>) -> usize {
         let tile = cuts[Dim::M].longest.saturating_mul(cuts[Dim::N].longest);
-        let corner = if self.triangular && self.lag == 0 { aligned(tile.min(CORNER), self.kind.bytes()) } else { 0 };
+        let corner = if self.triangular && !self.for_gpus { aligned(tile.min(CORNER), self.kind.bytes()) } else { 0 };
         buffers.0.iter().fold(corner, |sum, buffers| sum.saturating_add(buffers.total()))
     }
 
     #[inline(always)]
     pub(super) fn buffers(&self, operand: Operand, cuts: &PerDim<Cut>, nest: &Nest) -> Buffers {
-        let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), self.lag);
+        let passes = self.passes(nest, operand);
+        if passes == 0 {
+            return Buffers::default();
+        }
+        // With a GPU, one more tile is on its way to it or from it.
+        let (fit, relayed, lag) = (&self.fits[operand], self.is_relayed(operand), usize::from(self.for_gpus));
         let (rows, cols) = (cuts[fit.dims[0]], cuts[fit.dims[1]]);
         let one_class = [fit.single[0] || fit.nested[0] && rows.pure, fit.single[1] || fit.nested[1] && cols.pure];
         let whole = one_class == [true; 2];
-        // Copies of a replicated C must add their terms in one order. A back end that trails must not write where
+        // Copies of a replicated C must add their terms in one order. A GPU must not write where
         // other ranks' terms are being added, and it computes whole tiles, of which only a triangle may be wanted.
-        let shielded = fit.replicated || lag > 0 && (self.shape.grid[Dim::K] > 1 || self.triangular);
+        let shielded = fit.replicated || self.for_gpus && (self.shape.grid[Dim::K] > 1 || self.triangular);
         let may_borrow = !(relayed || operand == Operand::C && shielded);
         let travels = fit.travels || relayed;
         if !travels && whole && fit.follows == [true; 2] && may_borrow {
@@ -86,8 +91,7 @@ impl Division {
         // Slices of a tile differ by one element, and the terms of the longest must fit.
         let padding = if relayed { self.relays[operand] } else { 0 };
         let bytes = aligned(rows.longest.saturating_mul(cols.longest).saturating_add(padding), self.kind.bytes());
-        let moves =
-            nest.turns(fit.dims[0]).saturating_mul(nest.turns(fit.dims[1])).saturating_mul(nest.passes(operand));
+        let moves = nest.turns(fit.dims[0]).saturating_mul(nest.turns(fit.dims[1])).saturating_mul(passes);
         let (tiles, ring) = if operand == Operand::C {
             (1 + lag.div_ceil(nest.turns(Dim::K)) + usize::from(landing), 2)
         } else {

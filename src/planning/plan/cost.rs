@@ -3,6 +3,7 @@
 
 use super::buffers::{Buffers, Cut};
 use super::division::{Division, Nest};
+use super::offload;
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 
 /// The depth of product after which a BLAS updates C in any case.
@@ -20,6 +21,8 @@ pub(super) struct Cost {
     pub fed: f64,
     /// What is packed, unpacked or added.
     pub copied: f64,
+    /// What is multiplied where the caller has it.
+    pub in_place: PerOperand<f64>,
     /// What the busiest rank, and the busiest node, sends or receives, whichever is more.
     pub rank_words: f64,
     pub node_words: f64,
@@ -85,12 +88,22 @@ pub(super) struct Edge {
 /// What a rank asks of its GPU besides the plan's own arithmetic.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Uploads {
-    /// For each kind of tile of C: how many there are, the elements that cross the GPU's link for one, and its terms.
-    pub overlapped: [[f64; 3]; 4],
-    /// The elements that cross it before the first product and after the last.
-    pub exposed: f64,
+    /// All that crosses the GPU's link.
+    pub all: Crossing,
+    /// For each kind of tile of C: how many there are, what crosses it for one, and its terms.
+    pub overlapped: [(f64, Crossing, f64); 4],
+    /// What crosses it before the first product, and after the last.
+    pub exposed: [Crossing; 2],
     /// The terms that it could have computed in the time that it is not full.
     pub idle_terms: f64,
+}
+
+/// The elements that go to a GPU and come from it, and those of them that the host copies out of or into pageable arrays.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Crossing {
+    pub up: f64,
+    pub down: f64,
+    pub staged: f64,
 }
 
 /// Tiles that are kept all travel in the steps that first use them, and the link rests in the others.
@@ -186,14 +199,21 @@ impl Cost {
     pub fn of_brick(brick: PerDim<f64>, share: f64) -> Cost {
         let [m, n, k] = brick.0;
         let fed = m * k + k * n + 0.5 * m * n * share * (k * (1.0 / KERNEL_DEPTH)).max(1.0);
-        Cost { terms: m * n * k * share, fed, steps: 1.0, ..Cost::default() }
+        let all = Crossing { up: m * k + k * n, down: m * n * share, staged: 0.0 };
+        Cost {
+            terms: m * n * k * share,
+            fed,
+            steps: 1.0,
+            uploads: Uploads { all, ..Uploads::default() },
+            ..Cost::default()
+        }
     }
 
     /// Adds what `load` moves if each operand travels `passes` times. With one pass each, no nest costs less.
     pub fn moving(mut self, load: &Load, passes: &PerOperand<f64>) -> Cost {
         (self.rank_words, self.node_words) =
             (Flow::total(&load.rank, passes).words(), Flow::total(&load.node, passes).words());
-        for x in Operand::ALL.into_iter().filter(|&x| load.rank[x].words() > 0.0) {
+        for x in Operand::ALL.into_iter().filter(|&x| passes[x] * load.rank[x].words() > 0.0) {
             // Every term of C is added.
             let (flow, relay) = (load.rank[x], load.routes[x].relay);
             self.copied += passes[x] * if x == Operand::C { flow.received } else { flow.packed(relay) };
@@ -204,8 +224,11 @@ impl Cost {
 
     /// What a division costs in every nest.
     pub fn floor(division: &Division, load: &Load) -> Cost {
-        let (brick, passes) = (division.brick().real(), PerOperand([1.0, 1.0, division.share]));
-        let mut cost = Cost::of_brick(brick, division.share).moving(load, &passes);
+        let (brick, passes) =
+            (division.brick().real(), PerOperand([1.0, f64::from(!division.has_twins), division.share]));
+        let share = if division.has_twins && division.for_gpus { 0.5 } else { division.share };
+        let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
+        cost.uploads.all.up -= (1.0 - passes[Operand::B]) * brick.face(Operand::B);
         for x in Operand::ALL {
             let (fit, remote) =
                 (&division.fits[x], if x == Operand::C { load.rank[x].sent } else { load.rank[x].received });
@@ -215,7 +238,7 @@ impl Cost {
             cost.copied +=
                 passes[x] * (f64::from(!lands) * remote + f64::from(!borrows) * (brick.face(x) - remote).max(0.0));
             if x != Operand::C && division.has_whole_columns(x, usize::MAX) {
-                cost.copied -= load.rank[x].packed(load.routes[x].relay);
+                cost.copied -= passes[x] * load.rank[x].packed(load.routes[x].relay);
             }
         }
         cost
@@ -231,10 +254,14 @@ impl Cost {
     ) -> Cost {
         let (brick, blocks, turns) =
             (division.brick().real(), nest.blocks.real(), PerDim::new(|dim| nest.turns(dim)).real());
-        let mut passes = PerOperand::new(|x| nest.passes(x) as f64);
+        let mut passes = PerOperand::new(|x| division.passes(nest, x) as f64);
         // Tiles of C that lie outside its triangle are skipped. A GPU computes the others whole.
         passes[Operand::C] = division.share.max(0.5 + 0.5 / blocks[Dim::M].min(blocks[Dim::N]));
-        let share = if division.lag > 0 { passes[Operand::C] } else { division.share };
+        let share = match division.for_gpus {
+            true if offload::halves_twins(division, nest) => 0.5,
+            true => passes[Operand::C],
+            false => division.share,
+        };
         let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
         // Feeding a tile again costs more than the first time, when it is often still in cache.
         let updates = blocks[Dim::K].max(brick[Dim::K] / KERNEL_DEPTH) + nest.taper[Dim::K] as f64;
@@ -243,11 +270,13 @@ impl Cost {
                 + 0.5 * share * brick.face(Operand::C) * updates;
         (cost.steps, cost.workspace) = (nest.steps() as f64, division.workspace(cuts, buffers) as f64);
         let (mut words, mut all) = (PerOperand([0.0; 3]), 0.0);
+        cost.in_place = PerOperand::new(|x| brick.face(x));
         for x in Operand::ALL.into_iter().filter(|&x| buffers[x].bytes > 0) {
             let (fit, route, flow) = (&division.fits[x], &load.routes[x], load.rank[x]);
             let remote = if x == Operand::C { flow.sent } else { flow.received };
             let local = (brick.face(x) - remote).max(0.0);
             let in_place = buffers[x].whole && buffers[x].may_borrow && fit.follows == [true; 2];
+            cost.in_place[x] = f64::from(in_place) * local;
             cost.copied += passes[x] * (f64::from(!buffers[x].landing) * remote + f64::from(!in_place) * local);
             if x != Operand::C && division.has_whole_columns(x, cuts[fit.dims[0]].longest >> nest.taper[fit.dims[0]]) {
                 // The lanes are there for arrays with padding, which few callers have.

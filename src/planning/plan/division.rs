@@ -76,11 +76,6 @@ impl Nest {
     pub fn steps(&self) -> usize {
         PerDim::new(|dim| self.turns(dim)).product()
     }
-
-    /// How often each tile of an operand moves.
-    pub fn passes(&self, operand: Operand) -> usize {
-        if operand == Operand::C || self.keep[operand] { 1 } else { self.turns(operand.across()) }
-    }
 }
 
 /// A [`Shape`] applied to a problem.
@@ -95,8 +90,9 @@ pub(crate) struct Division {
     /// The share of a brick that is multiplied. It is below 1 for a triangle.
     pub share: f64,
     pub triangular: bool,
-    /// The steps by which the back end may trail the schedule.
-    pub lag: usize,
+    pub for_gpus: bool,
+    /// It is a Gram product, and only k is cut. So equal blocks of m and n stand for the same tile of A and of B.
+    pub has_twins: bool,
 }
 
 /// How an operand's layout relates to the bricks. Pairs are for its stored rows and columns.
@@ -118,16 +114,19 @@ pub(crate) struct Fit {
 impl Division {
     /// `sort` gives the order of a dimension by an operand's owners. At first all pieces go directly.
     #[inline(always)]
-    pub fn new(problem: &Problem, shape: Shape, lag: usize, sort: impl Fn(Operand, Dim) -> Order) -> Division {
+    pub fn new(problem: &Problem, shape: Shape, for_gpus: bool, sort: impl Fn(Operand, Dim) -> Order) -> Division {
         let triangular = problem.triangle.is_some();
+        let has_twins = problem.is_gram && shape.grid[Dim::M] == 1 && shape.grid[Dim::N] == 1;
         let splits = PerDim::new(
             #[inline(always)]
             |dim| {
+                let dim = if has_twins && dim == Dim::N { Dim::M } else { dim };
                 let (order, parts, aligned) = (sort(shape.order[dim], dim), shape.grid[dim], shape.aligned[dim]);
-                match triangular && dim != Dim::K {
+                let split = match triangular && dim != Dim::K {
                     true => Split::new(order.dealt(parts, aligned), parts, true),
                     false => Split::new(order, parts, aligned),
-                }
+                };
+                Split { is_round: for_gpus, ..split }
             },
         );
         let stationary = shape.stationary(problem);
@@ -158,7 +157,24 @@ impl Division {
         };
         let share =
             if triangular { (0.5 + 0.5 * (step(&splits[Dim::M]) + step(&splits[Dim::N]))).min(1.0) } else { 1.0 };
-        Division { kind: problem.kind, shape, splits, fits, relays: PerOperand([1; 3]), share, triangular, lag }
+        let relays = PerOperand([1; 3]);
+        Division { kind: problem.kind, shape, splits, fits, relays, share, triangular, for_gpus, has_twins }
+    }
+
+    /// Whether each step's tile of A is also its tile of B, so that B does not move at all.
+    #[inline]
+    pub fn is_folded(&self, nest: &Nest) -> bool {
+        self.has_twins && nest.turns(Dim::M) == 1 && nest.turns(Dim::N) == 1
+    }
+
+    /// How often each tile of an operand moves.
+    #[inline]
+    pub fn passes(&self, nest: &Nest, operand: Operand) -> usize {
+        match operand {
+            Operand::B if self.is_folded(nest) => 0,
+            _ if operand == Operand::C || nest.keep[operand] => 1,
+            _ => nest.turns(operand.across()),
+        }
     }
 
     /// Finds the operands that need not travel, going by these bricks and their ranks.

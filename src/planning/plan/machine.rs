@@ -50,7 +50,12 @@ impl Machine {
         self.nodes.ranks()
     }
 
+    #[inline]
+    pub fn has_gpus(&self) -> bool {
+        self.budget.device.is_some()
+    }
+
     pub fn link_rate(&self) -> f64 {
-        self.rates.link(self.budget.device.is_some())
+        self.rates.link(self.has_gpus())
     }
 }

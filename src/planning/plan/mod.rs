@@ -4,6 +4,7 @@
 //! arrives at the same one by itself.
 #![forbid(unsafe_code)]
 
+mod arena;
 mod bounds;
 mod buffers;
 mod cost;
@@ -33,6 +34,7 @@ mod transfer;
 
 use std::sync::OnceLock;
 
+pub(crate) use arena::{Arena, Home, Place, Site};
 pub(crate) use buffers::{ALIGN, Buffers};
 pub(crate) use division::{Brick, Division, MAX_DEPTH, Nest};
 pub(crate) use machine::{Budget, Machine};
@@ -91,7 +93,7 @@ impl Plan {
 
     #[inline]
     pub(crate) fn is_for_gpus(&self) -> bool {
-        self.machine.budget.device.is_some()
+        self.division.for_gpus
     }
 
     /// The GPU memory that its tiles need.
@@ -210,7 +212,8 @@ impl Plan {
         let (bound, brick) = (bounds::words_touched(self.problem.sizes(), self.ranks()), self.division.brick().real());
         // What has to be fetched again counts again.
         let again = |x: Operand| {
-            (self.nest.passes(x) > 1).then(|| (self.nest.passes(x) - 1) as f64 * self.load().rank[x].received)
+            let passes = self.division.passes(&self.nest, x);
+            (passes > 1).then(|| (passes - 1) as f64 * self.load().rank[x].received)
         };
         let touched = |x: Operand| brick.face(x) + again(x).unwrap_or(0.0);
         if bound > 0.0 { Operand::ALL.map(touched).iter().sum::<f64>() / bound } else { 1.0 }

@@ -76,7 +76,8 @@ impl Division {
     ) -> Cost {
         let mut cost = Cost::new(self, load, nest, cuts, buffers);
         if let Some(device) = machine.budget.device {
-            cost.uploads = offload::uploads(self.kind, device, PerDim::new(|dim| cuts[dim].longest), nest);
+            let staged = PerOperand::new(|x| cost.in_place[x] / self.brick().real().face(x).max(1.0));
+            cost.uploads = offload::uploads(self, device, PerDim::new(|dim| cuts[dim].longest), nest, staged);
         }
         cost
     }
@@ -120,7 +121,7 @@ impl NestSearch<'_> {
         if workspace <= self.machine.budget.for_workspace() {
             let cost = division.cost(self.machine, self.load, &nest, cuts, &buffers);
             let for_a_core = cost.workspace / self.machine.rates.threads;
-            let surcharge = GAIN_FOR_DOUBLING * doublings(for_a_core) * if division.lag == 0 { 1.0 } else { WITH_GPU };
+            let surcharge = GAIN_FOR_DOUBLING * doublings(for_a_core) * if division.for_gpus { WITH_GPU } else { 1.0 };
             let is_exposed = cost.node_words > 0.0 && cost.overlap.exposed_share() > EXPOSED.0;
             let price = self.machine.price(division.kind, &cost);
             let score = price.seconds * (1.0 + surcharge) * if is_exposed { self.exposure } else { 1.0 };
@@ -148,7 +149,7 @@ impl NestSearch<'_> {
         let streamed = Nest { blocks: PerDim::new(|dim| cuts[dim].blocks), keep: PerOperand([false; 3]), ..nest };
         let streamed = Nest { depth: nest.depth.min(streamed.steps() - 1).max(1), ..streamed };
         let buffered = self.offer(cuts, streamed);
-        let again = PerOperand::new(|x| buffered[x] && streamed.passes(x) > 1);
+        let again = PerOperand::new(|x| buffered[x] && self.division.passes(&streamed, x) > 1);
         for (outer, near, far) in [(Dim::M, Operand::A, Operand::B), (Dim::N, Operand::B, Operand::A)] {
             // The tiles of `near` come round again sooner, so keeping `far` is of use only with those kept too.
             let mut nest = Nest { outer, ..streamed };
@@ -258,6 +259,10 @@ pub(super) fn choose(machine: &Machine, division: &Division, load: &Load) -> Nes
     let is_tight = |best: Choice| 2 * best.workspace > machine.budget.for_workspace();
     if machine.nodes.count() == 1 || search.tally.best.is_none_or(is_tight) {
         search.sweep(&choices, Nest::ONE_STEP);
+    }
+    if division.has_twins {
+        let whole = |dim: Dim| if dim == Dim::K { choices[dim].clone() } else { [division.cut(dim, 1)][..].into() };
+        search.sweep(&PerDim::new(whole), Nest { depth: 2, ..Nest::ONE_STEP });
     }
     // With everything in place, the whole brick is one call.
     search.offer_keeping(&division.cuts(&Nest::ONE_STEP), Nest::ONE_STEP);

@@ -1,10 +1,9 @@
 //! What planning for a GPU changes: faster arithmetic, a link to cross, and a second budget.
 //!
-//! The planner and the CUDA back end both go by the sizes here, so a plan that is admitted fits.
+//! The planner and a rank's [`Arena`](super::Arena) both go by the sizes here, so a plan that is admitted fits.
 
-use super::cost::Uploads;
-use super::division::Nest;
-use super::machine::Machine;
+use super::cost::{Crossing, Uploads};
+use super::division::{Division, Nest};
 use crate::data::dims::Dim::{K, M, N};
 use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::scalar::Kind;
@@ -20,13 +19,7 @@ const MOST_SLOTS: usize = 1024;
 /// A product's last wave of thread blocks leaves about this many elements of C unworked.
 const IDLE_ELEMENTS: f64 = 1e6;
 
-/// The steps by which the back end may trail the schedule.
-pub(super) fn lag(machine: &Machine) -> usize {
-    usize::from(machine.budget.device.is_some())
-}
-
 /// The leading dimension of a tile on the device. Aligned columns are faster, and are worth up to 1/32 of padding.
-#[cfg(any(feature = "cuda", test))]
 pub(crate) fn device_ld(kind: Kind, rows: usize) -> usize {
     let bytes = rows * kind.bytes();
     let alignment = [128, 16].into_iter().find(|alignment| bytes >= 32 * alignment).unwrap_or(1);
@@ -71,41 +64,72 @@ pub(crate) fn slots(bytes: PerOperand<usize>, nest: &Nest, budget: usize) -> Per
 }
 
 /// The next step that reads the tile of A or B that `step` reads.
-#[cfg(feature = "cuda")]
 pub(crate) fn next_use(nest: &Nest, operand: Operand, step: usize) -> Option<usize> {
     let (_, cycle) = cycles(nest).into_iter().find(|entry| entry.0 == operand)?;
     let passes = nest.turns(operand.across());
     (step / cycle % passes + 1 < passes).then_some(step + cycle)
 }
 
-/// What crosses the link of a GPU that walks a brick in blocks of this size.
-pub(super) fn uploads(kind: Kind, budget: usize, block: PerDim<usize>, nest: &Nest) -> Uploads {
-    let (size, count) = (block.real(), nest.blocks.real());
-    let slots = slots(slot_bytes(kind, block), nest, budget);
-    let (depth, area) = (size[K] * count[K], size[M] * size[N]);
+/// Whether a tile of C whose tiles of A and B are the same is multiplied by half. Its other half is not wanted, or is
+/// mirrored into the second slot of C; that is free only if there is one tile.
+pub(crate) fn halves_twins(division: &Division, nest: &Nest) -> bool {
+    division.is_folded(nest) || division.triangular && pools_inputs(division, nest)
+}
+
+/// Whether A and B have the same tiles, and so share their slots.
+pub(crate) fn pools_inputs(division: &Division, nest: &Nest) -> bool {
+    division.has_twins && nest.blocks[M] == nest.blocks[N] && nest.taper[M] == nest.taper[N]
+}
+
+/// What crosses the link of a GPU that walks a brick in blocks of this size. The host stages a share of each operand.
+pub(super) fn uploads(
+    division: &Division,
+    budget: usize,
+    block: PerDim<usize>,
+    nest: &Nest,
+    staged: PerOperand<f64>,
+) -> Uploads {
+    let (brick, count) = (division.brick().real(), nest.blocks.real());
+    let (size, slots) =
+        (PerDim::new(|dim| brick[dim] / count[dim]), slots(slot_bytes(division.kind, block), nest, budget));
+    let ([near, far], area) = (cycles(nest), size.face(Operand::C));
+    // If all tiles of one input stay, the other finds its own among them.
+    let is_there = |x: Operand| match division.is_folded(nest) {
+        true => x == Operand::B,
+        false => x == near.0 && pools_inputs(division, nest) && slots[far.0] >= far.1,
+    };
     // For each input, the elements that one C tile uploads on the first pass and on later ones.
-    let [inner, outer] = cycles(nest).map(|(operand, cycle)| {
-        let kept = if slots[operand] >= cycle {
-            1.0
-        } else {
-            slots[operand].saturating_sub(PIPELINE_SLOTS[operand]) as f64 / cycle as f64
-        };
-        let (elements, passes) = (area / size[operand.across()] * depth, count[operand.across()]);
-        [(1.0, elements), (passes - 1.0, elements * (1.0 - kept))]
+    let [inner, outer] = [near, far].map(|(operand, cycle)| {
+        let spare = slots[operand].saturating_sub(PIPELINE_SLOTS[operand]);
+        let kept = if slots[operand] >= cycle { 1.0 } else { spare as f64 / cycle as f64 };
+        let elements = f64::from(!is_there(operand)) * area / size[operand.across()] * brick[K];
+        [(1.0, elements), (count[operand.across()] - 1.0, elements * (1.0 - kept))]
     });
-    let kind_of_tile = |(a, b): ((f64, f64), (f64, f64))| [a.0 * b.0, a.1 + b.1 + area, area * depth];
+    let wanted = division.share.max(0.5 + 0.5 / count[M].min(count[N]));
+    let terms = area * brick[K] * if division.is_folded(nest) { 0.5 } else { 1.0 };
+    let crossing = |[near_words, far_words]: [f64; 2], down: f64| Crossing {
+        up: near_words + far_words,
+        down,
+        staged: near_words * staged[near.0] + far_words * staged[far.0] + down * staged[Operand::C],
+    };
+    // Of a triangle's tiles, those that are left out would have had their inputs already.
+    let tile = |(a, b): ((f64, f64), (f64, f64))| (a.0 * b.0, crossing([a.1, b.1], area * wanted), terms * wanted);
+    let overlapped = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(a, b)| tile((inner[a], outer[b])));
+    let sum = |part: fn(&Crossing) -> f64| overlapped.iter().map(|tile| tile.0 * part(&tile.1)).sum();
     let halved = |times: usize| 1.0 / (1u64 << times) as f64;
+    let first = [inner, outer].map(|passes| passes[0].1 / count[K] * halved(nest.taper[K]));
     Uploads {
-        overlapped: [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(a, b)| kind_of_tile((inner[a], outer[b]))),
-        exposed: (size[M] + size[N]) * size[K] * halved(nest.taper[K]) + area * halved(nest.taper[M] + nest.taper[N]),
-        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * depth * IDLE_ELEMENTS,
+        all: Crossing { up: sum(|it| it.up), down: sum(|it| it.down), staged: sum(|it| it.staged) },
+        overlapped,
+        exposed: [crossing(first, 0.0), crossing([0.0; 2], area * halved(nest.taper[M] + nest.taper[N]))],
+        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * wanted * brick[K] * IDLE_ELEMENTS,
     }
 }
 
 /// Whether a product of `[m, n, k]` is faster on the ranks' GPUs than on their cores.
 #[cfg(feature = "cuda")]
-pub(crate) fn pays(machine: &Machine, kind: Kind, sizes: [usize; 3]) -> bool {
-    use super::{Budget, cost::Cost};
+pub(crate) fn pays(machine: &super::Machine, kind: Kind, sizes: [usize; 3]) -> bool {
+    use super::{Budget, Machine, cost::Cost};
     /// A product with fewer operations for each rank is never worth starting CUDA for.
     const LEAST_FLOPS: f64 = 1e9;
     let ([m, n, k], ranks) = (sizes.map(|size| size as f64), machine.ranks());
@@ -116,7 +140,9 @@ pub(crate) fn pays(machine: &Machine, kind: Kind, sizes: [usize; 3]) -> bool {
     // Cubic bricks, in integers so that all ranks round alike. The host copies all that crosses the link.
     let side = (1..).take_while(|side| side * side * side <= ranks).count();
     let moved = (m * k + k * n + m * n) * side as f64 / ranks as f64;
-    let on_gpu = Cost { copied: moved, uploads: Uploads { exposed: moved, ..Uploads::default() }, ..on_cores };
+    let all = Crossing { up: moved, down: 0.0, staged: moved };
+    let on_gpu =
+        Cost { uploads: Uploads { all, exposed: [all, Crossing::default()], ..Uploads::default() }, ..on_cores };
     let seconds = |device: Option<usize>, cost: &Cost| {
         Machine { budget: Budget { device, ..machine.budget }, ..machine.clone() }.price(kind, cost).seconds
     };

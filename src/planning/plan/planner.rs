@@ -8,7 +8,7 @@ use super::rates::{Rates, Source};
 use super::recipe::{Forced, Recipe, Strategy};
 use super::search::{SEARCH_LIMIT, search};
 use super::split::Order;
-use super::{Plan, formula, native, offload};
+use super::{Plan, formula, native};
 use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::error::{Error, Result};
 use crate::data::layout::{Layout, MAX_RANKS};
@@ -19,6 +19,8 @@ use crate::data::scalar::{Kind, Op};
 /// The limit rises with the ranks, as the least that a search costs does.
 const SMALL: f64 = 1e-3;
 const SMALL_PER_RANK: f64 = 0.2e-6;
+/// The memory of a GPU of which nothing is known.
+const CARD_BYTES: usize = 80 << 30;
 
 /// The machine that plans are made for.
 ///
@@ -36,6 +38,7 @@ pub struct Planner {
     ranks_per_node: usize,
     network: Option<u64>,
     threads: usize,
+    gpus_per_node: Option<usize>,
     budget: Budget,
     recipe: Option<Recipe>,
 }
@@ -44,7 +47,7 @@ impl Planner {
     /// `ranks` ranks with one core each, each on a node of its own, and no limit on memory.
     pub fn new(ranks: usize) -> Planner {
         let budget = Budget { host: isize::MAX as usize, device: None };
-        Planner { ranks, ranks_per_node: 1, network: None, threads: 1, budget, recipe: None }
+        Planner { ranks, ranks_per_node: 1, network: None, threads: 1, gpus_per_node: None, budget, recipe: None }
     }
 
     /// Puts the ranks on nodes of this size, one node after another. The last may stay short.
@@ -71,7 +74,15 @@ impl Planner {
         Planner { threads: threads.max(1), ..self }
     }
 
-    /// Plans for ranks that each multiply on a GPU, in at most `bytes` of its memory.
+    /// Plans for nodes with this many GPUs. The ranks on one card share its arithmetic, its link and its memory.
+    /// Unless [`Planner::gpu_memory`] says otherwise, they together take half of a card of 80 GiB.
+    #[must_use]
+    pub fn gpus_per_node(self, gpus: usize) -> Planner {
+        Planner { gpus_per_node: Some(gpus), ..self }
+    }
+
+    /// Plans for ranks that each multiply on a GPU, in at most `bytes` of its memory. Without
+    /// [`Planner::gpus_per_node`], each has a card of its own.
     #[must_use]
     pub fn gpu_memory(self, bytes: usize) -> Planner {
         Planner { budget: Budget { device: Some(bytes), ..self.budget }, ..self }
@@ -103,14 +114,20 @@ impl Planner {
     }
 
     pub(crate) fn machine(&self) -> Result<Machine> {
-        for (name, count) in [("ranks", self.ranks), ("ranks_per_node", self.ranks_per_node)] {
+        let gpus = self.gpus_per_node.unwrap_or(1);
+        for (name, count) in [("ranks", self.ranks), ("ranks_per_node", self.ranks_per_node), ("gpus_per_node", gpus)] {
             if !(1..=MAX_RANKS).contains(&count) {
                 return Err(Error::argument(name, format!("{count} is not within 1 to {MAX_RANKS}")));
             }
         }
-        let Planner { threads, network, budget, recipe, .. } = *self;
+        let Planner { threads, network, mut budget, recipe, .. } = *self;
         let nodes = Nodes::even(self.ranks, self.ranks_per_node);
-        let rates = Rates::new(nodes.largest(), threads, network.map(|rate| (rate, Source::Given)));
+        let mut rates = Rates::new(nodes.largest(), threads, network.map(|rate| (rate, Source::Given)));
+        if self.gpus_per_node.is_some() {
+            let sharers = nodes.largest().div_ceil(gpus);
+            rates.share_gpu(None, sharers);
+            budget.device.get_or_insert(CARD_BYTES / 2 / sharers);
+        }
         Ok(Machine { nodes, rates, budget, recipe })
     }
 }
@@ -137,7 +154,7 @@ impl Machine {
         }
         let (shape, placement) = (formula::stationary_shape(problem, still), Placement::Stationary(still));
         let mut division =
-            Division::new(problem, shape, offload::lag(self), |x, dim| Order::new(problem.axis(x, dim).clone()));
+            Division::new(problem, shape, self.has_gpus(), |x, dim| Order::new(problem.axis(x, dim).clone()));
         division.settle(problem, || shape.grid.range().map(|brick| (brick, placement.rank(problem, brick))));
         let mut plan = Plan::new(self, problem, division, placement, Nest::ONE_STEP);
         plan.is_small = small;
@@ -150,10 +167,8 @@ impl Machine {
             return search(self, problem, self.recipe.map(|recipe| PerDim(recipe.grid())), SEARCH_LIMIT);
         };
         let dealer = Dealer::new(problem, &self.nodes, shape.team);
-        let (mut division, placement) = (
-            Division::new(problem, shape, offload::lag(self), |x, dim| dealer.order(x, dim)),
-            dealer.placement(&shape),
-        );
+        let (mut division, placement) =
+            (Division::new(problem, shape, self.has_gpus(), |x, dim| dealer.order(x, dim)), dealer.placement(&shape));
         division.settle(problem, || shape.grid.range().map(|brick| (brick, placement.rank(problem, brick))));
         division.relays = PerOperand::new(|x: Operand| relays[x].min(shape.grid[x.across()]));
         let plan = Plan::new(self, problem, division, placement, nest);

@@ -3,7 +3,7 @@
 //! A rank's work and its node's link run side by side. What cannot overlap is added: the first tiles, the last
 //! reduction, steps in which the link is behind, and steps whose tiles were asked for too late.
 
-use super::cost::{Burst, Cost, Edge, Overlap, Pipeline};
+use super::cost::{Burst, Cost, Crossing, Edge, Overlap, Pipeline};
 use super::machine::Machine;
 use crate::data::dims::larger;
 use crate::data::scalar::Kind;
@@ -19,7 +19,9 @@ const UNCACHED: f64 = 0.5;
 /// Within a node, a rank waits for this share of the time that its first and last messages take their sender.
 const WAITED: f64 = 0.25;
 /// The host packs while its GPU multiplies, but it also feeds the GPU, so this share of the shorter is not hidden.
-const BESIDE_GPU: f64 = 0.5;
+const BESIDE_GPU: f64 = 0.25;
+/// While a GPU's link carries bytes both ways, those of the less busy way cost this share of their time.
+const BOTH_WAYS: f64 = 0.25;
 /// If the link's rate is only a guess, this share of the time that could be hidden is charged all the same.
 const UNHIDDEN: f64 = 0.4;
 /// A transfer shares the link with those that were started around it, and takes this much longer than alone.
@@ -39,12 +41,14 @@ pub(crate) const POLL_FLOPS: f64 = 100e6;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
-    /// The whole call. The network works beside the ranks, so this is less than the sum of the other three.
+    /// The whole call. The network works beside the ranks, so this is less than the sum of the parts.
     pub seconds: f64,
     /// The busiest rank's arithmetic.
     pub arithmetic_seconds: f64,
-    /// Its packing, its messages within the node, and its fixed costs.
+    /// Its packing, its staging for a GPU, its messages within the node, and its fixed costs.
     pub copying_seconds: f64,
+    /// Its share of the link between the host and a GPU.
+    pub gpu_link_seconds: f64,
     /// The busiest node's link.
     pub network_seconds: f64,
     /// The messages that the model expects a rank to exchange for its own tiles.
@@ -54,7 +58,7 @@ pub struct Prediction {
 impl Machine {
     #[inline(always)]
     pub(super) fn price(&self, kind: Kind, cost: &Cost) -> Prediction {
-        let (rates, on_gpu) = (&self.rates, self.budget.device.is_some());
+        let (rates, on_gpu) = (&self.rates, self.has_gpus());
         let (bytes, threads, term) = (kind.bytes() as f64, rates.threads, rates.term_seconds(kind, on_gpu));
         let (network_seconds, beside) = match self.nodes.count() {
             1 => (0.0, 1.0),
@@ -65,22 +69,28 @@ impl Machine {
         let mut copying_seconds = (cost.messages + cost.peers * PEER) * rates.latency
             + cost.copied * bytes / rates.packing()
             + messaging / beside;
-        let (arithmetic_seconds, work);
+        let (arithmetic_seconds, gpu_link_seconds, work);
         if on_gpu {
-            let link = bytes / rates.gpu.link;
-            let stall = |[tiles, moved, terms]: [f64; 3]| tiles * larger(moved * link - terms * term, 0.0);
-            arithmetic_seconds = (cost.terms + cost.uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory;
-            let stalls = cost.uploads.overlapped.map(stall).iter().sum::<f64>() + cost.uploads.exposed * link;
-            let host = copying_seconds + cost.steps * STEP[1] * rates.latency;
-            copying_seconds = host + stalls;
-            work = larger(arithmetic_seconds + stalls, host) + BESIDE_GPU * host.min(arithmetic_seconds + stalls);
+            let (uploads, staging) = (&cost.uploads, bytes / rates.packing());
+            let on_link =
+                |it: &Crossing| (larger(it.up, it.down) + BOTH_WAYS * it.up.min(it.down)) * bytes / rates.gpu.link;
+            let feeding = |it: &Crossing| larger(on_link(it), it.staged * staging);
+            let stall =
+                |(tiles, moved, terms): (f64, Crossing, f64)| tiles * larger(feeding(&moved) - terms * term, 0.0);
+            let [first, last] = uploads.exposed.each_ref().map(feeding);
+            arithmetic_seconds = (cost.terms + uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory;
+            gpu_link_seconds = on_link(&uploads.all);
+            copying_seconds += uploads.all.staged * staging + cost.steps * STEP[1] * rates.latency;
+            let stalls = uploads.overlapped.map(stall).iter().sum::<f64>() + first + last;
+            let card = larger(arithmetic_seconds + stalls, gpu_link_seconds);
+            work = larger(card, copying_seconds) + BESIDE_GPU * card.min(copying_seconds);
         } else {
             let uncached = 1.0 - CACHED_BYTES / larger(cost.workspace / threads, CACHED_BYTES);
             let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
             copying_seconds += cost.steps * STEP[0] * threads * rates.latency
                 + (cost.workspace * PAGE + missed) / (rates.copy * threads);
             arithmetic_seconds = cost.terms * term + cost.fed * bytes / (rates.feed * threads);
-            work = arithmetic_seconds + copying_seconds;
+            (gpu_link_seconds, work) = (0.0, arithmetic_seconds + copying_seconds);
         }
         let seconds = match &cost.overlap {
             Overlap::Ideal => larger(work, network_seconds) + self.unhidden(work, network_seconds),
@@ -108,7 +118,8 @@ impl Machine {
                     + self.unhidden(work, network_seconds)
             }
         };
-        Prediction { seconds, arithmetic_seconds, copying_seconds, network_seconds, messages: cost.messages }
+        let messages = cost.messages;
+        Prediction { seconds, arithmetic_seconds, copying_seconds, gpu_link_seconds, network_seconds, messages }
     }
 
     fn unhidden(&self, work: f64, network: f64) -> f64 {

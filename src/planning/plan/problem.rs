@@ -9,11 +9,13 @@ use crate::data::scalar::{Kind, Op};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub(crate) kind: Kind,
-    layouts: PerOperand<Layout>,
+    pub(crate) layouts: PerOperand<Layout>,
     /// C's is always plain.
     pub(crate) ops: PerOperand<Op>,
     /// The part of C that is computed, if not all.
     pub(crate) triangle: Option<Triangle>,
+    /// B is A's own array, with the mirrored operation. If that conjugates, alpha is real.
+    pub(crate) is_gram: bool,
 }
 
 impl Problem {
@@ -31,7 +33,17 @@ impl Problem {
         if c != [m, n] {
             return Err(Error::argument("c", format!("C is {} x {}, but op(A) op(B) is {m} x {n}", c[0], c[1])));
         }
-        Ok(Problem { kind, layouts: PerOperand::new(|x| layouts[x].clone()), ops, triangle: None })
+        Ok(Problem { kind, layouts: PerOperand::new(|x| layouts[x].clone()), ops, triangle: None, is_gram: false })
+    }
+
+    /// The same product if one matrix is passed as both A and B, as in Aᵀ A. A plan may then move it only once.
+    pub fn gram(self) -> Result<Problem> {
+        let [a, b] = self.ops();
+        if a.transposes() == b.transposes() || self.layouts[Operand::A] != self.layouts[Operand::B] {
+            let problem = "in a Gram product A and B have one layout, and exactly one of them is transposed";
+            return Err(Error::argument("b", problem));
+        }
+        Ok(Problem { is_gram: true, ..self })
     }
 
     /// The element type.

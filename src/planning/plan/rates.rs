@@ -73,7 +73,7 @@ pub(crate) struct GpuRates {
     source: Source,
 }
 
-/// Bytes per second of a node's link for each of its cores, or each of its ranks with a GPU, if nobody says.
+/// Bytes per second of a node's link for each of its cores, or each of its GPUs, if nobody says.
 /// They are at the slow end of real clusters, such as 100 Gbit/s for 128 cores in a tree that tapers 3 to 1:
 /// saving bytes on a fast network costs little, and the reverse much.
 const LINK_PER_CORE: f64 = 32e6;
@@ -107,11 +107,17 @@ impl Rates {
         Rates { latency: 15e-6, has_sockets: true, ..self }
     }
 
-    /// Takes a rank's share of the operations per second that its card reports, and how many ranks use the card.
-    #[cfg(feature = "cuda")]
-    pub(crate) fn set_gpu(&mut self, flops: [u64; 2], sharers: u64) {
-        let [link, memory] = [WHOLE_GPU.link, WHOLE_GPU.memory].map(|rate| rate / sharers as f64);
-        self.gpu = GpuRates { flops: flops.map(|rate| rate.max(1) as f64), link, memory, source: Source::System };
+    /// Takes a rank's share of a card that `sharers` ranks use. If its driver has been asked, `card` has its operations
+    /// per second in f32 and in f64, and the bytes per second of its link.
+    pub(crate) fn share_gpu(&mut self, card: Option<[u64; 3]>, sharers: usize) {
+        let typical = [WHOLE_GPU.flops[0], WHOLE_GPU.flops[1], WHOLE_GPU.link];
+        let whole = card.map_or(typical, |card| card.map(|rate| rate.max(1) as f64));
+        let [single, double, link] = whole.map(|rate| rate / sharers as f64);
+        let source = if card.is_some() { Source::System } else { Source::Assumed };
+        self.gpu = GpuRates { flops: [single, double], link, memory: WHOLE_GPU.memory / sharers as f64, source };
+        if self.link_source == Source::Assumed {
+            self.link[1] /= sharers as f64;
+        }
     }
 
     pub(crate) fn link(&self, on_gpus: bool) -> f64 {

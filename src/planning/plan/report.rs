@@ -14,8 +14,9 @@ impl Plan {
     }
 
     fn route(&self, operand: Operand) -> String {
-        let buffers = &self.buffers[operand];
+        let (buffers, passes) = (&self.buffers[operand], self.division.passes(&self.nest, operand));
         let route = match buffers.lanes {
+            _ if passes == 0 => return "shares A's tiles".into(),
             _ if buffers.bytes == 0 => return "in place".into(),
             0 => "copied locally",
             _ if self.division.is_relayed(operand) => {
@@ -23,7 +24,7 @@ impl Plan {
             }
             _ => "direct",
         };
-        match self.nest.passes(operand) {
+        match passes {
             1 => route.into(),
             passes => format!("{route}, {passes} times"),
         }

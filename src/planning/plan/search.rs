@@ -79,6 +79,8 @@ fn search_untrapped(machine: &Machine, problem: &Problem, forced: Option<PerDim<
     let mut still: Vec<(f64, Shape)> = formula::stationary(machine, problem).flat_map(in_place).collect();
     still.retain(|it| forced.is_none_or(|grid| grid == it.1.grid));
     still.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let twins: Vec<Shape> =
+        dealers.iter().filter(|_| problem.is_gram && forced.is_none()).map(|it| cutting_only_k(problem, it)).collect();
     // The best grid within its teams stands for each family at first.
     let (shortlist, mut candidates, mut siblings) =
         (grids::shortlist(candidates, GRIDS), Vec::<Candidate>::new(), Vec::new());
@@ -98,6 +100,7 @@ fn search_untrapped(machine: &Machine, problem: &Problem, forced: Option<PerDim<
         limit,
     };
 
+    twins.into_iter().for_each(|shape| search.offer(shape, 0.35));
     let (first, later) = candidates.split_at(candidates.len().min(FIRST_GRIDS));
     for (wave, still) in [(first, &still[..still.len().min(1)]), (later, &still[still.len().min(1)..])] {
         still.iter().for_each(|it| search.offer(it.1, 0.35));
@@ -132,8 +135,7 @@ impl Search<'_> {
 
     fn weigh(&self, shape: Shape) -> (Weighed, f64) {
         let (dealer, ranks) = (self.dealer(&shape), self.machine.ranks());
-        let mut division =
-            Division::new(self.problem, shape, offload::lag(self.machine), |x, dim| dealer.order(x, dim));
+        let mut division = Division::new(self.problem, shape, self.machine.has_gpus(), |x, dim| dealer.order(x, dim));
         let (load, effort) = division.estimate(self.problem, self.machine, dealer);
         let cost = Cost::floor(&division, &load);
         let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
@@ -286,6 +288,20 @@ fn variant(problem: &Problem, &Candidate { team, grid, inner, .. }: &Candidate, 
     order[across] = natural_order(problem, across, formula::even_brick(size, grid).real());
     let aligned = PerDim::new(|dim| is_worth_aligning(problem, order[dim], dim, [outer[dim], grid[dim]], even));
     Shape { grid, team, inner, order, aligned, nesting: [rows, cols, across] }
+}
+
+/// The shape in which a Gram product needs each tile of A on one rank only. The formulas for grids do not know that.
+fn cutting_only_k(problem: &Problem, dealer: &Dealer) -> Shape {
+    let [teams, team] = [dealer.teams(), dealer.team];
+    let is_aligned = is_worth_aligning(problem, Operand::A, Dim::K, [teams, teams * team], false);
+    Shape {
+        grid: PerDim([1, 1, teams * team]),
+        team,
+        inner: PerDim([1, 1, team]),
+        order: PerDim([Operand::A, Operand::B, Operand::A]),
+        aligned: PerDim([true, true, is_aligned]),
+        nesting: [Dim::K, Dim::M, Dim::N],
+    }
 }
 
 /// Cuts at class boundaries are free if the classes are even, and hopeless if they are far from it.

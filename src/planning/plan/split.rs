@@ -139,16 +139,23 @@ pub(crate) struct Split {
     pub blocks: usize,
     /// Each block gets the same number of seats, rather than of indices.
     pub aligned: bool,
+    /// Blocks are multiples of [`round_size`], but for the last of a part or class.
+    pub is_round: bool,
     /// The size of the largest part.
     pub longest_part: usize,
-    longest_class: usize,
+    pub(super) longest_class: usize,
+}
+
+/// What a length of at least `len` is made a multiple of on a GPU, where cuBLAS works in squares of up to 128.
+pub(super) fn round_size(len: usize) -> usize {
+    1 << len.clamp(1, 128).ilog2()
 }
 
 impl Split {
     #[inline(always)]
     pub fn new(order: Order, parts: usize, aligned: bool) -> Split {
         let longest_class = order.axis.longest_class();
-        let mut split = Split { order, parts, blocks: 1, aligned, longest_part: 0, longest_class };
+        let mut split = Split { order, parts, blocks: 1, aligned, is_round: false, longest_part: 0, longest_class };
         split.longest_part = match split.order.seats {
             _ if parts == 1 => split.order.axis.len(),
             seats if aligned && seats == parts => longest_class,
@@ -195,7 +202,20 @@ impl Split {
     #[inline(always)]
     pub fn block(&self, part: usize, block: usize) -> Range<usize> {
         let (index, count) = (part * self.blocks + block, self.parts * self.blocks);
-        self.cut(index, count)..self.cut(index + 1, count)
+        let even = self.cut(index, count)..self.cut(index + 1, count);
+        if self.is_round { self.rounded(even, part, index) } else { even }
+    }
+
+    /// Moves the ends of block number `index` up, within its part; and within its class, if it lies in one.
+    fn rounded(&self, even: Range<usize>, part: usize, index: usize) -> Range<usize> {
+        let (mut bounds, count) = (self.part(part), self.parts * self.blocks);
+        if self.is_pure(self.blocks) {
+            let seat = mul_div(index, self.order.seats, count);
+            bounds = overlap(&bounds, &(self.order.start(seat)..self.order.start(seat + 1)));
+        }
+        let size = round_size(self.longest_even_block(self.blocks) / 4);
+        let up = |at: usize| (bounds.start + (at - bounds.start).next_multiple_of(size)).min(bounds.end);
+        up(even.start)..up(even.end)
     }
 
     /// Visits, in order, parts among which are all that have indices of a class of `axis`.
@@ -226,6 +246,11 @@ impl Split {
 
     /// No block is larger than this, if each part has `blocks` of them.
     pub fn longest_block(&self, blocks: usize) -> usize {
+        let even = self.longest_even_block(blocks);
+        if self.is_round { even.next_multiple_of(round_size(even / 4)).min(self.longest_part) } else { even }
+    }
+
+    fn longest_even_block(&self, blocks: usize) -> usize {
         let total =
             if self.aligned { self.longest_class.saturating_mul(self.order.seats) } else { self.order.axis.len() };
         if blocks == 1 { self.longest_part } else { total.div_ceil(self.parts * blocks).min(self.longest_part) }

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::split::round_size;
 use super::{Brick, Plan};
 use crate::data::dims::Dim::{K, M, N};
 use crate::data::dims::{Dim, Operand, PerDim};
@@ -40,11 +41,19 @@ impl Plan {
         };
         let block = self.shifted(brick, dim, block);
         let edge = |part: usize| if part == 0 { 0 } else { block.len() >> (taper + 1 - part) };
+        let size = if self.division.for_gpus { round_size(block.len() >> taper) } else { 1 };
+        let at = |offset: usize| if offset == block.len() { block.end } else { block.start + (offset & !(size - 1)) };
         match dim {
             _ if from_end > taper => block,
-            K => block.start + edge(from_end)..block.start + edge(from_end + 1),
-            _ => block.end - edge(from_end + 1)..block.end - edge(from_end),
+            K => at(edge(from_end))..at(edge(from_end + 1)),
+            _ => at(block.len() - edge(from_end + 1))..at(block.len() - edge(from_end)),
         }
+    }
+
+    /// Whether bricks that need the same tiles of A or B need them at the same steps. An owner then copies a tile out
+    /// of its array once, for its GPU and for all readers. Within a node no link suffers from that.
+    pub(crate) fn is_in_step(&self) -> bool {
+        self.division.for_gpus && self.nodes() == 1
     }
 
     /// The block of `dim` that a brick takes after `before` others.
@@ -61,7 +70,7 @@ impl Plan {
         let classes = split.classes_per_part();
         let turns = if classes > 1 && split.blocks.is_multiple_of(classes) { classes } else { split.blocks };
         let shift = |other: Dim| match division.groups(other.lacking()) {
-            groups if other == dim || groups == 1 => 0,
+            groups if other == dim || groups == 1 || other != K && self.is_in_step() => 0,
             groups => {
                 // The owners of an operand with fewer classes come round again sooner.
                 let period = division.period(other.lacking(), dim).filter(|_| turns == classes).unwrap_or(turns);

@@ -152,7 +152,7 @@ impl Plan {
     fn bytes(&self, counts: &[PerOperand<Count>]) -> Vec<Traffic> {
         let add = |sum: Traffic, x: Operand, Count { for_tiles, as_owner }: Count| {
             let (received, sent) = if x == Operand::C { (as_owner, for_tiles) } else { (for_tiles, as_owner) };
-            let each = (self.problem.kind.bytes() * self.nest.passes(x)) as u128;
+            let each = (self.problem.kind.bytes() * self.division.passes(&self.nest, x)) as u128;
             let bytes = |elements: u128| u64::try_from(elements.saturating_mul(each)).unwrap_or(u64::MAX);
             Traffic {
                 sent: sum.sent.saturating_add(bytes(sent)),

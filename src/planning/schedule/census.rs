@@ -62,7 +62,7 @@ impl Plan {
             Some(layout.cell_shape(layout.cells(rank)[array])[0])
         };
         let (local, mut storage) =
-            (Local { rank, message_limit: i32::MAX as usize, stride: &stride }, Storage::default());
+            (Local { rank, message_limit: i32::MAX as usize, stride: &stride, arena: None }, Storage::default());
         let copy = |elements: usize| Action::Copy { bytes: elements.saturating_mul(self.problem.kind.bytes()) };
         // What the open transfers use, and their groups. A group is named after the last of its buffers.
         let mut open: Vec<(Access, usize)> = Vec::new();
@@ -85,8 +85,7 @@ impl Plan {
                 Work::Multiply(multiply) => Action::Multiply { sizes: multiply.size.0 },
                 Work::Copy { indices: [rows, cols], .. } => copy(rows.len * cols.len),
                 Work::Scale { shape: [rows, cols], .. } => copy(rows.saturating_mul(cols)),
-                Work::Sum { len, .. } => copy(len),
-                Work::Upload(_) | Work::Download(_) | Work::Fence => return,
+                Work::Mirror { .. } | Work::Fence => return,
             })
         });
         while let Some(&(_, group)) = open.first() {

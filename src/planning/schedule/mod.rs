@@ -5,8 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod census;
+mod offload;
 mod product;
+mod runner;
 mod script;
+mod slots;
 mod stream;
 mod tables;
 mod task;
@@ -17,12 +20,13 @@ mod window;
 mod writer;
 
 pub use census::{Action, Census};
+pub(crate) use runner::{Paced, Runner};
 pub(crate) use script::{Book, Script};
 pub(crate) use tables::Tables;
 pub(crate) use task::{Address, Blend, Buffer, Message, Multiply, Queue, Task, Work};
 pub(crate) use window::Window;
-use writer::Writer;
-pub(crate) use writer::{Local, Sink, Storage};
+pub(crate) use writer::{Local, Storage};
+use writer::{Sink, Writer};
 
 use crate::data::layout::Layout;
 use crate::planning::plan::{Plan, Transfer};
@@ -51,7 +55,7 @@ impl<'a> Schedule<'a> {
         };
         let mut out = Writer::new(local, storage, sink, (element, steps == 1, self.table_bytes()));
         match self {
-            Schedule::Product(plan) => product::Product::new(plan, local.rank).write(&mut out),
+            Schedule::Product(plan) => product::Product::new(plan, &local).write(&mut out),
             Schedule::Transfer(transfer) => transfer::write(transfer, &mut out),
             Schedule::Scale(layout) => product::scale(layout, &mut out),
             Schedule::Script(..) => {}

@@ -9,9 +9,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::offload::{Offload, Term};
 use super::stream::{Direction, Relays, TileStream};
 use super::task::{Address, Blend, Buffer, Multiply, Queue, Task, Work};
-use super::writer::Writer;
+use super::writer::{Local, Writer};
 use crate::data::dims::Dim::K;
 use crate::data::dims::Operand::C;
 use crate::data::dims::{Operand, PerDim, PerOperand};
@@ -36,15 +37,15 @@ pub(super) struct Product<'a> {
 /// Multiplies this rank's part of C by beta.
 pub(super) fn scale(layout: &Layout, out: &mut Writer) {
     for (array, cell) in layout.cells(out.local.rank).into_iter().enumerate() {
-        let target = Address::Caller { operand: C, array, origin: [0, 0] };
+        let target = out.local.array(C, array, [0, 0]);
         let scale = Work::Scale { target, shape: layout.cell_shape(cell), zero: false };
-        out.push(Task::new(Queue::Copies(C), [Buffer::OUTPUT.write()], scale));
+        out.push(Task::new(Queue::Copies(C), [target.buffer().write()], scale));
     }
 }
 
 impl<'a> Product<'a> {
     #[inline]
-    pub fn new(plan: &'a Plan, rank: usize) -> Self {
+    pub fn new(plan: &'a Plan, local: &Local) -> Self {
         let (division, mut end) = (&plan.division, [0, 0]);
         let streams = PerOperand::new(
             #[inline(always)]
@@ -54,7 +55,7 @@ impl<'a> Product<'a> {
                 let [rows, cols] = division.fits[x].dims;
                 TileStream::new(
                     (x, direction),
-                    (plan.problem.layout(x), rank),
+                    (plan.problem.layout(x), local),
                     ([&division.splits[rows], &division.splits[cols]], plan.nest.turns(rows) * plan.nest.turns(cols)),
                     (&plan.buffers[x], base, division.is_relayed(x)),
                 )
@@ -63,14 +64,15 @@ impl<'a> Product<'a> {
         // Beta must come first if an element of C gets several terms. And a small product that
         // has to wait for its inputs gets this pass done meanwhile, for nothing.
         let waits =
-            plan.steps() == 1 && division.lag == 0 && Operand::INPUTS.iter().any(|&x| plan.buffers[x].lanes > 0);
+            plan.steps() == 1 && !division.for_gpus && Operand::INPUTS.iter().any(|&x| plan.buffers[x].lanes > 0);
         let cached = division.brick().real().face(C) <= CACHED_ELEMENTS as f64 && !division.triangular;
         let blend = if division.groups(C) > 1 || waits && cached { Blend::Add } else { Blend::Beta };
-        Product { plan, brick: plan.brick_of(rank).map(PerDim), streams, blend }
+        Product { plan, brick: plan.brick_of(local.rank).map(PerDim), streams, blend }
     }
 
     pub fn write(&self, out: &mut Writer) {
-        let (plan, lag, relayed) = (self.plan, self.plan.division.lag, self.plan.division.is_relayed(C));
+        let (plan, relayed) = (self.plan, self.plan.division.is_relayed(C));
+        let mut offload = out.local.arena.map(|arena| Offload::new(plan, arena));
         let (depth, steps) = (plan.nest.depth, plan.steps());
         let at = |step: Option<usize>| step.filter(|&step| step < steps).map(|step| (step, plan.counters(step)));
         let mut fetched = 0;
@@ -88,7 +90,7 @@ impl<'a> Product<'a> {
         // In the schedule's order, a relay's second hop has one step of the look-ahead and its first hop the rest.
         let lead = usize::from(depth > 1);
         self.forward(at(lead.checked_sub(1)), out);
-        for step in 0..steps + lag + usize::from(relayed) {
+        for step in 0..steps + usize::from(relayed) {
             // Transfers share a link evenly, so later tiles would hold up the first. So the look-ahead starts at one
             // step, and grows by another with every two.
             let ramps_up = plan.nodes() > 1 && 2 + step / 2 < depth;
@@ -98,20 +100,21 @@ impl<'a> Product<'a> {
             self.forward(at(Some(step + lead)), out);
             let own = at(Some(step)).zip(self.brick);
             let inputs = own.and_then(|(at, brick)| {
-                self.assemble(Operand::A, brick, at, out).zip(self.assemble(Operand::B, brick, at, out))
+                let a = self.assemble(Operand::A, brick, at, out);
+                a.zip(if plan.division.is_folded(&plan.nest) { a } else { self.assemble(Operand::B, brick, at, out) })
             });
             if ramps_up {
                 inputs.inspect(|&tiles| self.hold_receives_for(tiles, out));
                 fetch_through(step + 2 + step.div_ceil(2), out);
             }
             if let Some((at, brick)) = own {
-                self.multiply(brick, at, inputs, out);
+                self.multiply(brick, at, inputs, offload.as_mut(), out);
             }
-            if let Some(at) = at(step.checked_sub(lag + 1)).filter(|_| relayed) {
+            if let Some(at) = at(step.checked_sub(1)).filter(|_| relayed) {
                 self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
                 self.serve(C, at, out);
             }
-            if let Some(at) = at(step.checked_sub(lag)).filter(|_| plan.buffers[C].bytes > 0) {
+            if let Some(at) = at(Some(step)).filter(|_| plan.buffers[C].bytes > 0) {
                 self.dispatch(at, out);
             }
             out.pause(depth);
@@ -144,11 +147,20 @@ impl<'a> Product<'a> {
     fn request(&self, operand: Operand, at: At, out: &mut Writer) {
         let stream = &self.streams[operand];
         self.with_own_tile(operand, (stream.buffers.lanes > 0).then_some(at), |tile, turn, relays| {
-            if stream.buffers.landing {
-                self.end_upload(operand, stream.tile_buffer(tile, turn), [turn, at.0], out);
-            }
             stream.request(tile, turn, relays, out);
+            if let Some(address) = self.staged(operand, tile, turn, out) {
+                stream.unpack(tile, turn, address, Blend::Replace, out);
+            }
         });
+    }
+
+    /// The buffer of a tile that this rank has at hand, if it serves its GPU and the other readers from there.
+    #[inline]
+    fn staged(&self, operand: Operand, tile: &Tile, turn: usize, out: &mut Writer) -> Option<Address> {
+        let (plan, stream) = (self.plan, &self.streams[operand]);
+        let has_readers = || plan.is_in_step() && operand != C && plan.division.groups(operand) > 1;
+        (out.local.arena.is_some() && has_readers() && stream.is_worth_staging(tile, out))
+            .then(|| stream.tile_buffer(tile, turn))
     }
 
     #[inline]
@@ -167,14 +179,6 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// On a GPU, ends the upload of the tile that the `turn`-th replaces in its buffer.
-    fn end_upload(&self, operand: Operand, tile: Address, [turn, step]: [usize; 2], out: &mut Writer) {
-        let tiles = self.plan.buffers[operand].tiles;
-        if self.plan.division.lag > 0 && turn >= tiles {
-            out.push(Task::new(Queue::Products, [tile.buffer().write()], Work::Upload(step - tiles)));
-        }
-    }
-
     /// Exchanges with all bricks what their tiles for a step have of this rank's cells.
     fn serve(&self, operand: Operand, at: At, out: &mut Writer) {
         let (plan, stream) = (self.plan, &self.streams[operand]);
@@ -184,6 +188,10 @@ impl<'a> Product<'a> {
         let ([rows, cols], groups) = (plan.division.fits[operand].dims, plan.division.groups(operand));
         // Each owner starts with the group after its own, to spread the load.
         let own = self.brick.map_or(0, |brick| brick[operand.across()] / plan.division.relays[operand]);
+        let mut staged = None;
+        self.with_own_tile(operand, out.local.arena.and(Some(at)), |tile, turn, _| {
+            staged = self.staged(operand, tile, turn, out).map(|address| (tile.clone(), address));
+        });
         for array in 0..stream.cells.len() {
             let (mut brick, mut offer, mut parts) = (Brick::default(), None, SmallVec::<[usize; 16]>::new());
             stream.parts_meeting(array, 1, |part| parts.push(part));
@@ -194,23 +202,29 @@ impl<'a> Product<'a> {
                             (row, col, group * plan.division.relays[operand]);
                         if let Some(tile) = plan.tile(operand, brick, at.1) {
                             self.with_relays(operand, brick, |relays| {
-                                stream.serve(array, &tile, relays, (at.0, self.blend), &mut offer, out)
+                                stream.serve(array, &tile, relays, (at.0, self.blend, staged.as_ref()), &mut offer, out)
                             });
                         }
                     }
                 }
             });
         }
+        out.write_held(operand);
+        // No product waits for these additions, since a GPU's terms for such a C go through buffers.
+        if out.local.arena.is_some() && plan.is_for_gpus() {
+            out.write_deferred(|_| true);
+        }
     }
 
     /// Makes a step's tile of A or B ready for GEMM, and says where it is; `None` if it is empty.
     fn assemble(&self, operand: Operand, brick: Brick, at: At, out: &mut Writer) -> Option<Address> {
         let (stream, tile) = (&self.streams[operand], self.plan.tile(operand, brick, at.1)?);
-        stream.borrowed(&tile, out).or_else(|| {
-            let (turn, fresh) = self.plan.turn(operand, at);
+        let (turn, fresh) = self.plan.turn(operand, at);
+        self.staged(operand, &tile, turn, out).or_else(|| stream.borrowed(&tile, out)).or_else(|| {
             let address = stream.tile_buffer(&tile, turn);
-            if fresh && !stream.buffers.landing {
-                self.end_upload(operand, address, [turn, at.0], out);
+            if fresh && out.local.arena.is_some() && (!stream.buffers.landing || address.buffer().on_device()) {
+                // If the last tile here was never read, the GPU may still be writing it.
+                out.push(Task::new(Queue::Copies(operand), [address.buffer().write()], Work::Fence));
             }
             if fresh {
                 stream.unpack(&tile, turn, address, Blend::Replace, out);
@@ -219,7 +233,14 @@ impl<'a> Product<'a> {
         })
     }
 
-    fn multiply(&self, brick: Brick, at @ (step, counters): At, inputs: Option<(Address, Address)>, out: &mut Writer) {
+    fn multiply(
+        &self,
+        brick: Brick,
+        at @ (step, counters): At,
+        inputs: Option<(Address, Address)>,
+        offload: Option<&mut Offload>,
+        out: &mut Writer,
+    ) {
         let (plan, c, terms) = (self.plan, &self.streams[C], self.plan.nest.turns(K));
         Operand::INPUTS.into_iter().for_each(|x| out.settle(x, plan.buffers[x].lanes, step));
         let Some(tile) = plan.tile(C, brick, counters) else { return };
@@ -236,18 +257,20 @@ impl<'a> Product<'a> {
             let first = (0..counters[K]).rev().all(|counter| plan.positions(brick, K, counter).is_empty());
             let travels = |x: Operand| plan.buffers[x].lanes > 0;
             let multiply = Multiply {
-                step,
                 tiles: PerOperand([a, b, target]),
                 start: PerDim([tile[0].start, tile[1].start, own.start]),
                 size: PerDim([tile[0].len(), tile[1].len(), own.len()]),
                 blend: if first { opening } else { Blend::Add },
-                first,
-                last: none_in(counters[K] + 1..terms),
+                half: None,
                 overlapped: step + 1 < plan.steps() && Operand::INPUTS.into_iter().any(travels)
                     || turn > 0 && travels(C),
             };
-            let accesses = [a.buffer().read(), b.buffer().read(), target.buffer().write()];
-            out.push(Task::new(Queue::Products, accesses, Work::Multiply(multiply)));
+            match offload {
+                Some(it) => {
+                    it.write(Term { multiply, step, opening, first, last: none_in(counters[K] + 1..terms) }, out)
+                }
+                None => out.push(Task::multiply(multiply)),
+            }
         } else if counters[K] == 0 && opening != Blend::Add && none_in(0..terms) {
             // A brick with no k at all still owes its term, which is zero.
             let scale = Work::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() };
@@ -260,10 +283,6 @@ impl<'a> Product<'a> {
         let stream = &self.streams[C];
         self.with_own_tile(C, Some(at), |tile, turn, relays| {
             if stream.borrowed(tile, out).is_none() {
-                if self.plan.division.lag > 0 {
-                    let buffer = stream.tile_buffer(tile, turn).buffer();
-                    out.push(Task::new(Queue::Products, [buffer.write()], Work::Download(at.0)));
-                }
                 stream.dispatch(tile, turn, relays, self.blend, out);
             }
         });

@@ -14,12 +14,14 @@ use smallvec::SmallVec;
 
 use super::tables::{AxisOrder, Share};
 use super::task::{Access, Address, Blend, Buffer, Indices, Queue, Task, Work};
-use super::writer::{Channel, Writer};
+use super::writer::{Channel, Local, Writer};
 use crate::data::dims::Operand;
 use crate::data::index::{Span, even_part, mul_div, overlap};
 use crate::data::layout::{Cell, Layout};
 use crate::data::pack::Numbering;
-use crate::planning::plan::{Buffers, Split, Tile};
+use crate::planning::plan::{Buffers, Home, Place, Split, Tile};
+
+const SUM_ROWS: usize = if cfg!(test) { 4 } else { 4096 };
 
 fn size(tile: &Tile) -> usize {
     tile[0].len() * tile[1].len()
@@ -73,6 +75,7 @@ impl Piece {
 /// A buffer of the workspace, and where it starts there.
 #[derive(Clone, Copy)]
 struct Slot {
+    place: Place,
     buffer: Buffer,
     offset: usize,
 }
@@ -80,7 +83,7 @@ struct Slot {
 impl Slot {
     /// The array that starts `skip` bytes into it.
     fn at(self, skip: usize, ld: usize) -> Address {
-        Address::Workspace { buffer: self.buffer, offset: self.offset + skip, ld }
+        Address::Workspace { place: self.place, buffer: self.buffer, offset: self.offset + skip, ld }
     }
 }
 
@@ -89,7 +92,8 @@ pub(super) struct Offer {
     tile: Tile,
     piece: Piece,
     from: Address,
-    lane: Buffer,
+    /// What a message for it uses.
+    access: Access,
     /// The columns that are ready to be sent.
     packed: usize,
 }
@@ -103,6 +107,10 @@ pub(super) struct TileStream<'a> {
     pub buffers: &'a Buffers,
     /// Where its buffers start in the workspace: in bytes, and in buffers.
     base: [usize; 2],
+    /// The places of the caller's arrays and of its buffers.
+    places: [Place; 2],
+    /// Where the buffers for GEMM start in the arena, if they lie there and the others do not.
+    twins: Option<usize>,
     relayed: bool,
     /// Its one tile is this rank's one cell, and is used where it is.
     is_whole_cell: bool,
@@ -115,16 +123,27 @@ impl<'a> TileStream<'a> {
     #[inline(always)]
     pub fn new(
         (operand, direction): (Operand, Direction),
-        (layout, rank): (&'a Layout, usize),
+        (layout, local): (&'a Layout, &Local),
         (splits, tiles): ([&'a Split; 2], usize),
-        (buffers, base, relayed): (&'a Buffers, [usize; 2], bool),
+        (buffers, mut base, relayed): (&'a Buffers, [usize; 2], bool),
     ) -> Self {
         let side = |side: usize| {
             let (axis, order) = (&layout.axes[side], &splits[side].order);
             AxisOrder { name: (operand, side as u8), axis, order, follows: *axis == order.axis }
         };
         let is_class = |split: &Split| tiles == 1 && split.aligned && split.parts == split.order.axis.classes();
+        let (mut places, mut twins) = ([Place::Pageable; 2], None);
+        if let Some(arena) = local.arena {
+            places = [arena.site.operands[operand], arena.site.workspace];
+            match arena.homes[operand] {
+                Home::Host => {}
+                Home::Tiles(offset) => twins = Some(offset),
+                Home::All { start, .. } => (places[1], base[0]) = (Place::Device, start),
+            }
+        }
         TileStream {
+            places,
+            twins,
             is_whole_cell: buffers.bytes == 0 && is_class(splits[0]) && is_class(splits[1]) && layout.is_plain_grid(),
             operand,
             direction,
@@ -134,19 +153,29 @@ impl<'a> TileStream<'a> {
             buffers,
             base,
             relayed,
-            cells: layout.cells(rank),
+            cells: layout.cells(local.rank),
         }
     }
 
     /// The `turn`-th of `count` buffers that follow `first` others.
     fn slot(&self, first: usize, turn: usize, count: usize) -> Slot {
         let number = first + if turn < count { turn } else { turn % count };
-        Slot { buffer: Buffer::of_workspace(self.base[1] + number), offset: self.base[0] + number * self.buffers.bytes }
+        let (buffer, offset) =
+            (Buffer::of_workspace(self.base[1] + number), self.base[0] + number * self.buffers.bytes);
+        Slot { place: self.places[1], buffer, offset }
     }
 
     /// The buffer in which GEMM finds the `turn`-th tile.
     pub fn tile_buffer(&self, tile: &Tile, turn: usize) -> Address {
-        self.slot(0, turn, self.buffers.tiles).at(0, tile[0].len())
+        let slot @ Slot { buffer, offset, .. } = self.slot(0, turn, self.buffers.tiles);
+        let twin =
+            |start: usize| Slot { place: Place::Device, buffer: buffer.twin(), offset: start + offset - self.base[0] };
+        self.twins.map_or(slot, twin).at(0, tile[0].len())
+    }
+
+    /// Whether pieces are copied between a tile and its messages.
+    fn is_repacked(&self) -> bool {
+        self.buffers.lanes > 0 && (!self.buffers.landing || self.twins.is_some())
     }
 
     /// The first and the number of the buffers in which tiles are packed.
@@ -171,7 +200,7 @@ impl<'a> TileStream<'a> {
     }
 
     fn array(&self, array: usize, origin: [usize; 2]) -> Address {
-        Address::Caller { operand: self.operand, array, origin }
+        Address::Caller { place: self.places[0], operand: self.operand, array, origin }
     }
 
     /// The number of the local block of a cell that needs no message to reach this rank's tile.
@@ -215,7 +244,7 @@ impl<'a> TileStream<'a> {
                 _ if part.is_empty() || self.at_hand(piece.cell).is_some() => {}
                 Direction::Gather => {
                     let owner = self.layout.supplier(piece.cell, (relays.rank)(0));
-                    out.receive(self.direct(owner, queue, buffers.map(Buffer::part)), packed.offset, part)
+                    out.receive(self.direct(owner, queue, buffers.map(Buffer::part)), packed.at(0, 0), part)
                 }
                 Direction::AddBack => self.layout.holders(piece.cell).for_each(|owner| {
                     out.send(self.direct(owner, queue, buffers.map(Buffer::read)), packed.at(0, 0), part.clone())
@@ -250,8 +279,19 @@ impl<'a> TileStream<'a> {
         self.meet_owners(tile, packed, relays, queue, out);
         for member in relays.others() {
             let channel = self.relay((relays.rank)(member), queue, packed.buffer.part());
-            out.receive(channel, packed.offset, relays.slice(tile, member));
+            out.receive(channel, packed.at(0, 0), relays.slice(tile, member));
         }
+    }
+
+    /// Whether a tile that is at hand is copied into its buffer, and is both uploaded and sent from there.
+    /// Otherwise it would be staged for the GPU, and packed for its other readers too.
+    pub fn is_worth_staging(&self, tile: &Tile, out: &mut Writer) -> bool {
+        let Some(Address::Caller { place: Place::Pageable, array, .. }) = self.borrowed(tile, out) else {
+            return false;
+        };
+        let is_run =
+            (out.local.stride)(self.operand, array).is_some_and(|ld| ld == tile[0].len() || tile[1].len() == 1);
+        self.buffers.landing && self.buffers.lanes > 0 && self.places[1] == Place::Pinned && !is_run
     }
 
     /// Gathering, second phase of the relayed route: passes this rank's slice on, as soon as that has come.
@@ -266,7 +306,7 @@ impl<'a> TileStream<'a> {
     /// Gathering, last phase: blends the tile into the array at `address`.
     pub fn unpack(&self, tile: &Tile, turn: usize, address: Address, blend: Blend, out: &mut Writer) {
         self.copy_pieces(tile, address, None, blend, out);
-        if !self.buffers.landing && self.buffers.lanes > 0 {
+        if self.is_repacked() {
             self.copy_pieces(tile, address, Some(self.packed(turn)), blend, out);
         }
     }
@@ -274,7 +314,7 @@ impl<'a> TileStream<'a> {
     /// Adding back, first phase: sends off this rank's finished tile, and blends in the pieces that are at hand.
     pub fn dispatch(&self, tile: &Tile, turn: usize, relays: Relays, blend: Blend, out: &mut Writer) {
         let (address, packed, queue) = (self.tile_buffer(tile, turn), self.packed(turn), Queue::Tiles(self.operand));
-        if !self.buffers.landing && self.buffers.lanes > 0 {
+        if self.is_repacked() {
             self.copy_pieces(tile, address, Some(packed), Blend::Replace, out);
         }
         if !self.relayed {
@@ -284,7 +324,7 @@ impl<'a> TileStream<'a> {
         let (len, terms) = (relays.slice(tile, relays.own).len(), self.terms());
         for member in relays.others() {
             let (peer, term) = ((relays.rank)(member), member * len..(member + 1) * len);
-            out.receive(self.relay(peer, Queue::Relay(self.operand), terms.buffer.part()), terms.offset, term);
+            out.receive(self.relay(peer, Queue::Relay(self.operand), terms.buffer.part()), terms.at(0, 0), term);
             out.send(self.relay(peer, queue, packed.buffer.read()), packed.at(0, 0), relays.slice(tile, member));
         }
     }
@@ -296,10 +336,17 @@ impl<'a> TileStream<'a> {
     /// Adding back, second phase of the relayed route: sums this rank's slice, and sends it to the owners.
     pub fn deliver(&self, tile: &Tile, turn: usize, relays: Relays, out: &mut Writer) {
         let (packed, terms, slice) = (self.packed(turn), self.terms(), relays.slice(tile, relays.own));
-        let (queue, to) = (Queue::Relay(self.operand), packed.offset + slice.start * out.element);
-        for member in relays.others().filter(|_| !slice.is_empty()) {
-            let sum = Work::Sum { from: terms.offset + member * slice.len() * out.element, to, len: slice.len() };
-            out.push(Task::new(queue, [terms.buffer.read(), packed.buffer.read(), packed.buffer.slice().write()], sum));
+        let (queue, len) = (Queue::Relay(self.operand), slice.len());
+        let accesses = [terms.buffer.read(), packed.buffer.read(), packed.buffer.slice().write()];
+        // Threads share a copy by its columns, so the slice is taken as several, and one for what is left over.
+        let parts = [(0, [SUM_ROWS, len / SUM_ROWS]), (len - len % SUM_ROWS, [len % SUM_ROWS, 1])];
+        for (member, (skip, shape)) in relays.others().flat_map(|member| parts.map(|part| (member, part))) {
+            if !shape.contains(&0) {
+                let [from, to] = [(terms, member * len), (packed, slice.start)]
+                    .map(|(slot, start)| (slot.at((start + skip) * out.element, shape[0]), Numbering::Tile));
+                let indices = out.tables().whole(shape);
+                out.push(Task::new(queue, accesses, Work::Copy { indices, from, to, blend: Blend::Add }));
+            }
         }
         self.meet_owners(tile, packed, relays, queue, out);
     }
@@ -311,12 +358,13 @@ impl<'a> TileStream<'a> {
 
     /// The owner's end: exchanges what a tile has of a local block with the tile's ranks. A term of C is blended
     /// in later. `offer` is empty at first, and lets successive readers of one piece of the block share its packing.
+    /// `staged` is this rank's own tile of the step, if that has been copied into a buffer.
     pub fn serve(
         &self,
         array: usize,
         tile: &Tile,
         relays: Relays,
-        (step, blend): (usize, Blend),
+        (step, blend, staged): (usize, Blend, Option<&(Tile, Address)>),
         offer: &mut Option<Offer>,
         out: &mut Writer,
     ) {
@@ -329,21 +377,22 @@ impl<'a> TileStream<'a> {
         }
         if self.direction == Direction::AddBack || offer.as_ref().is_none_or(|offer| offer.tile != *tile) {
             out.trim();
-            *offer = self.open(array, tile, step, out);
+            *offer = self.open(array, tile, step, staged.filter(|it| it.0 == *tile).map(|it| it.1), out);
         }
         let Some(offer) = offer else { return };
         let (piece, range, local) = (offer.piece, offer.piece.range(), self.array(array, [0, 0]));
-        let (queue, accesses) = (Queue::Owner(self.operand), [offer.lane.part(), Buffer::INPUTS.read()]);
+        let (queue, accesses) = (Queue::Owner(self.operand), [offer.access, Buffer::INPUTS.read()]);
         let first = if relays.len == 1 { 0 } else { mul_div(range.start, relays.len, size(tile)) };
         for member in (first..relays.len).take_while(|&member| relays.slice(tile, member).start < range.end) {
             let part = overlap(&relays.slice(tile, member), &range);
             let part = part.start - range.start..part.end.saturating_sub(range.start);
             let channel = self.direct((relays.rank)(member), queue, accesses);
-            match (self.direction, offer.from) {
-                (Direction::AddBack, Address::Workspace { offset, .. }) => out.receive(channel, offset, part),
-                _ => out.cut(channel, part, |out, message, skip| {
-                    offer.pack(queue, local, skip + message.bytes, out);
-                    out.push(Task::new(queue, accesses, Work::Send { message, from: offer.from, skip }));
+            match self.direction {
+                Direction::AddBack => out.receive(channel, offer.from, part),
+                Direction::Gather => out.cut(channel, part, |out, message, skip| {
+                    offer.pack(self.operand, local, skip + message.bytes, out);
+                    let send = Task::new(queue, accesses, Work::Send { message, from: offer.from, skip });
+                    if local.place() == Place::Device { out.hold(send) } else { out.push(send) }
                 }),
             }
         }
@@ -354,12 +403,15 @@ impl<'a> TileStream<'a> {
     }
 
     /// Finds a tile's piece of a local block, and room for it in a lane; or none, if it can be sent from where it is.
-    fn open(&self, array: usize, tile: &Tile, step: usize, out: &mut Writer) -> Option<Offer> {
+    fn open(&self, array: usize, tile: &Tile, step: usize, staged: Option<Address>, out: &mut Writer) -> Option<Offer> {
         let mut share = |side: usize| {
             out.tables().share_of(&self.sides[side], &tile[side], self.cells[array][side], self.cells.len() == 1)
         };
         let piece = Piece::new(tile, share(0)?, share(1)?);
         let ([rows, cols], stride) = (piece.indices, (out.local.stride)(self.operand, array));
+        if let Some(from) = staged {
+            return Some(Offer { tile: tile.clone(), piece, from, access: from.buffer().read(), packed: cols.len });
+        }
         let contiguous =
             self.direction == Direction::Gather && stride.is_some_and(|ld| ld == rows.len || cols.len == 1);
         let origin = out.tables().run_start(rows).zip(out.tables().run_start(cols)).filter(|_| contiguous);
@@ -371,22 +423,28 @@ impl<'a> TileStream<'a> {
             Some(origin) => (self.array(array, origin.into()), cols.len),
             None => (lane.at(offset, rows.len), 0),
         };
-        Some(Offer { tile: tile.clone(), piece, from, lane: lane.buffer, packed })
+        Some(Offer { tile: tile.clone(), piece, from, access: lane.buffer.part(), packed })
     }
 }
 
 impl Offer {
     /// Makes sure that the first `bytes` are packed. Columns that are one run are packed as messages need them.
-    fn pack(&mut self, queue: Queue, local: Address, bytes: usize, out: &mut Writer) {
+    fn pack(&mut self, operand: Operand, local: Address, bytes: usize, out: &mut Writer) {
         let ([rows, cols], done) = (self.piece.indices, self.packed);
         let column = rows.len * out.element;
-        let (Address::Workspace { buffer, offset, ld }, true) = (self.from, bytes > done * column) else { return };
+        if bytes <= done * column {
+            return;
+        }
         let cols = match out.tables().run_start(cols) {
             Some(first) => out.tables().run(Span::run(0, first + done, bytes.div_ceil(column) - done)),
             None => cols,
         };
         self.packed += cols.len;
-        let to = (Address::Workspace { buffer, offset: offset + done * column, ld }, Numbering::Packed);
-        out.push(Task::copy(queue, [rows, cols], (local, Numbering::Local), to, Blend::Replace));
+        let to = (self.from.at([0, done], out.element), Numbering::Packed);
+        let mut task = Task::copy(Queue::Owner(operand), [rows, cols], (local, Numbering::Local), to, Blend::Replace);
+        if local.place() == Place::Device {
+            task.accesses[2] = Buffer::packing(operand).part();
+        }
+        out.push(task);
     }
 }

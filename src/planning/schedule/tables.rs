@@ -83,6 +83,11 @@ impl Tables {
         Indices { first: self.spans.len() as u32 - 1, end: self.spans.len() as u32, len: span.len }
     }
 
+    /// All rows and columns of an array.
+    pub(super) fn whole(&mut self, shape: [usize; 2]) -> [Indices; 2] {
+        shape.map(|len| self.run(Span::run(0, 0, len)))
+    }
+
     /// The numbers of all shares of a block.
     #[inline]
     pub(super) fn shares(&mut self, side: &AxisOrder, block: &Range<usize>) -> Range<usize> {

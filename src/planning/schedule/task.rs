@@ -2,9 +2,15 @@
 //!
 //! A schedule has no waits for messages. A task starts when those before it in its queue have started, and all
 //! earlier tasks that use one of its buffers in another way have ended. A transfer ends when MPI says so.
+//!
+//! A task that has an address on the device is the GPU's, and runs in the background too: an upload is a copy to there.
+//! It lets go of [a buffer that only the GPU uses](Buffer::on_device) as soon as it is queued, since the GPU keeps
+//! those uses in order by itself, and of its other buffers when it has ended.
 
 use crate::data::dims::{Operand, PerDim, PerOperand};
+use crate::data::layout::Uplo;
 use crate::data::pack::Numbering;
+use crate::planning::plan::Place;
 
 /// A range of the schedule's spans, which stands for `len` rows or columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +32,32 @@ impl Buffer {
     /// No memory: through it, receives wait for a place in the queue of products.
     pub const PACE: Buffer = Buffer(2);
 
+    /// The caller's C, if it lies on the device.
+    pub const DEVICE_OUTPUT: Buffer = Buffer(3);
+
+    /// No memory: through it, the sends of A or B wait until the GPU has packed them.
+    pub fn packing(operand: Operand) -> Buffer {
+        Buffer(4 + operand as u32)
+    }
+
     /// A buffer of the workspace, by its number there.
     pub fn of_workspace(number: usize) -> Buffer {
-        Buffer(u32::try_from(3 + 2 * number).expect("a workspace has fewer than 2³¹ buffers"))
+        Buffer(u32::try_from(8 + 4 * number).expect("a workspace has fewer than 2³⁰ buffers"))
+    }
+
+    /// A slot of the arena, by its number there.
+    pub fn of_slot(number: usize) -> Buffer {
+        Buffer(Buffer::of_workspace(number).0 + 3)
+    }
+
+    /// The twin in the arena of this buffer of the workspace.
+    pub fn twin(self) -> Buffer {
+        Buffer(self.0 + 2)
+    }
+
+    /// Whether it lies on the device and MPI never sees it.
+    pub fn on_device(self) -> bool {
+        self == Buffer::DEVICE_OUTPUT || self.0 >= 8 && self.0 % 4 >= 2
     }
 
     /// Of a relayed tile in this buffer, the slice that this rank exchanges with the owners.
@@ -105,16 +134,33 @@ impl Queue {
 /// Where a column-major array starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Address {
-    /// In a buffer of the workspace, `offset` bytes from the workspace's start.
-    Workspace { buffer: Buffer, offset: usize, ld: usize },
+    /// In a buffer of ours, `offset` bytes from the start of the workspace; or on the device, of the arena.
+    Workspace { place: Place, buffer: Buffer, offset: usize, ld: usize },
     /// In the caller's memory: this rank's local block number `array`, from the local element `origin` on.
-    Caller { operand: Operand, array: usize, origin: [usize; 2] },
+    Caller { place: Place, operand: Operand, array: usize, origin: [usize; 2] },
 }
 
 impl Address {
+    #[inline]
+    pub fn place(&self) -> Place {
+        let (Address::Workspace { place, .. } | Address::Caller { place, .. }) = *self;
+        place
+    }
+
+    /// The array that starts at one of its elements, which have `element` bytes.
+    pub fn at(mut self, [row, col]: [usize; 2], element: usize) -> Address {
+        match &mut self {
+            Address::Workspace { offset, ld, .. } => *offset += (col * *ld + row) * element,
+            Address::Caller { origin, .. } => *origin = [origin[0] + row, origin[1] + col],
+        }
+        self
+    }
+
+    #[inline]
     pub fn buffer(&self) -> Buffer {
         match *self {
             Address::Workspace { buffer, .. } => buffer,
+            Address::Caller { operand: Operand::C, place: Place::Device, .. } => Buffer::DEVICE_OUTPUT,
             Address::Caller { operand: Operand::C, .. } => Buffer::OUTPUT,
             Address::Caller { .. } => Buffer::INPUTS,
         }
@@ -135,16 +181,13 @@ pub(crate) enum Blend {
 /// One local product: `c = alpha * op(a) * op(b)`, blended into `c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Multiply {
-    /// Counts from 0 within a call.
-    pub step: usize,
     pub tiles: PerOperand<Address>,
     /// The positions at which its blocks of m, n and k start, and their lengths.
     pub start: PerDim<usize>,
     pub size: PerDim<usize>,
     pub blend: Blend,
-    /// It is the first, or the last, term of its C tile.
-    pub first: bool,
-    pub last: bool,
+    /// B is A, and only this triangle of the tile is computed. Only a GPU gets these.
+    pub half: Option<Uplo>,
     /// The schedule has transfers that may run beside it. That does not depend on timing, so the bits do not either.
     pub overlapped: bool,
 }
@@ -153,21 +196,37 @@ pub(crate) struct Multiply {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Work {
     /// Moves rows × columns of an operand, as it is stored.
-    Copy { indices: [Indices; 2], from: (Address, Numbering), to: (Address, Numbering), blend: Blend },
+    Copy {
+        indices: [Indices; 2],
+        from: (Address, Numbering),
+        to: (Address, Numbering),
+        blend: Blend,
+    },
     /// Sends the bytes that start `skip` bytes into an array.
-    Send { message: Message, from: Address, skip: usize },
-    /// Receives into the workspace.
-    Receive { message: Message, offset: usize },
-    /// On a GPU this only queues the uploads and the product. The next two end them.
+    Send {
+        message: Message,
+        from: Address,
+        skip: usize,
+    },
+    /// Receives them, into a buffer of ours.
+    Receive {
+        message: Message,
+        to: Address,
+        skip: usize,
+    },
     Multiply(Multiply),
-    /// Ends the uploads of A and B for the products up to this step.
-    Upload(usize),
-    /// Brings the C tiles that ended with products up to this step into host memory.
-    Download(usize),
+    /// Makes a whole square from one that has its lower triangle, and zeros above. Both are on the device.
+    Mirror {
+        from: Address,
+        to: Address,
+        order: usize,
+    },
     /// Multiplies an array by the call's beta, or sets it to zero.
-    Scale { target: Address, shape: [usize; 2], zero: bool },
-    /// Adds `len` elements of the workspace to others.
-    Sum { from: usize, to: usize, len: usize },
+    Scale {
+        target: Address,
+        shape: [usize; 2],
+        zero: bool,
+    },
     /// Nothing. It holds up its queue until its buffers are free.
     Fence,
 }
@@ -199,13 +258,36 @@ impl Task {
         to: (Address, Numbering),
         blend: Blend,
     ) -> Task {
-        let target = to.0.buffer();
-        let target = if target == Buffer::OUTPUT { target.write() } else { target.part() };
+        let target = if matches!(to.0, Address::Caller { .. }) { to.0.buffer().write() } else { to.0.buffer().part() };
         Task::new(queue, [from.0.buffer().read(), target], Work::Copy { indices, from, to, blend })
+    }
+
+    #[inline(always)]
+    pub fn multiply(multiply: Multiply) -> Task {
+        let [a, b, c] = multiply.tiles.0.each_ref().map(Address::buffer);
+        Task::new(Queue::Products, [a.read(), b.read(), c.write()], Work::Multiply(multiply))
     }
 
     pub fn is_transfer(&self) -> bool {
         matches!(self.work, Work::Send { .. } | Work::Receive { .. })
+    }
+
+    /// Whether the GPU does it.
+    #[inline]
+    pub fn is_offloaded(&self) -> bool {
+        match &self.work {
+            Work::Copy { from, to, .. } => from.0.place() == Place::Device || to.0.place() == Place::Device,
+            Work::Multiply(Multiply { tiles: PerOperand([.., target]), .. })
+            | Work::Scale { target, .. }
+            | Work::Mirror { to: target, .. } => target.place() == Place::Device,
+            Work::Send { .. } | Work::Receive { .. } | Work::Fence => false,
+        }
+    }
+
+    /// Whether it is a product that keeps the rank's cores until it ends.
+    #[inline]
+    pub fn is_long(&self) -> bool {
+        matches!(self.work, Work::Multiply(_)) && !self.is_offloaded()
     }
 }
 

@@ -4,9 +4,8 @@ use smallvec::SmallVec;
 
 use super::stream::{Direction, Relays, TileStream};
 use super::task::{Address, Blend, Queue, Task};
-use super::writer::Writer;
+use super::writer::{Local, Writer};
 use crate::data::dims::Operand;
-use crate::data::index::Span;
 use crate::data::layout::Cell;
 use crate::data::nodes::Nodes;
 use crate::data::pack::Numbering;
@@ -16,6 +15,7 @@ struct Rounds<'a> {
     transfer: &'a Transfer<'a>,
     tiling: &'a Tiling,
     nodes: &'a Nodes,
+    local: Local<'a>,
     stream: TileStream<'a>,
     /// This rank's cells of the target. It fills them one after another.
     targets: SmallVec<[Cell; 1]>,
@@ -24,11 +24,11 @@ struct Rounds<'a> {
 }
 
 pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
-    let (&Transfer { from, op, to, .. }, rank) = (transfer, out.local.rank);
+    let (&Transfer { from, op, to, .. }, local @ Local { rank, .. }) = (transfer, out.local);
     let Some(tiling) = &transfer.tiling else {
         for (array, cell) in to.cells(rank).into_iter().enumerate() {
-            let indices = to.cell_shape(cell).map(|len| out.tables().run(Span::run(0, 0, len)));
-            let end = |operand: Operand| (Address::Caller { operand, array, origin: [0, 0] }, Numbering::Local);
+            let indices = out.tables().whole(to.cell_shape(cell));
+            let end = |operand: Operand| (local.array(operand, array, [0, 0]), Numbering::Local);
             out.push(Task::copy(
                 Queue::Copies(Operand::A),
                 indices,
@@ -42,7 +42,7 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
     let splits = (op.orient(tiling.splits.each_ref()), tiling.rounds);
     let stream = TileStream::new(
         (Operand::A, Direction::Gather),
-        (from, rank),
+        (from, &local),
         splits,
         (&tiling.buffers, [0, 0], tiling.relayed),
     );
@@ -55,7 +55,7 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
         });
     }
     duties.sort_unstable();
-    let rounds = Rounds { transfer, tiling, nodes: &transfer.nodes, stream, targets: to.cells(rank), duties };
+    let rounds = Rounds { transfer, tiling, nodes: &transfer.nodes, local, stream, targets: to.cells(rank), duties };
     for tick in 0..tiling.rounds + TRANSFER_DEPTH {
         let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
         if let Some(round) = at(0) {
@@ -121,7 +121,7 @@ impl Rounds<'_> {
         };
         let own = group.partition_point(|&member| member < rank);
         let relays = Relays { len: group.len(), own, rank: &|member| group[member] };
-        body(&tile, Address::Caller { operand: Operand::C, array, origin }, relays);
+        body(&tile, self.local.array(Operand::C, array, origin), relays);
     }
 
     fn serve(&self, round: usize, out: &mut Writer) {
@@ -135,8 +135,9 @@ impl Rounds<'_> {
             let mut offer = None;
             self.for_each_group(cell, |group| {
                 let relays = Relays { len: group.len(), own: 0, rank: &|member| group[member] };
-                self.stream.serve(array, &tile, relays, (round, Blend::Replace), &mut offer, out);
+                self.stream.serve(array, &tile, relays, (round, Blend::Replace, None), &mut offer, out);
             });
         }
+        out.write_held(Operand::A);
     }
 }

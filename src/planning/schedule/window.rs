@@ -35,12 +35,12 @@ impl Window {
 
     /// Takes the next task of a schedule. True if it should start at once, and has not been kept.
     ///
-    /// A product is always kept, so that the transfers which follow it in the schedule can start before it.
+    /// A product on the cores is always kept, so that the transfers which follow it in the schedule can start before it.
     #[inline]
     pub fn admit(&mut self, task: &Task) -> bool {
         let tickets = self.tickets(task);
         let queue = task.queue.number();
-        if self.occupied & 1 << queue == 0 && !matches!(task.work, Work::Multiply(_)) && self.is_ready(task, &tickets) {
+        if self.occupied & 1 << queue == 0 && !task.is_long() && self.is_ready(task, &tickets) {
             return true;
         }
         self.queues[queue].push_back((*task, tickets));

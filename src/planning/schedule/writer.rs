@@ -10,7 +10,7 @@ use super::Message;
 use super::tables::Tables;
 use super::task::{Access, Address, Buffer, Queue, Task, Work};
 use crate::data::dims::{Operand, PerOperand};
-use crate::planning::plan::MAX_DEPTH;
+use crate::planning::plan::{Arena, MAX_DEPTH, Place};
 
 /// MPI libraries send this many bytes without a handshake. A few such messages arrive sooner than one longer one.
 const EAGER: usize = 4000;
@@ -57,6 +57,17 @@ pub(crate) struct Local<'a> {
     pub message_limit: usize,
     /// The leading dimension of a local block, if MPI may read the block where it is.
     pub stride: &'a dyn Fn(Operand, usize) -> Option<usize>,
+    /// `None` if the rank uses no GPU in this call.
+    pub arena: Option<&'a Arena>,
+}
+
+impl Local<'_> {
+    /// The start of one of the caller's local blocks, from the local element `origin` on.
+    #[inline]
+    pub(super) fn array(&self, operand: Operand, array: usize, origin: [usize; 2]) -> Address {
+        let place = self.arena.map_or(Place::Pageable, |arena| arena.site.operands[operand]);
+        Address::Caller { place, operand, array, origin }
+    }
 }
 
 /// Memory that is used again by each schedule, so that a small one allocates nothing.
@@ -66,6 +77,8 @@ pub(crate) struct Storage {
     /// Additions of received terms into C, oldest first. They are written when their lane is needed again: any
     /// earlier, they would make the products that follow them in C wait for the messages.
     deferred: VecDeque<Task>,
+    /// Sends of what the GPU packs. They are written after all packing for their lane, and so wait for it only once.
+    held: Vec<Task>,
     /// The most bytes that the tables have held.
     pub peak_bytes: usize,
 }
@@ -137,11 +150,25 @@ impl<'a> Writer<'a> {
         });
     }
 
-    /// Receives some elements of the array that starts `offset` bytes into the workspace.
-    pub fn receive(&mut self, channel: Channel, offset: usize, elements: Range<usize>) {
+    /// Receives some elements of the array at `to`.
+    pub fn receive(&mut self, channel: Channel, to: Address, elements: Range<usize>) {
         self.cut(channel, elements, |out, message, skip| {
-            out.push(Task::new(channel.queue, channel.accesses, Work::Receive { message, offset: offset + skip }))
+            out.push(Task::new(channel.queue, channel.accesses, Work::Receive { message, to, skip }))
         });
+    }
+
+    /// Writes a send from a lane later: when [`Buffer::packing`] is free.
+    pub fn hold(&mut self, task: Task) {
+        self.storage.held.push(task);
+    }
+
+    /// Writes the sends that have been held. An owner does that before it turns to anything else.
+    #[inline]
+    pub fn write_held(&mut self, operand: Operand) {
+        if !self.storage.held.is_empty() {
+            self.push(Task::new(Queue::Owner(operand), [Buffer::packing(operand).write()], Work::Fence));
+            self.storage.held.drain(..).for_each(|task| self.sink.push(&task, &self.storage.tables));
+        }
     }
 
     /// Writes an addition from a lane later.
@@ -149,7 +176,7 @@ impl<'a> Writer<'a> {
         self.storage.deferred.push_back(task);
     }
 
-    fn write_deferred(&mut self, is_due: impl Fn(&Task) -> bool) {
+    pub fn write_deferred(&mut self, is_due: impl Fn(&Task) -> bool) {
         while let Some(task) = self.storage.deferred.front().copied().filter(&is_due) {
             self.storage.deferred.pop_front();
             self.push(task);
@@ -177,6 +204,7 @@ impl<'a> Writer<'a> {
         let Lanes { mut current, mut filled, ref open, .. } = self.lanes[operand];
         if filled + bytes > size || open[current].is_none_or(|open| open.1 != step) {
             (current, filled) = (if current + 1 < count { current + 1 } else { 0 }, 0);
+            self.write_held(operand);
             self.close(operand, current, Queue::Owner(operand));
         }
         let lanes = &mut self.lanes[operand];
@@ -189,10 +217,10 @@ impl<'a> Writer<'a> {
     ///
     /// Many transports move a message only while both ends are inside MPI. A rank that went off to
     /// multiply with such a message open would make its peer wait for the whole of that product.
-    /// Short messages of A and B have left already, and need no wait.
+    /// Short messages of A and B have left already, and need no wait. A rank with a GPU never leaves MPI for long.
     pub fn settle(&mut self, operand: Operand, count: usize, step: usize) {
         let Lanes { current, has_long, .. } = self.lanes[operand];
-        if !has_long && operand != Operand::C {
+        if !has_long && operand != Operand::C || self.local.arena.is_some() {
             return;
         }
         for lane in (current + 1..count).chain(0..count.min(current + 1)) {

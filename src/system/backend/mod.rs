@@ -1,4 +1,4 @@
-//! Where local products are computed: on the CPU, or on a GPU.
+//! Where local work is done: on the rank's cores, or on a GPU.
 
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
@@ -7,21 +7,16 @@ pub(crate) mod cuda;
 use num_complex::Complex64;
 
 use crate::data::error::Result;
-use crate::data::index::overlap;
-use crate::data::layout::Stairs;
+use crate::data::layout::Uplo;
 use crate::data::pack::Move;
 use crate::data::scalar::{Kind, Op};
-use crate::data::view::{Array, Location};
+use crate::data::view::Array;
+use crate::planning::plan::Arena;
+use crate::planning::schedule::{Address, Buffer, Task};
+use cpu::Cpu;
 
 /// Lets open transfers advance. A back end calls it whenever it has time or has to wait.
 pub(crate) type Poll<'a> = &'a mut dyn FnMut();
-
-/// Whose memory an array lies in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Memory {
-    Workspace,
-    Caller(Location),
-}
 
 /// `c = alpha * op(a) * op(b) + beta * c` on local arrays. No size is zero. With `beta = 0`, `c` is not read.
 #[derive(Clone, Copy, Debug)]
@@ -51,75 +46,50 @@ impl Gemm {
     }
 }
 
-/// One step of a schedule. The terms of a C tile come one after another, and all but the first have `beta = 1`.
+/// A task for a GPU, with its addresses resolved. No shape is empty.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "the CPU needs only the product itself"))]
-pub(crate) struct Job {
-    pub gemm: Gemm,
-    pub memory: [Memory; 3],
-    /// Increases through a call, perhaps with gaps.
-    pub step: usize,
-    /// Where its blocks of m, n and k start. Within a call, equal blocks mean equal tiles of A and B.
-    pub blocks: [usize; 3],
-    /// It is the first, or the last, term of its C tile.
-    pub first: bool,
-    pub last: bool,
-    /// Transfers may be under way.
-    pub overlapped: bool,
-    /// It is a small block along the diagonal of C. Only the CPU gets these.
-    pub diagonal: bool,
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) enum Order<'a> {
+    /// With a triangle, B is A, and the rest of C is left alone.
+    Multiply(Gemm, Option<Uplo>),
+    /// It has no mask. The addresses say what its source and its target are.
+    Copy(Move<'a>, [Address; 2]),
+    /// A factor of zero overwrites.
+    Scale { kind: Kind, target: Array, shape: [usize; 2], factor: Complex64 },
+    /// `to = from + op(from)`, but with the diagonal of `from`.
+    Mirror { kind: Kind, op: Op, from: Array, to: Array, order: usize },
 }
 
-/// The unsafe methods take raw arrays, which must be valid for the shapes given until the work has
-/// been waited for. Once a method has failed, only `finish` is called.
-pub(crate) trait Backend {
-    /// Starts a product. It may still be running on return.
-    unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()>;
+/// What a GPU needs of its host while it stages.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) struct Host<'a> {
+    pub poll: Poll<'a>,
+    pub cpu: &'a mut Cpu,
+}
 
-    /// Waits until the jobs up to `step` have read their A and B tiles from the workspace.
-    fn release_inputs(&mut self, _step: usize, _poll: Poll) -> Result<()> {
-        Ok(())
-    }
+/// A GPU during one call. Its tasks run in the background. Once a method has failed, it has let go of all earlier tasks.
+pub(crate) trait Offloader {
+    /// How its memory is used, and where that starts.
+    fn arena(&self) -> (Arena, *mut u8);
 
-    /// Waits until the C tiles whose last job was at or before `step` are in their arrays.
-    fn collect(&mut self, _step: usize, _poll: Poll) -> Result<()> {
-        Ok(())
-    }
+    /// Starts a task that is ready. Unless this fails, each of its buffers will be among the [`freed`](Self::freed).
+    ///
+    /// # Safety
+    /// The arrays are valid, in the places that the task names, until then.
+    unsafe fn start(&mut self, task: &Task, order: &Order, host: &mut Host) -> Result<()>;
 
-    /// Packs, unpacks or adds, between the two `memory`s. It is complete on return.
-    unsafe fn copy(&mut self, job: &Move, memory: [Memory; 2], poll: Option<Poll>) -> Result<()>;
+    /// Stages for a while, and looks for tasks that have ended. Says whether it got anywhere.
+    fn advance(&mut self, host: &mut Host) -> Result<bool>;
 
-    /// Multiplies an array by `factor`; zero overwrites. It is complete on return.
-    unsafe fn scale(
-        &mut self,
-        kind: Kind,
-        array: Array,
-        memory: Memory,
-        shape: [usize; 2],
-        factor: Complex64,
-    ) -> Result<()>;
+    /// The buffers that tasks have let go of. The caller takes them out.
+    fn freed(&mut self) -> &mut Vec<Buffer>;
 
-    /// [`Backend::scale`], for only the elements within `stairs` if there are any.
-    unsafe fn scale_within(
-        &mut self,
-        kind: Kind,
-        (array, memory): (Array, Memory),
-        shape: [usize; 2],
-        stairs: Option<Stairs>,
-        factor: Complex64,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise, which covers parts of columns too.
-        unsafe {
-            let Some(stairs) = stairs else { return self.scale(kind, array, memory, shape, factor) };
-            let columns = (0..shape[1]).map(|col| (overlap(&stairs.rows(col), &(0..shape[0])), col));
-            columns.filter(|(rows, _)| !rows.is_empty()).try_for_each(|(rows, col)| {
-                self.scale(kind, array.at([rows.start, col], kind.bytes()), memory, [rows.len(), 1], factor)
-            })
-        }
-    }
+    /// Whether some buffer is still to be freed.
+    fn is_busy(&self) -> bool;
+
+    /// Whether something is still to be staged.
+    fn is_staging(&self) -> bool;
 
     /// Ends a call, failed or not. Afterwards nothing is in flight and no address is remembered.
-    fn finish(&mut self) -> Result<()> {
-        Ok(())
-    }
+    fn finish(&mut self) -> Result<()>;
 }

@@ -46,6 +46,8 @@ pub struct Options {
     pub max_memory: Option<usize>,
     /// The most GPU memory per rank, in bytes.
     pub gpu_max_memory: Option<usize>,
+    /// Whether MPI takes GPU memory, for operands that lie there. By default MPI is asked. All ranks must have it.
+    pub gpu_aware_mpi: Option<bool>,
     /// Where products are computed.
     pub device: Device,
     /// The CPU's local GEMM.
@@ -82,9 +84,13 @@ const MAX_THREADS: usize = 4096;
 
 type Setter = fn(&mut Options, &str) -> Result<(), String>;
 
-const SETTINGS: [(&str, Setter); 16] = [
+const SETTINGS: [(&str, Setter); 17] = [
     ("MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.max_memory = Some(bytes))),
     ("GPU_MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.gpu_max_memory = Some(bytes))),
+    ("GPU_AWARE_MPI", |options, text| {
+        let given = switch(text).map(Some).or_else(|_| choice(text, &[("auto", None)], "auto, on or off"));
+        given.map(|given| options.gpu_aware_mpi = given)
+    }),
     ("DEVICE", |options, text| device(text).map(|device| options.device = device)),
     ("KERNEL", |options, text| {
         let kernels = [

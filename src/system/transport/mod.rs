@@ -39,6 +39,12 @@ pub(crate) trait Transport {
         None
     }
 
+    /// Whether messages may lie in GPU memory, given what the user has said of that.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    fn takes_device_memory(&self, _given: Option<bool>) -> bool {
+        false
+    }
+
     /// Fails if messages can no longer be sent.
     fn check_alive(&self) -> Result<()> {
         Ok(())

@@ -93,6 +93,21 @@ unsafe extern "C" fn never_copy(
     0
 }
 
+/// Asks the running MPI by the extension of Open MPI and MPICH, or else by the one that Cray's MPI has from MPICH.
+fn says_it_supports_cuda() -> bool {
+    const MPIX_GPU_SUPPORT_CUDA: c_int = 0;
+    // SAFETY: each function has the type that its library's header declares, and an absent one is null.
+    unsafe {
+        let find = |name: &std::ffi::CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let ask: Option<unsafe extern "C" fn() -> c_int> = std::mem::transmute(find(c"MPIX_Query_cuda_support"));
+        let ask_of: Option<unsafe extern "C" fn(c_int, *mut c_int) -> c_int> =
+            std::mem::transmute(find(c"MPIX_GPU_query_support"));
+        let mut answer = 0;
+        ask.is_some_and(|ask| ask() == 1)
+            || ask_of.is_some_and(|ask| ask(MPIX_GPU_SUPPORT_CUDA, &mut answer) == 0 && answer != 0)
+    }
+}
+
 fn check_not_ended() -> Result<()> {
     if mpi::environment::is_finalized() {
         Err(Error::Mpi("MPI_Finalize has already been called".into()))
@@ -203,6 +218,10 @@ impl Transport for Mpi {
 
     fn link(&self) -> Option<NodeLink> {
         (self.nodes.count() > 1).then(NodeLink::of_this_node)
+    }
+
+    fn takes_device_memory(&self, given: Option<bool>) -> bool {
+        given.unwrap_or_else(says_it_supports_cuda)
     }
 
     fn check_alive(&self) -> Result<()> {

@@ -31,23 +31,22 @@ impl Waiter<'_> {
         let held = if task.is_transfer() { 2 } else { 3 };
         task.accesses[..held].iter().for_each(|access| self.window.release(access.buffer));
     }
+}
 
-    fn start(&mut self, task: Task) {
+impl Runner for Waiter<'_> {
+    fn window(&mut self) -> &mut Window {
+        &mut self.window
+    }
+
+    fn start(&mut self, task: &Task, _: &Tables) {
         if task.is_transfer() {
-            self.crossing += self.crossing_bytes(&task);
-            return self.open.push_back(task);
+            self.crossing += self.crossing_bytes(task);
+            return self.open.push_back(*task);
         }
-        self.end(&task);
+        self.end(task);
         if matches!(task.work, Work::Multiply(_)) {
             std::mem::take(&mut self.open).iter().for_each(|transfer| self.end(transfer));
         }
-    }
-
-    fn advance(&mut self) {
-        if let Some(task) = self.window.take(|_| true) {
-            return self.start(task);
-        }
-        self.wait();
     }
 
     fn wait(&mut self) {
@@ -57,40 +56,15 @@ impl Waiter<'_> {
     }
 }
 
-impl Sink for Waiter<'_> {
-    fn push(&mut self, task: &Task, _: &Tables) {
-        if self.window.admit(task) {
-            self.start(*task);
-        }
-        while self.window.len() > Schedule::Product(self.plan).window_tasks() {
-            self.advance();
-        }
-    }
-
-    fn pause(&mut self, depth: usize, _: &Tables) {
-        while self.window.products() > depth {
-            self.advance();
-        }
-        while let Some(task) = self.window.take(|task| !matches!(task.work, Work::Multiply(_))) {
-            self.start(task);
-        }
-    }
-
-    fn flush(&mut self, _: &Tables) {
-        while self.window.len() > 0 {
-            self.advance();
-        }
-    }
-}
-
 /// The exposed share of the bytes that some of the ranks receive from other nodes.
 fn exposed_share(plan: &Plan) -> f64 {
     let (mut exposed, mut crossing) = (0, 0);
     for rank in (0..plan.ranks()).step_by(plan.ranks() / 13 + 1) {
-        let mut waiter =
-            Waiter { plan, rank, window: Window::default(), open: VecDeque::new(), crossing: 0, exposed: 0 };
-        let local = Local { rank, message_limit: usize::MAX, stride: &|_, _| None };
-        Schedule::Product(plan).write(local, &mut Storage::default(), &mut waiter);
+        let runner = Waiter { plan, rank, window: Window::default(), open: VecDeque::new(), crossing: 0, exposed: 0 };
+        let mut paced = Paced { runner, capacity: Schedule::Product(plan).window_tasks() };
+        let local = Local { rank, message_limit: usize::MAX, stride: &|_, _| None, arena: None };
+        Schedule::Product(plan).write(local, &mut Storage::default(), &mut paced);
+        let waiter = &mut paced.runner;
         while !waiter.open.is_empty() {
             waiter.wait();
         }

@@ -12,7 +12,7 @@ use super::*;
 use crate::data::dims::{Operand, PerOperand};
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::nodes::Nodes;
-use crate::planning::plan::Machine;
+use crate::planning::plan::{Machine, Place};
 use crate::{Kind, Layout, Op, Planner, Problem};
 
 #[path = "../../../../tests/engine/random.rs"]
@@ -72,6 +72,32 @@ fn every_plan_has_a_sound_schedule() {
 }
 
 #[test]
+fn every_plan_of_a_gram_product_has_a_sound_schedule() {
+    let mut folded = 0;
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        let (ranks, [n, k], ops) = (rng.usize(1..7), [(); 2].map(|()| rng.usize(1..28)), [Op::Plain, Op::Transpose]);
+        let ops = if rng.bool() { ops } else { [ops[1], ops[0]] };
+        let [a, c] = [ops[0].orient([n, k]), [n, n]].map(|shape| random::layout(rng, shape.into(), ranks));
+        let mut problem = Problem::new(Kind::F64, (&a, ops[0]), (&a, ops[1]), &c).unwrap().gram().unwrap();
+        problem.triangle = random_triangle(rng).or(random_triangle(rng));
+        let (side, terms, outer) = (rng.usize(1..4), rng.usize(1..5), ["m", "n"][rng.usize(..2)]);
+        let (order, keep) = (["ABA", "CCB", "CBA"][rng.usize(..3)], ["-", "AB"][rng.usize(..2)]);
+        let only_k = format!(
+            "grid=1x1x{ranks},order={order},aligned=mn,place=kmn,blocks={side}x{side}x{terms},outer={outer},keep={keep},depth=2"
+        );
+        let planner =
+            Planner::new(ranks).force(if seed % 4 == 0 { random::recipe(rng, ranks) } else { only_k.parse().unwrap() });
+        let planner = if seed % 3 > 0 { planner.gpu_memory(1 << 30) } else { planner };
+        let plan = random_machine(rng, planner).plan(&problem).unwrap();
+        println!("seed {seed}: {}", plan.recipe());
+        folded += usize::from(plan.division.is_folded(&plan.nest));
+        prove_plan(&plan, rng);
+    }
+    assert!(folded > 100);
+}
+
+#[test]
 fn chosen_plans_are_sound_and_keep_their_budget() {
     for seed in 0..160 {
         let rng = &mut Rng::with_seed(seed);
@@ -116,17 +142,17 @@ fn is_caught(choices: &str, tamper: impl Fn(&mut VecDeque<Task>) + std::panic::R
     let layout = Layout::block_cyclic((12, 12), (2, 2), &crate::Grid::new(2, 2)).unwrap();
     let problem = Problem::new(Kind::F64, (&layout, Op::Transpose), (&layout, Op::Plain), &layout).unwrap();
     let recipe = format!("grid=1x2x2,order=CCA,aligned=-,place=nkm,outer=m,keep=-,depth=1,relays=2x1x1,{choices}");
-    let plan = Planner::new(4).force(recipe.parse().unwrap()).plan(&problem).unwrap();
+    let plan = Planner::new(4).force(recipe.parse().unwrap()).gpu_memory(1 << 20).plan(&problem).unwrap();
     let run = |seed| std::panic::catch_unwind(|| prove(Subject::of(&plan), &mut Rng::with_seed(seed), &tamper));
     (0..30).any(|seed| run(seed).is_err())
 }
 
 #[test]
 fn the_proof_fails_if_any_one_task_is_left_out() {
-    let count = std::sync::atomic::AtomicUsize::new(0);
+    let count = std::sync::atomic::AtomicUsize::new(usize::MAX);
     let works = |task: &&Task| task.work != Work::Fence;
     assert!(!is_caught("blocks=1x1x1", |tasks| {
-        count.store(tasks.iter().filter(works).count(), std::sync::atomic::Ordering::Relaxed)
+        count.fetch_min(tasks.iter().filter(works).count(), std::sync::atomic::Ordering::Relaxed);
     }));
     for skipped in 0..count.into_inner() {
         let leave_out = |tasks: &mut VecDeque<Task>| {
@@ -138,10 +164,15 @@ fn the_proof_fails_if_any_one_task_is_left_out() {
 
 #[test]
 fn the_proof_fails_if_one_kind_of_task_does_not_name_its_buffers() {
-    let kinds: [fn(&Work) -> bool; 5] = [
+    fn is_on_device(address: &Address) -> bool {
+        address.place() == Place::Device
+    }
+    let kinds: [fn(&Work) -> bool; 7] = [
         |work| matches!(work, Work::Send { .. }),
         |work| matches!(work, Work::Receive { .. }),
-        |work| matches!(work, Work::Copy { .. }),
+        |work| matches!(work, Work::Copy { from, to, .. } if ![from, to].iter().any(|end| is_on_device(&end.0))),
+        |work| matches!(work, Work::Copy { to, .. } if is_on_device(&to.0)),
+        |work| matches!(work, Work::Copy { from, .. } if is_on_device(&from.0)),
         |work| matches!(work, Work::Multiply(_)),
         |work| matches!(work, Work::Fence),
     ];

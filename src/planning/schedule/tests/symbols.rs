@@ -2,8 +2,9 @@
 //!
 //! An element of A or B is its pair of global indices. An element of C is its pair and a hash sum of
 //! the values of l that went into it. Messages are unbuffered, and a buffer that is touched while
-//! a transfer or a trailing product still uses it is a fault. A redistribution is proved the same way.
-//! The size of each window, the ready task that starts next and the time at which a transfer ends are all random.
+//! a transfer still uses it is a fault. A redistribution is proved the same way.
+//! The size of each window, the ready task that starts next and the time at which a transfer or a GPU's task ends are
+//! all random. So is whether a rank has a GPU, how much of it, and where its operands lie.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -15,7 +16,7 @@ use crate::data::index::Span;
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::nodes::Nodes;
 use crate::data::pack::Numbering;
-use crate::planning::plan::Plan;
+use crate::planning::plan::{Arena, Place, Plan, Site};
 use crate::planning::schedule::Message;
 use crate::planning::schedule::*;
 use crate::{Layout, Op};
@@ -92,23 +93,26 @@ struct Rank<'a> {
     spans: Vec<Vec<Span>>,
     window: Window,
     capacity: usize,
-    /// The workspace, then the caller's cells.
+    /// The workspace, the arena, then the caller's cells; and where the first two end.
     memory: Vec<Symbol>,
+    ends: [usize; 2],
     /// The offset and leading dimension of each cell.
     cells: PerOperand<Vec<(usize, usize)>>,
     /// The open transfers by their numbers, with their elements; and those of them that have been matched.
     open: HashMap<usize, (Task, Range<usize>)>,
     matched: Vec<usize>,
     posted: usize,
-    /// Products of a back end that trails: they run as late as the schedule allows.
-    pending: VecDeque<Multiply>,
+    /// What the GPU has been given and has not done.
+    pending: VecDeque<Task>,
     /// Bytes sent and received: in all, and across nodes.
     counted: [[u64; 2]; 2],
 }
 
 impl<'a> Rank<'a> {
-    fn new(subject: Subject<'a>, rank: usize, capacity: usize) -> Self {
-        let mut memory = vec![Symbol::Garbage; subject.schedule.workspace_bytes() / ELEMENT];
+    fn new(subject: Subject<'a>, rank: usize, capacity: usize, arena: Option<&Arena>) -> Self {
+        let workspace = subject.schedule.workspace_bytes() / ELEMENT;
+        let ends = [workspace, workspace + arena.map_or(0, |arena| arena.bytes / ELEMENT)];
+        let mut memory = vec![Symbol::Garbage; ends[1]];
         let cells: PerOperand<Vec<_>> = PerOperand::new(|x| {
             let symbol =
                 |at| if x == Operand::C { Symbol::Old(at) } else { Symbol::Input(x, subject.ops[x].orient(at)) };
@@ -119,12 +123,14 @@ impl<'a> Rank<'a> {
             };
             subject.layouts[x].local_blocks(rank).iter().map(&mut store).collect()
         });
+        let on_host = |x: Operand| arena.is_none_or(|arena| arena.site.operands[x] != Place::Device);
         // Every other rank sends from its own arrays where it can. All cut their longer transfers.
-        let stride =
-            |x: Operand, array: usize| (rank % 2 == 1 && subject.triangle.is_none()).then(|| cells[x][array].1);
+        let stride = |x: Operand, array: usize| {
+            (rank % 2 == 1 && subject.triangle.is_none() && on_host(x)).then(|| cells[x][array].1)
+        };
         let (mut tasks, mut spans) = (VecDeque::new(), Vec::new());
         subject.schedule.write(
-            Local { rank, message_limit: 40 * ELEMENT, stride: &stride },
+            Local { rank, message_limit: 40 * ELEMENT, stride: &stride, arena },
             &mut Storage::default(),
             &mut |task: &Task, tables: &Tables| {
                 let mut task = *task;
@@ -146,6 +152,7 @@ impl<'a> Rank<'a> {
             window,
             capacity,
             memory,
+            ends,
             cells,
             open,
             matched,
@@ -156,15 +163,16 @@ impl<'a> Rank<'a> {
     }
 
     fn address(&self, place: Address, [row, col]: [usize; 2], writes: bool) -> usize {
+        let (start, end) = if place.place() == Place::Device { self.ends.into() } else { (0, self.ends[0]) };
         let address = match place {
-            Address::Workspace { offset, ld, .. } => offset / ELEMENT + col * ld + row,
-            Address::Caller { operand, array, origin } => {
+            Address::Workspace { offset, ld, .. } => start + offset / ELEMENT + col * ld + row,
+            Address::Caller { operand, array, origin, .. } => {
                 let (start, ld) = self.cells[operand][array];
                 assert!(origin[0] + row < ld && (!writes || operand == Operand::C));
                 return start + (origin[1] + col) * ld + origin[0] + row;
             }
         };
-        assert!(address < self.subject.schedule.workspace_bytes() / ELEMENT, "past the workspace");
+        assert!(address < end, "past the workspace");
         let is_in_the_way = |(task, range): &(Task, Range<usize>)| {
             range.contains(&address) && (writes || matches!(task.work, Work::Receive { .. }))
         };
@@ -202,42 +210,59 @@ impl<'a> Rank<'a> {
         }
     }
 
-    fn multiply_until(&mut self, step: usize) {
-        let ops = self.subject.ops;
-        while let Some(Multiply {
-            tiles: PerOperand([a, b, c]),
-            size: crate::data::dims::PerDim([m, n, k]),
-            blend,
-            ..
-        }) = self.pending.front().copied().filter(|job| job.step <= step)
-        {
-            self.pending.pop_front();
-            let input = |place, operand: Operand, at| match self.get(place, ops[operand].orient(at)) {
-                Symbol::Input(found, at) if found == operand => at,
-                other => panic!("{other:?} in a tile of {operand:?}"),
-            };
-            // Each tile must be rows × columns, with the same l in both.
-            let rows: Vec<usize> = (0..m).map(|i| input(a, Operand::A, [i, 0])[0]).collect();
-            let cols: Vec<usize> = (0..n).map(|j| input(b, Operand::B, [0, j])[1]).collect();
-            let mut sum = 0u64;
-            for at in 0..k {
-                let l = input(a, Operand::A, [0, at])[1];
-                assert!(
-                    (0..m).all(|i| input(a, Operand::A, [i, at]) == [rows[i], l])
-                        && (0..n).all(|j| input(b, Operand::B, [at, j]) == [l, cols[j]])
-                );
-                sum = sum.wrapping_add(term(l));
-            }
-            for (i, j) in (0..m * n).map(|at| (at % m, at / m)) {
-                let at = [rows[i], cols[j]];
-                self.put(
-                    c,
-                    [i, j],
-                    if self.subject.wants(at) { Symbol::Sum(at, sum) } else { Symbol::Unwanted },
-                    blend,
-                );
-            }
+    fn multiply(&mut self, &Multiply { tiles: PerOperand([a, b, c]), size, blend, half, .. }: &Multiply) {
+        let (ops, [m, n, k]) = (self.subject.ops, size.0);
+        let is_gram = self.subject.schedule.plan().is_some_and(|plan| plan.problem.is_gram);
+        let input = |place, operand: Operand, at| match self.get(place, ops[operand].orient(at)) {
+            Symbol::Input(found, at) if found == operand => at,
+            Symbol::Input(_, [row, col]) if is_gram => [col, row],
+            other => panic!("{other:?} in a tile of {operand:?}"),
+        };
+        // Each tile must be rows × columns, with the same l in both.
+        let rows: Vec<usize> = (0..m).map(|i| input(a, Operand::A, [i, 0])[0]).collect();
+        let cols: Vec<usize> = (0..n).map(|j| input(b, Operand::B, [0, j])[1]).collect();
+        assert!(half.is_none() || a == b && rows == cols);
+        let mut sum = 0u64;
+        for at in 0..k {
+            let l = input(a, Operand::A, [0, at])[1];
+            assert!(
+                (0..m).all(|i| input(a, Operand::A, [i, at]) == [rows[i], l])
+                    && (0..n).all(|j| input(b, Operand::B, [at, j]) == [l, cols[j]])
+            );
+            sum = sum.wrapping_add(term(l));
         }
+        let is_computed = |&(i, j): &(usize, usize)| half.is_none_or(|uplo| i == j || (i < j) == (uplo == Uplo::Upper));
+        for (i, j) in (0..m * n).map(|at| (at % m, at / m)).filter(is_computed) {
+            let at = [rows[i], cols[j]];
+            self.put(c, [i, j], if self.subject.wants(at) { Symbol::Sum(at, sum) } else { Symbol::Unwanted }, blend);
+        }
+    }
+
+    /// Does a task that is no transfer, and releases the buffers that it still holds.
+    fn work(&mut self, task: &Task) {
+        match task.work {
+            Work::Copy { indices, from, to, blend } => {
+                self.copy(&indices.map(|set| self.spans[set.first as usize].clone()), from, to, blend)
+            }
+            Work::Multiply(job) => self.multiply(&job),
+            Work::Scale { target, shape: [m, n], zero } => {
+                let blend = if zero { Blend::Replace } else { Blend::Beta };
+                (0..m * n).for_each(|at| self.put(target, [at % m, at / m], Symbol::Zero, blend));
+            }
+            Work::Mirror { from, to, order } => {
+                (0..order * order).map(|at| [at % order, at / order]).for_each(|[i, j]| {
+                    let mirrored = match self.get(from, [j, i]) {
+                        _ if i == j => Symbol::Zero,
+                        Symbol::Sum([row, col], sum) => Symbol::Sum([col, row], sum),
+                        other => other,
+                    };
+                    self.put(to, [i, j], blended(self.get(from, [i, j]), mirrored, Blend::Add), Blend::Replace);
+                })
+            }
+            _ => {}
+        }
+        let held = task.accesses.iter().filter(|access| !(task.is_offloaded() && access.buffer.on_device()));
+        held.for_each(|access| self.window.release(access.buffer));
     }
 
     /// Does some of what is possible, as the executor might. Returns whether anything was, and adds the messages that it starts.
@@ -256,6 +281,9 @@ impl<'a> Rank<'a> {
                 if self.window.admit(&task) {
                     self.start(&task, posts);
                 }
+            } else if !self.pending.is_empty() && (self.matched.is_empty() || rng.u8(..4) == 0) {
+                let task = self.pending.pop_front().unwrap();
+                self.work(&task);
             } else if !self.matched.is_empty() {
                 let number = self.matched.swap_remove(rng.usize(..self.matched.len()));
                 let (task, _) = self.open.remove(&number).unwrap();
@@ -268,12 +296,12 @@ impl<'a> Rank<'a> {
     }
 
     fn start(&mut self, task: &Task, posts: &mut Vec<(Message, bool, End)>) {
-        let column = |offset| Address::Workspace { buffer: Buffer::INPUTS, offset, ld: 0 };
         let mut post = |rank: &mut Self, message: Message, place: Address, skip: usize, receives: bool| {
             let len = message.bytes / ELEMENT;
+            assert!(!place.buffer().on_device(), "MPI gets a buffer whose uses only the GPU keeps in order");
             let start = match place {
-                Address::Workspace { offset, .. } => {
-                    (0..len).map(|i| rank.address(column(offset + skip), [i, 0], receives)).min().unwrap()
+                Address::Workspace { .. } => {
+                    (0..len).map(|i| rank.address(place, [skip / ELEMENT + i, 0], receives)).min().unwrap()
                 }
                 Address::Caller { .. } => rank.address(place, [0, 0], false) + skip / ELEMENT,
             };
@@ -286,29 +314,37 @@ impl<'a> Rank<'a> {
             posts.push((message, receives, (rank.posted, start..start + len)));
         };
         match task.work {
-            Work::Send { message, from, skip } => return post(self, message, from, skip, false),
-            Work::Receive { message, offset } => return post(self, message, column(offset), 0, true),
-            Work::Copy { indices, from, to, blend } => {
-                self.copy(&indices.map(|set| self.spans[set.first as usize].clone()), from, to, blend)
+            Work::Send { message, from, skip } => post(self, message, from, skip, false),
+            Work::Receive { message, to, skip } => post(self, message, to, skip, true),
+            _ if task.is_offloaded() => {
+                self.pending.push_back(*task);
+                task.accesses.iter().filter(|it| it.buffer.on_device()).for_each(|it| self.window.release(it.buffer));
             }
-            Work::Multiply(job) => {
-                self.pending.push_back(job);
-                if self.subject.schedule.plan().is_some_and(|plan| plan.division.lag == 0) {
-                    self.multiply_until(job.step);
-                }
-            }
-            Work::Upload(step) | Work::Download(step) => self.multiply_until(step),
-            Work::Scale { target, shape: [m, n], zero } => {
-                let blend = if zero { Blend::Replace } else { Blend::Beta };
-                (0..m * n).for_each(|at| self.put(target, [at % m, at / m], Symbol::Zero, blend));
-            }
-            Work::Sum { from, to, len } => {
-                (0..len).for_each(|i| self.put(column(to), [i, 0], self.get(column(from), [i, 0]), Blend::Add));
-            }
-            Work::Fence => {}
+            _ => self.work(task),
         }
-        task.accesses.iter().for_each(|access| self.window.release(access.buffer));
     }
+}
+
+/// What a rank might find. Under a plan for GPUs most have one; under any other, those with an operand on the device.
+fn random_arena(subject: Subject, mpi_takes_device: bool, rng: &mut Rng) -> Option<Arena> {
+    let places = [Place::Pageable, Place::Pinned, Place::Device];
+    let places = &places[..if subject.triangle.is_some() { 2 } else { 3 }];
+    let (plan, mut operands) = (subject.schedule.plan(), PerOperand::new(|_| places[rng.usize(..places.len())]));
+    if plan.is_none_or(|plan| plan.problem.is_gram) {
+        operands[Operand::B] = operands[Operand::A];
+    }
+    let has_gpu = if plan.is_some_and(Plan::is_for_gpus) {
+        rng.u8(..8) > 0
+    } else {
+        rng.bool() && operands.0.contains(&Place::Device)
+    };
+    let site =
+        Site { operands, workspace: places[usize::from(rng.u8(..4) > 0)], mpi_takes_device, reads_old: rng.bool() };
+    let budget = [0, 6 << 10, 1 << 20][rng.usize(..3)];
+    has_gpu.then(|| match subject.schedule {
+        Schedule::Transfer(transfer) => Arena::for_sum(transfer, site, budget),
+        _ => Arena::for_product(plan.unwrap(), site, budget),
+    })
 }
 
 /// Panics unless every wanted (i, j, l) is computed exactly once, sends meet receives, no rank waits for ever, and
@@ -317,8 +353,12 @@ impl<'a> Rank<'a> {
 pub fn prove(subject: Subject, rng: &mut Rng, tamper: impl FnOnce(&mut VecDeque<Task>)) -> [Vec<[u64; 2]>; 2] {
     // Windows with no room run the tasks strictly in order, which is the hardest case for a deadlock.
     let largest = [0, 8, 2000][rng.usize(..3)];
-    let mut ranks: Vec<Rank> =
-        (0..subject.nodes.ranks()).map(|rank| Rank::new(subject, rank, rng.usize(..=largest))).collect();
+    let mpi_takes_device = rng.bool();
+    let rank = |rank: usize| {
+        let arena = random_arena(subject, mpi_takes_device, rng);
+        Rank::new(subject, rank, rng.usize(..=largest), arena.as_ref())
+    };
+    let mut ranks: Vec<Rank> = (0..subject.nodes.ranks()).map(rank).collect();
     tamper(&mut ranks[0].tasks);
     let (mut queues, mut posts) = (HashMap::<_, [VecDeque<End>; 2]>::new(), Vec::new());
     let (mut order, mut has_moved): (Vec<usize>, _) = ((0..ranks.len()).collect(), true);
@@ -345,7 +385,6 @@ pub fn prove(subject: Subject, rng: &mut Rng, tamper: impl FnOnce(&mut VecDeque<
         (0..subject.schedule.plan().map_or(0, |plan| plan.problem.sizes()[2])).map(term).fold(OLD, u64::wrapping_add);
     let mut nodes = vec![[0; 2]; subject.nodes.count()];
     for (number, rank) in ranks.iter_mut().enumerate() {
-        rank.multiply_until(usize::MAX);
         assert!(rank.open.is_empty(), "a transfer is still open");
         (0..2).for_each(|way| nodes[subject.nodes.of(number)][way] += rank.counted[1][way]);
         for (block, &(start, _)) in subject.layouts[Operand::C].local_blocks(number).iter().zip(&rank.cells[Operand::C])

@@ -20,9 +20,10 @@ use self::cores::Cores;
 pub(crate) use self::cores::own_cpus;
 use self::pool::{Claim, Workers};
 pub(crate) use self::triangular::{Apply, Block, LARGEST_TRANSFORM, Transform};
-use super::{Backend, Gemm, Job, Memory, Poll};
+use super::{Gemm, Poll};
 use crate::data::error::Result;
-use crate::data::index::even_part;
+use crate::data::index::{even_part, overlap};
+use crate::data::layout::Stairs;
 use crate::data::pack::{self, Move};
 use crate::data::scalar::Kind;
 use crate::data::traps::untrapped;
@@ -245,25 +246,34 @@ fn flops(gemm: &Gemm) -> f64 {
     weight * terms(gemm)
 }
 
-impl Backend for Cpu {
-    unsafe fn multiply(&mut self, job: &Job, poll: Poll) -> Result<()> {
+/// A product of a schedule.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Job {
+    pub gemm: Gemm,
+    /// Transfers may be under way.
+    pub overlapped: bool,
+    /// It is a small block along the diagonal of C.
+    pub diagonal: bool,
+}
+
+impl Cpu {
+    /// # Safety
+    /// The arrays are host memory and valid for the product.
+    pub unsafe fn multiply(&mut self, job: &Job, poll: Poll) {
         let gemm = &job.gemm;
         // A BLAS would pack both operands for each of these narrow products.
         if job.diagonal && builtin::warm_up() {
             // SAFETY: the caller's promise.
-            unsafe { self.on_builtin(gemm, None) };
-            return Ok(());
+            return unsafe { self.on_builtin(gemm, None) };
         }
         let can_divide = self.threads > 1 && self.blas.is_none_or(|blas| blas.threading.count().is_some());
         if job.overlapped && self.over_network && can_divide {
             // SAFETY: the caller's promise.
-            unsafe { self.gemm_beside(gemm, Some(poll)) };
-            return Ok(());
+            return unsafe { self.gemm_beside(gemm, Some(poll)) };
         }
         if !(job.overlapped && self.over_network) {
             // SAFETY: the caller's promise.
-            unsafe { self.gemm(gemm) };
-            return Ok(());
+            return unsafe { self.gemm(gemm) };
         }
         // Slices depend on the schedule alone, never on timing, so that results repeat bit for bit.
         let [m, n, k] = gemm.sizes;
@@ -281,15 +291,15 @@ impl Backend for Cpu {
             unsafe { self.gemm(&gemm.part(dim, start..end)) };
             (self.flops_in_call, start) = (self.flops_in_call + per_index * (end - start) as f64, end);
         }
-        Ok(())
     }
 
-    fn finish(&mut self) -> Result<()> {
+    pub fn end_call(&mut self) {
         self.flops_in_call = 0.0;
-        Ok(())
     }
 
-    unsafe fn copy(&mut self, job: &Move, _: [Memory; 2], poll: Option<Poll>) -> Result<()> {
+    /// # Safety
+    /// As for [`Move::run`].
+    pub unsafe fn copy(&mut self, job: &Move, poll: Option<Poll>) {
         let large = self.threads > 1 && job.shape().iter().product::<usize>() * job.kind.bytes() >= PARALLEL_BYTES;
         match if large { self.workers() } else { None } {
             Some(pool) => {
@@ -301,19 +311,29 @@ impl Backend for Cpu {
             // SAFETY: the caller's promise.
             None => unsafe { job.run(0..usize::MAX) },
         }
-        Ok(())
     }
 
-    unsafe fn scale(
-        &mut self,
-        kind: Kind,
-        array: Array,
-        _: Memory,
-        shape: [usize; 2],
-        factor: Complex64,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { pack::scale(kind, array, shape, factor) };
-        Ok(())
+    /// Runs `own` on the caller's thread, and meanwhile `job` on up to `count` workers.
+    #[cfg(feature = "cuda")]
+    pub fn beside_workers<R>(&mut self, count: usize, job: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
+        let Some(pool) = (count > 0).then(|| self.workers()).flatten() else { return own() };
+        pool.in_place_scope(|scope| {
+            (0..count).for_each(|_| scope.spawn(|_| job()));
+            own()
+        })
+    }
+}
+
+/// Multiplies an array by `factor`, but only within `stairs` if there are any. Zero overwrites.
+///
+/// # Safety
+/// As for [`pack::scale`].
+pub(crate) unsafe fn scale(kind: Kind, array: Array, shape: [usize; 2], stairs: Option<Stairs>, factor: Complex64) {
+    // SAFETY: the caller's promise, which covers parts of columns too.
+    unsafe {
+        let Some(stairs) = stairs else { return pack::scale(kind, array, shape, factor) };
+        for (rows, col) in (0..shape[1]).map(|col| (overlap(&stairs.rows(col), &(0..shape[0])), col)) {
+            pack::scale(kind, array.at([rows.start, col], kind.bytes()), [rows.len(), 1], factor);
+        }
     }
 }

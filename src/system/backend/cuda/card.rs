@@ -58,15 +58,29 @@ impl Card {
         Ok(value.max(0) as u64)
     }
 
-    /// The peak operations per second in f32 and in f64. Tensor cores, which double the f64 rate of the
-    /// fastest cards, are left out, because the driver does not report them.
-    pub fn flops(&self) -> Outcome<[u64; 2]> {
+    /// Whether it reads pageable memory through the host's page tables, as in Grace Hopper.
+    pub(super) fn is_coherent(&self) -> Outcome<bool> {
+        Ok(self.attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)? != 0)
+    }
+
+    /// The peak operations per second in f32 and in f64, and the bytes per second that its link is taken to carry.
+    pub fn rates(&self) -> Outcome<[u64; 3]> {
         let major = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         // The f32 multiply-adds that one multiprocessor does in a cycle.
         let lanes = if matches!((major, minor), (6 | 8, 0) | (7, _)) { 64 } else { 128 };
         let hertz = 1000 * self.attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
         let single = 2 * lanes * hertz * self.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-        Ok([single, single / self.attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1)])
+        // The driver's ratio leaves out the tensor cores that double the f64 rate of the A100 and the H100.
+        let tensor_gain = if matches!((major, minor), (8 | 9, 0)) { 2 } else { 1 };
+        let ratio = self.attribute(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?.max(1);
+        // Nor does it tell the link, so that is the usual one of the generation: NVLink-C2C, or PCIe 5, 4 or 3.
+        let gigabytes = match (self.is_coherent()?, major) {
+            (true, 9..) => 300,
+            (_, 9..) => 50,
+            (_, 8) => 25,
+            _ => 12,
+        };
+        Ok([single, tensor_gain * single / ratio, gigabytes * 1_000_000_000])
     }
 }

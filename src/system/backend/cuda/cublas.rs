@@ -1,20 +1,24 @@
-//! One GEMM wrapper over cuBLAS, which is loaded at run time or, with `cublas-link`, linked.
+//! The calls of cuBLAS that cogemm makes. It is loaded at run time or, with `cublas-link`, linked.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use cudarc::cublas::sys::{cublasHandle_t, cublasOperation_t};
+use cudarc::cublas::sys::{cublasFillMode_t, cublasHandle_t, cublasOperation_t};
+use num_complex::Complex64;
 
 use super::device::PrimaryContext;
 use super::driver::{self, CudaFault, Outcome};
 use super::library::functions;
 use super::stream::Stream;
+use crate::data::layout::Uplo;
 use crate::data::scalar::{Kind, Op, Scalar, with_kind};
+use crate::data::view::Array;
 use crate::system::backend::Gemm;
 
 type Handle = cublasHandle_t;
 type Trans = cublasOperation_t;
+type Fill = cublasFillMode_t;
 type In = *const u8;
 
 functions!(Cublas {
@@ -25,6 +29,16 @@ functions!(Cublas {
     cublasDgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
     cublasCgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
     cublasZgemm_v2(Handle, Trans, Trans, c_int, c_int, c_int, In, In, c_int, In, c_int, In, *mut u8, c_int);
+    cublasSsyrk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasDsyrk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasCsyrk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasZsyrk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasCherk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasZherk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasSgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
+    cublasDgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
+    cublasCgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
+    cublasZgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
 });
 
 /// The functions of cuBLAS. The driver must have been started.
@@ -72,6 +86,8 @@ fn find() -> Outcome<Cublas> {
     }
     let linked = addresses!(
         cublasCreate_v2 cublasDestroy_v2 cublasSetStream_v2 cublasSgemm_v2 cublasDgemm_v2 cublasCgemm_v2 cublasZgemm_v2
+        cublasSsyrk_v2 cublasDsyrk_v2 cublasCsyrk_v2 cublasZsyrk_v2 cublasCherk_v2 cublasZherk_v2
+        cublasSgeam cublasDgeam cublasCgeam cublasZgeam
     );
     Cublas::new(|name| linked.iter().find(|entry| entry.0 == name).map(|entry| entry.1))
         .map_err(|name| CudaFault::new(format!("{name} is not linked")))
@@ -94,7 +110,35 @@ fn check(call: &str, status: u32) -> Outcome {
 
 /// cuBLAS wants complex scalars aligned to their whole size, twice what Rust gives them.
 #[repr(C, align(16))]
-struct Aligned<T>(T);
+struct Aligned([u8; 16]);
+
+impl Aligned {
+    fn new(kind: Kind, value: Complex64) -> Aligned {
+        let mut slot = Aligned([0; 16]);
+        // SAFETY: the slot is large enough and aligned for every element type.
+        with_kind!(kind, T => unsafe { slot.0.as_mut_ptr().cast::<T>().write(T::narrow(value)) });
+        slot
+    }
+}
+
+/// A factor times an array after its operation.
+#[derive(Clone, Copy)]
+pub(super) struct Term(pub Complex64, pub Op, pub Array);
+
+fn ints<const N: usize>(values: [usize; N]) -> Outcome<[c_int; N]> {
+    match values.into_iter().find(|&value| value > c_int::MAX as usize) {
+        Some(value) => Err(CudaFault::new(format!("{value} is too large a dimension for cuBLAS"))),
+        None => Ok(values.map(|value| value as c_int)),
+    }
+}
+
+fn trans(kind: Kind, op: Op) -> Trans {
+    match op {
+        Op::Plain => Trans::CUBLAS_OP_N,
+        Op::ConjTranspose if kind.is_complex() => Trans::CUBLAS_OP_C,
+        _ => Trans::CUBLAS_OP_T,
+    }
+}
 
 /// A cuBLAS handle that works on one stream. Its device's context must be bound for every call.
 pub(super) struct CublasHandle {
@@ -124,23 +168,11 @@ impl CublasHandle {
     /// # Safety
     /// The arrays are device memory of the given sizes until the stream has passed the product.
     pub unsafe fn gemm(&self, gemm: &Gemm) -> Outcome {
-        use cublasOperation_t::{CUBLAS_OP_C, CUBLAS_OP_N, CUBLAS_OP_T};
         let &Gemm { kind, ops, sizes: [m, n, k], arrays: [a, b, c], .. } = gemm;
-        let int = |value: usize| {
-            c_int::try_from(value).map_err(|_| CudaFault::new(format!("{value} is too large a dimension for cuBLAS")))
-        };
-        let (m, n, k, lda, ldb, ldc) = (int(m)?, int(n)?, int(k)?, int(a.ld)?, int(b.ld)?, int(c.ld)?);
-        let [op_a, op_b] = ops.map(|op| match op {
-            Op::Plain => CUBLAS_OP_N,
-            Op::ConjTranspose if kind.is_complex() => CUBLAS_OP_C,
-            _ => CUBLAS_OP_T,
-        });
-        let mut scalars = [Aligned([0u8; 16]), Aligned([0u8; 16])];
-        for (slot, value) in scalars.iter_mut().zip([gemm.alpha, gemm.beta]) {
-            // SAFETY: the slot is large enough and aligned for every element type.
-            with_kind!(kind, T => unsafe { slot.0.as_mut_ptr().cast::<T>().write(T::narrow(value)) });
-        }
-        let (alpha, beta) = (scalars[0].0.as_ptr(), scalars[1].0.as_ptr());
+        let ([m, n, k, lda, ldb, ldc], [op_a, op_b]) =
+            (ints([m, n, k, a.ld, b.ld, c.ld])?, ops.map(|op| trans(kind, op)));
+        let scalars = [gemm.alpha, gemm.beta].map(|value| Aligned::new(kind, value));
+        let [alpha, beta] = scalars.each_ref().map(|scalar| scalar.0.as_ptr());
         let (name, function) = match kind {
             Kind::F32 => ("cublasSgemm", self.cublas.cublasSgemm_v2),
             Kind::F64 => ("cublasDgemm", self.cublas.cublasDgemm_v2),
@@ -150,6 +182,51 @@ impl CublasHandle {
         // SAFETY: the caller's promise. cuBLAS reads alpha and beta before it returns.
         check(name, unsafe {
             function(self.handle, op_a, op_b, m, n, k, alpha, a.ptr, lda, b.ptr, ldb, beta, c.ptr, ldc)
+        })
+    }
+
+    /// Queues one triangle of a product whose B is its A. If it conjugates, alpha and beta are real.
+    ///
+    /// # Safety
+    /// As for [`CublasHandle::gemm`].
+    pub unsafe fn syrk(&self, gemm: &Gemm, uplo: Uplo) -> Outcome {
+        let &Gemm { kind, ops, sizes: [n, _, k], arrays: [a, _, c], .. } = gemm;
+        let ([n, k, lda, ldc], op) = (ints([n, k, a.ld, c.ld])?, trans(kind, ops[0]));
+        let fill = if uplo == Uplo::Lower { Fill::CUBLAS_FILL_MODE_LOWER } else { Fill::CUBLAS_FILL_MODE_UPPER };
+        // The real part of a complex number comes first, which is where `herk` reads its scalars.
+        let scalars = [gemm.alpha, gemm.beta].map(|value| Aligned::new(kind, value));
+        let [alpha, beta] = scalars.each_ref().map(|scalar| scalar.0.as_ptr());
+        let (name, function) = match (kind, ops.contains(&Op::ConjTranspose)) {
+            (Kind::F32, _) => ("cublasSsyrk", self.cublas.cublasSsyrk_v2),
+            (Kind::F64, _) => ("cublasDsyrk", self.cublas.cublasDsyrk_v2),
+            (Kind::C32, false) => ("cublasCsyrk", self.cublas.cublasCsyrk_v2),
+            (Kind::C64, false) => ("cublasZsyrk", self.cublas.cublasZsyrk_v2),
+            (Kind::C32, true) => ("cublasCherk", self.cublas.cublasCherk_v2),
+            (Kind::C64, true) => ("cublasZherk", self.cublas.cublasZherk_v2),
+        };
+        // SAFETY: as for `gemm`.
+        check(name, unsafe { function(self.handle, fill, op, n, k, alpha, a.ptr, lda, beta, c.ptr, ldc) })
+    }
+
+    /// Queues the sum of two terms into `to`, which has this shape. A term with a factor of zero is not read.
+    ///
+    /// # Safety
+    /// The GPU can reach the arrays until the stream has passed the sum. A term that is `to` is plain.
+    pub unsafe fn geam(&self, kind: Kind, [m, n]: [usize; 2], terms: [Term; 2], to: Array) -> Outcome {
+        let [Term(_, op_a, a), Term(_, op_b, b)] = terms;
+        let ([m, n, lda, ldb, ldc], [op_a, op_b]) =
+            (ints([m, n, a.ld, b.ld, to.ld])?, [op_a, op_b].map(|op| trans(kind, op)));
+        let scalars = terms.map(|term| Aligned::new(kind, term.0));
+        let [alpha, beta] = scalars.each_ref().map(|scalar| scalar.0.as_ptr());
+        let (name, function) = match kind {
+            Kind::F32 => ("cublasSgeam", self.cublas.cublasSgeam),
+            Kind::F64 => ("cublasDgeam", self.cublas.cublasDgeam),
+            Kind::C32 => ("cublasCgeam", self.cublas.cublasCgeam),
+            Kind::C64 => ("cublasZgeam", self.cublas.cublasZgeam),
+        };
+        // SAFETY: as for `gemm`.
+        check(name, unsafe {
+            function(self.handle, op_a, op_b, m, n, alpha, a.ptr, lda, beta, b.ptr, ldb, to.ptr, ldc)
         })
     }
 }

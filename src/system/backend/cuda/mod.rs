@@ -3,46 +3,43 @@
 //! A call first reserves all that it needs, and then runs in a [`Session`], which allocates nothing
 //! and waits only for its own streams. Dropping the [`Gpu`] gives everything back.
 
-mod cache;
+mod blocks;
 mod card;
 mod cublas;
 mod current;
 mod device;
 mod driver;
 mod library;
-mod link;
 mod memory;
 mod parking;
 mod queue;
-mod resident;
+mod reserve;
+mod ring;
 mod session;
 mod sharers;
 mod stopwatch;
 mod stream;
+mod tracks;
 mod warm_up;
 
 use std::sync::Arc;
 
 pub(crate) use card::Card;
-use device::{Bound, PrimaryContext};
+use device::PrimaryContext;
 pub(crate) use driver::{CudaFault, Outcome};
 pub(crate) use memory::device_bytes_of_process;
 use memory::{Allocation, Residence, residence};
 pub(crate) use parking::release_parked;
-use queue::{GpuQueue, GpuTiling};
+use queue::GpuQueue;
+pub(crate) use reserve::Request;
 pub(crate) use session::Session;
 pub(crate) use sharers::Sharers;
 
-use super::cpu::Cpu;
-use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::error::{Error, Result};
-use crate::data::scalar::{Kind, Op};
+use crate::data::scalar::Kind;
 use crate::data::view::{Location, View};
-use crate::planning::plan::{Plan, offload};
+use crate::planning::plan::Arena;
 use crate::system::stats::Meter;
-
-/// A ring that cannot be had is halved, down to this size.
-const LEAST_RING: usize = 64 << 10;
 
 /// Whether the driver shows a device, usable or not.
 pub(crate) fn sees_a_device() -> bool {
@@ -57,7 +54,9 @@ pub(crate) fn probe(named: Option<usize>) -> Outcome {
 
 pub(crate) struct Gpu {
     queue: GpuQueue,
-    arena: Option<Allocation>,
+    /// The device memory, and how the call that was last reserved for uses it.
+    tiles: Option<Allocation>,
+    arena: Arena,
     workspace: Option<Allocation>,
     device: Arc<PrimaryContext>,
     name: String,
@@ -75,7 +74,7 @@ impl Gpu {
                 (device.bind().and_then(|_bound| GpuQueue::new(&device))?, device)
             }
         };
-        Ok(Gpu { queue, arena: None, workspace: None, device, name })
+        Ok(Gpu { queue, tiles: None, arena: Arena::default(), workspace: None, device, name })
     }
 
     /// Frees the memory, and keeps the rest for the next [`Gpu::open`] of this card.
@@ -108,87 +107,26 @@ impl Gpu {
     }
 
     pub fn device_bytes(&self) -> usize {
-        self.arena.as_ref().map_or(0, Allocation::len)
+        self.tiles.as_ref().map_or(0, Allocation::len)
     }
 
     pub fn pinned_bytes(&self) -> usize {
-        self.queue.link.pinned_bytes() + self.workspace.as_ref().map_or(0, Allocation::len)
+        self.queue.pinned_bytes() + self.workspace.as_ref().map_or(0, Allocation::len)
     }
 
     /// No call may be running. The next one reserves its tiles anew.
     pub fn free_tiles(&mut self) {
-        self.arena = None;
+        self.tiles = None;
     }
 
     pub fn free_pinned(&mut self) {
         self.workspace = None;
-        self.queue.link.free_ring();
+        self.queue.free_rings();
     }
 
     /// Pinned memory for the schedule's buffers, so that what MPI receives is uploaded from where it is.
     pub fn reserve_workspace(&mut self, bytes: usize) -> Outcome<*mut u8> {
         grow(&mut self.workspace, bytes, |bytes| Allocation::pinned(&self.device, bytes))
-    }
-
-    /// A ring through which tiles of `tile` bytes pass in a few pieces, but of at most `most` bytes.
-    pub fn reserve_ring(&mut self, tile: usize, most: usize) -> Outcome {
-        // Rounded up, so that slowly growing calls do not each pin memory anew.
-        let mut bytes = tile.min(most).max(LEAST_RING).next_power_of_two().saturating_mul(2).min(most);
-        loop {
-            match self.queue.link.reserve(&self.device, bytes) {
-                Err(fault) if fault.out_of_memory && bytes >= 2 * LEAST_RING => bytes /= 2,
-                outcome => return outcome,
-            }
-        }
-    }
-
-    /// Device memory for a plan that was made for `budget`. If that much is refused, no tile is kept for later steps.
-    pub fn reserve_for_plan(&mut self, plan: &Plan, views: PerOperand<&View>, budget: usize) -> Outcome {
-        let (block, nest) = (plan.block(), plan.nest);
-        let mut bytes = offload::slot_bytes(plan.problem.kind, PerDim(block));
-        for operand in
-            Operand::ALL.into_iter().filter(|&x| views[x].location != Location::Host && plan.buffers[x].bytes == 0)
-        {
-            bytes[operand] = 0;
-        }
-        let tiling =
-            |budget: usize| GpuTiling { block, bytes, slots: offload::slots(bytes, &nest, budget), nest: Some(nest) };
-        match self.reserve_tiles(tiling(budget)) {
-            Err(fault) if fault.out_of_memory => self.reserve_tiles(tiling(0)),
-            outcome => outcome,
-        }?;
-        self.warm_up(plan.problem.kind, Operand::INPUTS.map(|x| views[x].op), budget)
-    }
-
-    /// Device memory for products of up to `block`, in any order; they are cut into parts that fit `budget`.
-    pub fn reserve_for_parts(&mut self, kind: Kind, ops: [Op; 2], block: [usize; 3], budget: usize) -> Outcome {
-        let mut side = 4 * offload::EFFICIENT;
-        loop {
-            let block = block.map(|size| size.clamp(1, side));
-            let tiling = GpuTiling {
-                block,
-                bytes: offload::slot_bytes(kind, PerDim(block)),
-                slots: offload::PIPELINE_SLOTS,
-                nest: None,
-            };
-            let outcome = match tiling.arena_bytes() {
-                needed if needed <= budget => self.reserve_tiles(tiling).and_then(|()| self.warm_up(kind, ops, budget)),
-                needed => Err(CudaFault {
-                    message: format!("tiles need {needed} bytes of GPU memory, but {budget} are available"),
-                    out_of_memory: true,
-                }),
-            };
-            match outcome {
-                Err(fault) if fault.out_of_memory && side > 8 => side /= 2,
-                outcome => return outcome,
-            }
-        }
-    }
-
-    fn reserve_tiles(&mut self, tiling: GpuTiling) -> Outcome {
-        let arena = grow(&mut self.arena, tiling.arena_bytes(), |bytes| Allocation::on_device(&self.device, bytes))?;
-        self.queue.begin(arena, tiling);
-        Ok(())
     }
 
     /// Refuses a view that claims to be on this device and is not. It has passed [`View::check`].
@@ -216,30 +154,25 @@ impl Gpu {
         Ok(())
     }
 
-    /// Starts a call for which the ring, and the tiles if it multiplies, have been reserved.
-    pub fn begin(&mut self, views: &[&View], traced: bool) -> Outcome<Bound> {
-        let bound = self.device.bind()?;
+    /// Starts the call that was last reserved for.
+    pub fn begin<'a>(&mut self, views: impl Iterator<Item = &'a View>, traced: bool) -> Outcome<Session<'_>> {
+        let (bound, tracks) = (self.device.bind()?, &mut self.queue.streams.tracks);
         if traced {
-            self.queue.link.stopwatch.switch_on(&self.device, &self.queue.side)?;
+            tracks.switch_on_stopwatch(&self.device)?;
         }
-        for view in views.iter().filter(|view| !view.arrays.is_empty()) {
+        for view in views.filter(|view| !view.arrays.is_empty()) {
             if let Location::Device(stream) = view.location {
                 // SAFETY: whoever marked the view answers for its stream.
-                unsafe { self.queue.follow(stream)? };
+                unsafe { tracks.follow(stream)? };
             }
         }
-        Ok(bound)
-    }
-
-    /// The back end of the call that has begun.
-    pub fn session<'a>(&'a mut self, cpu: &'a mut Cpu, bound: Bound) -> Session<'a> {
-        Session::new(&mut self.queue, cpu, bound)
+        Ok(Session { gpu: self, is_finished: false, _bound: bound })
     }
 
     /// Ends the timing of a call, and adds it to the timeline of `meter`.
     pub fn end_timing(&mut self, meter: Option<&mut Meter>) -> Outcome {
         let _bound = self.device.bind()?;
-        self.queue.link.stopwatch.report(meter)
+        self.queue.streams.tracks.stopwatch.report(meter)
     }
 }
 

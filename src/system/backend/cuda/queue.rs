@@ -1,244 +1,213 @@
-//! Turns a schedule's products into uploads, cuBLAS calls and downloads, ordered by events.
-//!
-//! A product waits for its uploads, and for the download of the tile that had its C slot before.
-//! An upload waits for the last product that read its slot. A download waits for its tile's last
-//! product. The host waits only for pinned memory, so it runs some steps ahead of the device.
+//! Turns a schedule's tasks into copies and cuBLAS calls on a rank's streams.
 
-use std::collections::{HashSet, VecDeque};
-use std::ffi::c_void;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use num_complex::Complex64;
 
-use super::cache::{Lookup, NEVER, TileCache};
-use super::cublas::CublasHandle;
+use super::blocks::{Block, for_each_block};
+use super::cublas::{CublasHandle, Term};
 use super::device::PrimaryContext;
 use super::driver::Outcome;
-use super::link::{Download, Host, Link};
-use super::stream::{Mark, Patch, Stream, StreamEvent, Timeline};
+use super::memory::Allocation;
+use super::ring::{CHUNKS, Passage, Ring};
+use super::stream::CopyDirection;
+use super::tracks::{Track, Tracks};
 use super::warm_up::Class;
-use crate::data::dims::{Operand, PerOperand};
-use crate::data::view::{Array, Location};
-use crate::planning::plan::{Nest, offload};
-use crate::system::backend::{Gemm, Job, Memory};
-use crate::system::stats;
+use crate::data::index::Span;
+use crate::data::pack::{Move, Numbering};
+use crate::data::scalar::{Kind, Op};
+use crate::data::view::Array;
+use crate::planning::plan::Place;
+use crate::planning::schedule::{Address, Buffer, Queue, Task};
+use crate::system::backend::{Host, Order};
 
-/// No schedule releases inputs this many steps late; older records are merged.
-const MOST_READS: usize = 64;
+/// A move with more blocks than this waits until the first have been staged.
+const MOST_WAITING: usize = 256;
 
-/// How one call divides the device memory: equal slots for A, then for B, then for C.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct GpuTiling {
-    /// The largest m, n and k of a product.
-    pub block: [usize; 3],
-    pub bytes: PerOperand<usize>,
-    pub slots: PerOperand<usize>,
-    /// The order of the products, if it is known.
-    pub nest: Option<Nest>,
+/// A block's target becomes `alpha` times its source, plus `beta` times itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Factors {
+    pub kind: Kind,
+    alpha: Complex64,
+    beta: Complex64,
 }
 
-impl GpuTiling {
-    pub fn arena_bytes(&self) -> usize {
-        offload::arena_bytes(self.bytes, self.slots)
+impl Factors {
+    pub fn copying(kind: Kind) -> Factors {
+        Factors { kind, alpha: Complex64::ONE, beta: Complex64::ZERO }
+    }
+
+    /// `is_final` says that nothing will read the target soon.
+    ///
+    /// # Safety
+    /// Both ends of the block are host memory, and nothing else uses its target.
+    pub unsafe fn apply_on_host(self, Block { from, to, op }: Block, is_final: bool) {
+        let (Factors { kind, alpha, beta }, [rows, cols]) = (self, from.shape.map(|len| [Span::run(0, 0, len)]));
+        let copy = Move::copy(kind, [&rows, &cols], (from.array, Numbering::Tile), (to, Numbering::Tile));
+        let job = Move { transpose: op.transposes(), conjugate: op == Op::ConjTranspose, alpha, beta, ..copy };
+        // SAFETY: the caller's promise.
+        unsafe { if is_final { job.run_past_cache(0..usize::MAX) } else { job.run(0..usize::MAX) } }
     }
 }
 
-pub(super) fn is_resident(memory: Memory) -> bool {
-    matches!(memory, Memory::Caller(Location::Device(_)))
+/// A rank's streams, and the cuBLAS handle that works in one of them.
+pub(super) struct Streams {
+    /// Declared first, so that it is destroyed before its stream.
+    pub blas: CublasHandle,
+    pub tracks: Tracks,
+}
+
+impl Streams {
+    /// Queues a block: in the compute stream as arithmetic, and in any other as a plain copy.
+    ///
+    /// # Safety
+    /// The GPU can reach both its ends until the stream has passed it, and nothing else uses its target.
+    pub unsafe fn apply(&mut self, track: Track, direction: CopyDirection, block: Block, factors: Factors) -> Outcome {
+        let (Block { from, to, op }, Factors { kind, alpha, beta }) = (block, factors);
+        let terms = [Term(alpha, op, from.array), Term(beta, Op::Plain, to)];
+        // SAFETY: the caller's promise.
+        unsafe {
+            match track {
+                Track::Compute => self.blas.geam(kind, op.orient(from.shape), terms, to),
+                _ => self.tracks.stream(track).copy(direction, from, to),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The arrays are device memory until the compute stream has passed the work.
+    pub unsafe fn compute(&mut self, order: &Order) -> Outcome {
+        let (blas, [one, zero]) = (&self.blas, [Complex64::ONE, Complex64::ZERO]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match *order {
+                Order::Multiply(ref gemm, None) => blas.gemm(gemm),
+                Order::Multiply(ref gemm, Some(uplo)) => blas.syrk(gemm, uplo),
+                Order::Scale { kind, target, shape, factor } => {
+                    blas.geam(kind, shape, [factor, zero].map(|factor| Term(factor, Op::Plain, target)), target)
+                }
+                Order::Mirror { kind, op, from, to, order } => {
+                    blas.geam(kind, [order; 2], [Term(one, Op::Plain, from), Term(one, op, from)], to)?;
+                    let [from, to] = [from, to].map(|array| Array { ld: array.ld + 1, ..array });
+                    blas.geam(kind, [1, order], [Term(one, Op::Plain, from), Term(zero, Op::Plain, to)], to)
+                }
+                Order::Copy(..) => unreachable!("a copy is cut into blocks"),
+            }
+        }
+    }
 }
 
 pub(super) struct GpuQueue {
-    /// Declared first, so that it is destroyed before its stream.
-    blas: CublasHandle,
-    pub link: Link,
-    compute: Stream,
-    /// For packing and unpacking device operands, which must not queue behind whole tiles.
-    pub side: Stream,
-    /// For waits that are issued at once.
-    pub passed: StreamEvent,
-    uploads: Timeline,
-    products: Timeline,
-    last_product: Option<Mark>,
-    /// Steps whose uploads read the workspace itself.
-    reads: VecDeque<(usize, Mark)>,
-    arena: *mut u8,
-    pub tiling: GpuTiling,
-    caches: [TileCache; 2],
-    /// The slot of the C tile being summed, and the beta that its host array will get.
-    sum: (usize, Complex64),
-    /// The products whose kernels cuBLAS has loaded.
+    pub streams: Streams,
+    /// Up, then down; and their chunks, in that order.
+    rings: [Ring; 2],
+    chunks: Option<Allocation>,
+    /// The work whose kernels cuBLAS has loaded.
     pub warmed: HashSet<Class>,
 }
 
 impl GpuQueue {
     pub fn new(device: &Arc<PrimaryContext>) -> Outcome<GpuQueue> {
-        let (link, compute, side) = (Link::new(device)?, Stream::new(device)?, Stream::new(device)?);
-        Ok(GpuQueue {
-            passed: StreamEvent::new(device)?,
-            uploads: Timeline::new(device)?,
-            products: Timeline::new(device)?,
-            blas: CublasHandle::new(device, &compute)?,
-            link,
-            compute,
-            side,
-            last_product: None,
-            reads: VecDeque::with_capacity(MOST_READS),
-            arena: std::ptr::null_mut(),
-            tiling: GpuTiling::default(),
-            caches: Default::default(),
-            sum: (0, Complex64::ZERO),
-            warmed: HashSet::new(),
-        })
+        let tracks = Tracks::new(device)?;
+        let streams = Streams { blas: CublasHandle::new(device, tracks.stream(Track::Compute))?, tracks };
+        let rings = [CopyDirection::Up, CopyDirection::Down].map(Ring::new);
+        Ok(GpuQueue { streams, rings, chunks: None, warmed: HashSet::new() })
     }
 
-    /// Starts a call. `arena` is device memory of the tiling's size.
-    pub fn begin(&mut self, arena: *mut u8, tiling: GpuTiling) {
-        (self.arena, self.tiling, self.sum.0) = (arena, tiling, 0);
-        self.caches.iter_mut().zip(tiling.slots.0).for_each(|(cache, slots)| cache.reset(slots));
+    pub fn pinned_bytes(&self) -> usize {
+        self.chunks.as_ref().map_or(0, Allocation::len)
     }
 
-    /// Makes all use of device operands wait for the work now in the caller's stream.
-    ///
+    /// Grows the two rings to about `bytes` in all. Nothing may be in flight.
+    pub fn reserve_rings(&mut self, device: &Arc<PrimaryContext>, bytes: usize) -> Outcome {
+        let bytes = (bytes / (2 * CHUNKS * 256)).max(1) * (2 * CHUNKS * 256);
+        super::grow(&mut self.chunks, bytes, |bytes| Allocation::pinned(device, bytes)).map(drop)
+    }
+
+    /// Nothing may be in flight.
+    pub fn free_rings(&mut self) {
+        self.chunks = None;
+    }
+
     /// # Safety
-    /// `stream` is null or a stream of this context.
-    pub unsafe fn follow(&mut self, stream: *mut c_void) -> Outcome {
+    /// As for [`Offloader::start`](crate::system::backend::Offloader::start).
+    pub unsafe fn start(&mut self, task: &Task, order: &Order, host: &mut Host) -> Outcome {
+        let buffers = task.accesses.map(|access| access.buffer);
         // SAFETY: the caller's promise.
-        unsafe { self.passed.record_foreign(stream)? };
-        self.compute.wait(&self.passed)?;
-        self.side.wait(&self.passed)
-    }
-
-    /// The place of a tile of the same shape as `tile` in one of an operand's slots.
-    fn slot(&self, gemm: &Gemm, operand: usize, index: usize, tile: Patch) -> Patch {
-        let GpuTiling { bytes: PerOperand(bytes), slots: PerOperand(slots), .. } = self.tiling;
-        let ld = offload::device_ld(gemm.kind, tile.shape[0]);
-        assert!(
-            index < slots[operand] && ld * tile.shape[1] * tile.element <= bytes[operand],
-            "a tile exceeds its slot"
-        );
-        let offset = (0..operand).map(|x| bytes[x] * slots[x]).sum::<usize>() + index * bytes[operand];
-        Patch { array: Array { ptr: self.arena.wrapping_add(offset), ld }, ..tile }
-    }
-
-    /// # Safety
-    /// As for [`Backend::multiply`](crate::system::backend::Backend::multiply).
-    pub unsafe fn multiply(&mut self, job: &Job, host: &mut Host) -> Outcome {
-        let (mut gemm, [m, n, k]) = (job.gemm, job.gemm.sizes);
-        let shapes = [gemm.ops[0].orient([m, k]), gemm.ops[1].orient([k, n]), [m, n]];
-        let tiles = [0, 1, 2].map(|x| Patch { array: gemm.arrays[x], shape: shapes[x], element: gemm.kind.bytes() });
-        let mut summed = None;
-        if !is_resident(job.memory[2]) {
-            if job.first {
-                // SAFETY: the caller's promise.
-                unsafe { self.start_sum(&mut gemm, tiles[2], host)? };
+        unsafe {
+            if let Order::Copy(job, ends) = order {
+                return self.copy(job, ends, (task.queue, buffers), host);
             }
-            gemm.arrays[2] = summed.insert(self.slot(&gemm, 2, self.sum.0, tiles[2])).array;
+            let started = self.streams.tracks.begin(Track::Compute, buffers)?;
+            self.streams.compute(order)?;
+            self.streams.tracks.end(Track::Compute, started, &buffers)
         }
-        // SAFETY: the caller's promise.
-        let inputs = unsafe { self.upload_inputs(job, &tiles, &mut gemm, host)? };
+    }
 
-        let started = self.link.stopwatch.start(stats::GpuTrack::Compute, &self.compute)?;
-        // SAFETY: each array is now the caller's device memory or a slot that the events protect.
-        unsafe { self.blas.gemm(&gemm)? };
-        self.link.stopwatch.stop(started, &self.compute)?;
-        let product = *self.last_product.insert(self.products.mark(&self.compute)?);
-        for (cache, index) in self.caches.iter_mut().zip(inputs) {
-            index.inspect(|&index| cache.note_reader(index, product));
+    unsafe fn copy(
+        &mut self,
+        job: &Move,
+        ends: &[Address; 2],
+        (queue, buffers): (Queue, [Buffer; 3]),
+        host: &mut Host,
+    ) -> Outcome {
+        let factors = Factors { kind: job.kind, alpha: job.alpha, beta: job.beta };
+        let is_plain = factors == Factors::copying(job.kind) && !job.transpose;
+        let (direction, is_direct) = match ends.each_ref().map(Address::place) {
+            [Place::Device, Place::Device] => (CopyDirection::Within, true),
+            // cuBLAS can read the pinned memory that we have allocated, but perhaps not what the caller has registered.
+            [from, Place::Device] => {
+                let is_readable = is_plain || matches!(ends[0], Address::Workspace { .. });
+                (CopyDirection::Up, from == Place::Pinned && is_readable)
+            }
+            [_, to] => (CopyDirection::Down, to == Place::Pinned && is_plain),
+        };
+        let track = match direction {
+            CopyDirection::Down if is_direct && matches!(queue, Queue::Owner(_)) => Track::Side,
+            CopyDirection::Down => Track::Down,
+            _ if !is_plain => Track::Compute,
+            CopyDirection::Up => Track::Up,
+            CopyDirection::Within => Track::Side,
+        };
+        if is_direct {
+            let started = self.streams.tracks.begin(track, buffers)?;
+            // SAFETY: the promise made to `start`.
+            for_each_block(job, |block| unsafe { self.streams.apply(track, direction, block, factors) })?;
+            return self.streams.tracks.end(track, started, &buffers);
         }
-
-        if let Some(device) = summed.filter(|_| job.last) {
-            let (slot, beta) = self.sum;
-            let download = Download { kind: gemm.kind, step: job.step, slot, device, host: tiles[2], beta };
-            // SAFETY: the schedule leaves the tile alone until it has collected it.
-            unsafe { self.link.download(download, &self.compute)? };
-        }
-        (host.poll)();
+        let ring = usize::from(direction == CopyDirection::Down);
+        for_each_block(job, |block| {
+            while self.rings[ring].waiting.len() >= MOST_WAITING {
+                self.advance(host)?;
+                (host.poll)();
+            }
+            self.rings[ring].waiting.push_back(Passage { block, factors, track, buffers, is_last: false });
+            Ok(())
+        })?;
+        self.rings[ring].waiting.back_mut().expect("a move is not empty").is_last = true;
         Ok(())
     }
 
-    /// Takes the next C slot. Old C goes there only if it is pinned, because the sum can then come back without
-    /// the host's help. Otherwise the host applies beta while it copies the sum out of the ring.
-    unsafe fn start_sum(&mut self, gemm: &mut Gemm, old: Patch, host: &mut Host) -> Outcome {
-        let slot = (self.sum.0 + 1) % self.tiling.slots[Operand::C];
-        self.link.claim_slot(slot, &self.compute, host)?;
-        if gemm.beta == Complex64::ZERO || !old.is_pinned()? {
-            self.sum = (slot, std::mem::take(&mut gemm.beta));
-            return Ok(());
+    pub fn advance(&mut self, host: &mut Host) -> Outcome<bool> {
+        let chunks = self.chunks.as_ref().expect("the rings are reserved before a call starts");
+        let (bytes, mut has_moved) = (chunks.len() / (2 * CHUNKS), false);
+        for (number, ring) in self.rings.iter_mut().enumerate() {
+            let memory = (chunks.ptr().wrapping_add(number * CHUNKS * bytes), bytes);
+            // SAFETY: the promises made to `start`; and the rings change only between calls.
+            has_moved |= unsafe { ring.advance(memory, &mut self.streams, host)? };
         }
-        self.sum = (slot, Complex64::ZERO);
-        // SAFETY: the schedule leaves the tile alone until it has collected it, and the slot is claimed.
-        unsafe { self.link.refill_slot(slot, old, self.slot(gemm, 2, slot, old))? };
-        let mark = self.uploads.mark(&self.link.up)?;
-        self.compute.wait(self.uploads.event(mark))
+        self.streams.tracks.collect()?;
+        Ok(has_moved || !self.streams.tracks.freed.is_empty())
     }
 
-    /// Runs a product outside any call.
-    ///
-    /// # Safety
-    /// Its arrays are device memory that nothing else uses.
-    pub unsafe fn multiply_and_wait(&mut self, gemm: &Gemm) -> Outcome {
-        // SAFETY: the caller's promise; the product has ended when this returns.
-        unsafe { self.blas.gemm(gemm) }.and(self.compute.synchronize())
+    pub fn is_staging(&self) -> bool {
+        self.rings.iter().any(|ring| !ring.waiting.is_empty())
     }
 
-    /// Points `gemm` at A and B on the device, and returns the slots that they took.
-    unsafe fn upload_inputs(
-        &mut self,
-        job: &Job,
-        tiles: &[Patch; 3],
-        gemm: &mut Gemm,
-        host: &mut Host,
-    ) -> Outcome<[Option<usize>; 2]> {
-        let (mut indices, mut uploaded, mut reads_workspace) = ([None; 2], false, false);
-        // A is x = 0 and spans m, which is axis 0; B and n are 1.
-        for x in (0..2).filter(|&x| !is_resident(job.memory[x])) {
-            let next_use = self.tiling.nest.and_then(|nest| offload::next_use(&nest, Operand::ALL[x], job.step));
-            let (index, lookup) = self.caches[x].find([job.blocks[x], job.blocks[2]], next_use.unwrap_or(NEVER));
-            let slot = self.slot(gemm, x, index, tiles[x]);
-            (indices[x], gemm.arrays[x]) = (Some(index), slot.array);
-            if let Lookup::Missing(last_reader) = lookup {
-                last_reader.map_or(Ok(()), |product| self.link.up.wait(self.products.event(product)))?;
-                let started = self.link.stopwatch.start(stats::GpuTrack::Upload, &self.link.up)?;
-                // SAFETY: the job's tile is valid, and the slot's last reader comes first.
-                let direct = unsafe { self.link.upload(gemm.kind, tiles[x], slot, host)? };
-                self.link.stopwatch.stop(started, &self.link.up)?;
-                reads_workspace |= direct && job.memory[x] == Memory::Workspace;
-                uploaded = true;
-            }
-        }
-        if uploaded {
-            let mark = self.uploads.mark(&self.link.up)?;
-            self.compute.wait(self.uploads.event(mark))?;
-            if reads_workspace {
-                self.note_read(job.step, mark);
-            }
-        }
-        Ok(indices)
-    }
-
-    fn note_read(&mut self, step: usize, mark: Mark) {
-        if self.reads.len() == MOST_READS {
-            self.reads[1].0 = self.reads[0].0;
-            self.reads.pop_front();
-        }
-        self.reads.push_back((step, mark));
-    }
-
-    pub fn release_inputs(&mut self, step: usize, host: &mut Host) -> Outcome {
-        let count = self.reads.iter().take_while(|read| read.0 <= step).count();
-        let newest = self.reads.drain(..count).next_back();
-        newest.map_or(Ok(()), |(_, mark)| self.link.wait(self.uploads.event(mark), host))
-    }
-
-    pub fn wait_for_products(&mut self, host: &mut Host) -> Outcome {
-        self.last_product.take().map_or(Ok(()), |product| self.link.wait(self.products.event(product), host))
-    }
-
-    /// Ends a call. Whatever fails, every stream is waited for, because they hold the caller's addresses.
+    /// Waits for all that has been queued, forgets what has not, and frees all buffers.
     pub fn drain(&mut self) -> Outcome {
-        self.link.abandon();
-        self.reads.clear();
-        self.last_product = None;
-        [&self.link.up, &self.compute, &self.link.down, &self.side].map(Stream::synchronize).into_iter().collect()
+        self.rings.iter_mut().for_each(|ring| ring.abandon(&mut self.streams.tracks.freed));
+        self.streams.tracks.drain()
     }
 }

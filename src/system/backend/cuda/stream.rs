@@ -1,4 +1,4 @@
-//! Streams, events, and copies between host and device. The device's context must be bound.
+//! Streams, events, and copies. The device's context must be bound.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -40,6 +40,7 @@ impl Patch {
 pub(super) enum CopyDirection {
     Up,
     Down,
+    Within,
 }
 
 /// A stream that does not order itself against the null stream.
@@ -74,53 +75,59 @@ impl Stream {
         unsafe { cu!(cuStreamSynchronize(self.raw)) }
     }
 
-    /// Queues a copy between two patches of one shape.
+    /// Queues a copy.
     ///
     /// # Safety
-    /// Both stay valid, and the target is otherwise unused, until the stream has passed the copy.
-    pub unsafe fn copy(&self, direction: CopyDirection, host: Patch, device: Patch) -> Outcome {
-        let [rows, cols] = host.shape;
-        let (width, host_pitch, device_pitch) =
-            (rows * host.element, host.array.ld * host.element, device.array.ld * host.element);
+    /// Both ends stay valid, and the target is otherwise unused, until the stream has passed the copy.
+    pub unsafe fn copy(&self, direction: CopyDirection, from: Patch, to: Array) -> Outcome {
+        let (Patch { shape: [rows, cols], element, .. }, ends) = (from, [from.array, to]);
+        let (width, pitches) = (rows * element, ends.map(|array| array.ld * element));
         let linear = |col: usize, bytes: usize| {
-            let [host, device] = [host, device].map(|patch| patch.array.at([0, col], patch.element).ptr);
+            let [from, to] = ends.map(|array| array.at([0, col], element).ptr);
             // SAFETY: the caller's promise.
             unsafe {
                 match direction {
-                    CopyDirection::Up => cu!(cuMemcpyHtoDAsync_v2(device as u64, host.cast(), bytes, self.raw)),
-                    CopyDirection::Down => cu!(cuMemcpyDtoHAsync_v2(host.cast(), device as u64, bytes, self.raw)),
+                    CopyDirection::Up => cu!(cuMemcpyHtoDAsync_v2(to as u64, from.cast(), bytes, self.raw)),
+                    CopyDirection::Down => cu!(cuMemcpyDtoHAsync_v2(to.cast(), from as u64, bytes, self.raw)),
+                    CopyDirection::Within => cu!(cuMemcpyDtoDAsync_v2(to as u64, from as u64, bytes, self.raw)),
                 }
             }
         };
-        if cols == 1 || (host_pitch == width && device_pitch == width) {
+        if cols == 1 || pitches == [width; 2] {
             return linear(0, width * cols);
         }
-        if host_pitch.max(device_pitch) > self.device.max_pitch() {
-            return (0..cols).try_for_each(|col| linear(col, width));
+        if pitches.iter().all(|&pitch| pitch <= self.device.max_pitch()) {
+            let on_host = [direction == CopyDirection::Up, direction == CopyDirection::Down];
+            let [from, to] = [0, 1].map(|end| match on_host[end] {
+                true => (CUmemorytype::CU_MEMORYTYPE_HOST, ends[end].ptr.cast::<c_void>(), 0),
+                false => (CUmemorytype::CU_MEMORYTYPE_DEVICE, ptr::null_mut(), ends[end].ptr as u64),
+            });
+            let copy = sys::CUDA_MEMCPY2D {
+                srcXInBytes: 0,
+                srcY: 0,
+                srcMemoryType: from.0,
+                srcHost: from.1,
+                srcDevice: from.2,
+                srcArray: ptr::null_mut(),
+                srcPitch: pitches[0],
+                dstXInBytes: 0,
+                dstY: 0,
+                dstMemoryType: to.0,
+                dstHost: to.1,
+                dstDevice: to.2,
+                dstArray: ptr::null_mut(),
+                dstPitch: pitches[1],
+                WidthInBytes: width,
+                Height: cols,
+            };
+            // SAFETY: the caller's promise.
+            let status = unsafe { (driver().cuMemcpy2DAsync_v2)(&copy, self.raw) };
+            // Within a device, the driver may refuse pitches that it has not chosen itself.
+            if direction != CopyDirection::Within || status != CUresult::CUDA_ERROR_INVALID_VALUE as u32 {
+                return check("cuMemcpy2DAsync_v2", status);
+            }
         }
-        let host = (CUmemorytype::CU_MEMORYTYPE_HOST, host.array.ptr.cast::<c_void>(), 0, host_pitch);
-        let device = (CUmemorytype::CU_MEMORYTYPE_DEVICE, ptr::null_mut(), device.array.ptr as u64, device_pitch);
-        let (from, to) = if direction == CopyDirection::Up { (host, device) } else { (device, host) };
-        let copy = sys::CUDA_MEMCPY2D {
-            srcXInBytes: 0,
-            srcY: 0,
-            srcMemoryType: from.0,
-            srcHost: from.1,
-            srcDevice: from.2,
-            srcArray: ptr::null_mut(),
-            srcPitch: from.3,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstMemoryType: to.0,
-            dstHost: to.1,
-            dstDevice: to.2,
-            dstArray: ptr::null_mut(),
-            dstPitch: to.3,
-            WidthInBytes: width,
-            Height: cols,
-        };
-        // SAFETY: the caller's promise.
-        unsafe { cu!(cuMemcpy2DAsync_v2(&copy, self.raw)) }
+        (0..cols).try_for_each(|col| linear(col, width))
     }
 }
 
@@ -190,34 +197,5 @@ impl Drop for StreamEvent {
     fn drop(&mut self) {
         // SAFETY: the event is ours, and this is its only release.
         self.device.give_back(|| unsafe { cu!(cuEventDestroy_v2(self.raw)) });
-    }
-}
-
-/// Marks any number of points in one stream with a fixed number of events.
-pub(super) struct Timeline {
-    events: Vec<StreamEvent>,
-    marks: usize,
-}
-
-/// A point on a [`Timeline`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mark(usize);
-
-impl Timeline {
-    const EVENTS: usize = 8;
-
-    pub fn new(device: &Arc<PrimaryContext>) -> Outcome<Self> {
-        Ok(Self { events: (0..Self::EVENTS).map(|_| StreamEvent::new(device)).collect::<Outcome<_>>()?, marks: 0 })
-    }
-
-    pub fn mark(&mut self, stream: &Stream) -> Outcome<Mark> {
-        self.events[self.marks % Self::EVENTS].record(stream)?;
-        self.marks += 1;
-        Ok(Mark(self.marks - 1))
-    }
-
-    /// The event of `mark`, or if that has been reused, the oldest one, which comes after it.
-    pub fn event(&self, mark: Mark) -> &StreamEvent {
-        &self.events[mark.0.max(self.marks.saturating_sub(Self::EVENTS)) % Self::EVENTS]
     }
 }

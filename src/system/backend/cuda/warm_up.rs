@@ -1,4 +1,4 @@
-//! Makes cuBLAS load its kernel before a call sends its first message.
+//! Makes cuBLAS load its kernels before a call sends its first message.
 //!
 //! cuBLAS loads a kernel at its first use, which allocates and may wait for the whole device. In
 //! mid-product, a lack of memory would then spoil C, and the wait would hold up the other ranks.
@@ -7,24 +7,35 @@
 use num_complex::Complex64;
 
 use super::Gpu;
+use super::cublas::Term;
 use super::driver::{self, Outcome};
 use super::memory::Allocation;
+use super::queue::Streams;
+use super::tracks::Track;
+use crate::data::layout::Uplo;
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::Array;
 use crate::planning::plan::offload::device_ld;
-use crate::system::backend::Gemm;
+use crate::planning::plan::{Place, Plan};
+use crate::system::backend::{Gemm, Order};
 
 /// A call whose operands are all multiplied in place has no tiles, and borrows at most this much for the trial.
 const LARGEST_LOAN: usize = 32 << 20;
 /// A longer side is cut to about this, with its alignment kept, so that the trial is a small part of any call.
 const LONGEST_SIDE: usize = 8192;
+const SUM_SIDE: usize = 64;
 
-/// Products that are taken to use one kernel: each size has the same magnitude and parity.
+/// Work that is taken to use the same kernels.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Class {
-    kind: Kind,
-    ops: [Op; 2],
-    sizes: [(u32, usize); 3],
+pub(super) enum Class {
+    /// Each size has the same magnitude and parity.
+    Product {
+        kind: Kind,
+        ops: [Op; 2],
+        half: Option<Uplo>,
+        sizes: [(u32, usize); 3],
+    },
+    Sums(Kind),
 }
 
 /// A product on memory of any content, and the bytes that it needs. A and B share theirs, and C follows.
@@ -39,28 +50,74 @@ fn trial(kind: Kind, ops: [Op; 2], sizes: [usize; 3], start: *mut u8) -> (Gemm, 
     (Gemm { kind, ops, sizes, alpha: Complex64::ONE, beta: Complex64::ZERO, arrays }, inputs + c.1)
 }
 
+/// Every form of `cublas?geam` that a call may need.
+///
+/// # Safety
+/// The arrays are equal squares in device memory that nothing else uses.
+unsafe fn try_sums(
+    streams: &mut Streams,
+    &Gemm { kind, sizes: [order, ..], arrays: [from, _, to], .. }: &Gemm,
+) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe {
+        for op in [Op::Plain, Op::Transpose, Op::ConjTranspose] {
+            for beta in [Complex64::ZERO, Complex64::ONE] {
+                streams.blas.geam(kind, [order; 2], [Term(Complex64::ONE, op, from), Term(beta, Op::Plain, to)], to)?;
+            }
+            streams.compute(&Order::Mirror { kind, op, from, to, order })?;
+        }
+        streams.compute(&Order::Scale { kind, target: to, shape: [order; 2], factor: Complex64::ZERO })
+    }
+}
+
 impl Gpu {
-    /// Multiplies one tile of the call whose tiles were just reserved, unless its like has run before.
-    pub(super) fn warm_up(&mut self, kind: Kind, ops: [Op; 2], budget: usize) -> Outcome {
-        let mut sizes = self.queue.tiling.block.map(|size| size.clamp(1, LONGEST_SIDE + size % 256));
-        let class = Class { kind, ops, sizes: sizes.map(|size| (size.ilog2(), size % 2)) };
+    /// Tries the kernels of the call whose arena was just reserved, unless their like has run before.
+    pub(super) fn warm_up(&mut self, kind: Kind, plan: Option<&Plan>, budget: usize) -> Outcome {
+        let halves = plan.is_some_and(Plan::halves_twins);
+        if halves || self.arena.site.operands.0.contains(&Place::Device) {
+            // SAFETY: `try_once` gives it such arrays.
+            let sums = |streams: &mut Streams, gemm: &Gemm| unsafe { try_sums(streams, gemm) };
+            self.try_once(Class::Sums(kind), (kind, [Op::Plain; 2], [SUM_SIDE; 3]), budget, sums)?;
+        }
+        let Some(plan) = plan else { return Ok(()) };
+        let (ops, sizes) =
+            (plan.problem.ops(), self.arena.block.0.map(|size| size.clamp(1, LONGEST_SIDE + size % 256)));
+        let is_only_half = halves && plan.division.is_folded(&plan.nest);
+        for half in [(!is_only_half).then_some(None), halves.then_some(Some(plan.half()))].into_iter().flatten() {
+            let class = Class::Product { kind, ops, half, sizes: sizes.map(|size| (size.ilog2(), size % 2)) };
+            // SAFETY: as above.
+            let product =
+                |streams: &mut Streams, gemm: &Gemm| unsafe { streams.compute(&Order::Multiply(*gemm, half)) };
+            self.try_once(class, (kind, ops, sizes), budget, product)?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` on the arrays of a product in device memory, of these sizes or smaller ones, and waits for it.
+    fn try_once(
+        &mut self,
+        class: Class,
+        (kind, ops, mut sizes): (Kind, [Op; 2], [usize; 3]),
+        budget: usize,
+        work: impl FnOnce(&mut Streams, &Gemm) -> Outcome,
+    ) -> Outcome {
         if self.queue.warmed.contains(&class) {
             return Ok(());
         }
         let bytes = |sizes| trial(kind, ops, sizes, std::ptr::null_mut()).1;
         let least = bytes([1; 3]);
-        let arena = self.arena.as_ref().filter(|arena| arena.len() >= least);
-        let room = arena.map_or(budget.clamp(least, LARGEST_LOAN), Allocation::len);
+        let tiles = self.tiles.as_ref().filter(|tiles| tiles.len() >= least);
+        let room = tiles.map_or(budget.clamp(least, LARGEST_LOAN), Allocation::len);
         while bytes(sizes) > room {
             sizes = sizes.map(|size| size.div_ceil(2));
         }
-        let scratch = match arena {
-            Some(arena) => arena,
+        let scratch = match tiles {
+            Some(tiles) => tiles,
             None => &Allocation::on_device(&self.device, bytes(sizes))?,
         };
-        let _bound = self.device.bind()?;
-        // SAFETY: the trial lies within the scratch memory, which nothing else uses before the call begins.
-        let outcome = unsafe { self.queue.multiply_and_wait(&trial(kind, ops, sizes, scratch.ptr()).0) };
+        let streams = &mut self.queue.streams;
+        let outcome = work(streams, &trial(kind, ops, sizes, scratch.ptr()).0);
+        let outcome = outcome.and(streams.tracks.stream(Track::Compute).synchronize());
         driver::watch_for_exit();
         outcome.map(|()| _ = self.queue.warmed.insert(class))
     }

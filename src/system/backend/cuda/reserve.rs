@@ -1,0 +1,95 @@
+//! Finds out where a call's operands lie, and takes all that it needs of the GPU and of pinned memory.
+
+use super::driver::{CudaFault, Outcome};
+use super::memory::{Allocation, Residence, residence};
+use super::ring::CHUNKS;
+use super::stream::Patch;
+use super::{Gpu, grow};
+use crate::data::call::Call;
+use crate::data::dims::{Operand, PerOperand};
+use crate::data::view::{Location, View};
+use crate::planning::plan::{Arena, Place, Site};
+use crate::planning::schedule::Schedule;
+
+/// A chunk of a ring has this many bytes for every four threads: enough for the link to run at its full rate.
+const CHUNK_BYTES: usize = 2 << 20;
+/// Rings that cannot be had are halved, down to this size.
+const LEAST_RINGS: usize = 64 << 10;
+
+/// A call whose views have been checked, and what its rank may use for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub schedule: Schedule<'a>,
+    pub call: &'a Call<'a>,
+    pub workspace: *mut u8,
+    pub mpi_takes_device: bool,
+    pub threads: usize,
+    /// The most bytes of device memory, and of pinned memory for the rings.
+    pub budget: usize,
+    pub largest_rings: usize,
+}
+
+fn patches(view: &View, element: usize) -> impl Iterator<Item = Patch> {
+    view.blocks().map(move |(cell, array)| Patch { array, shape: view.layout.cell_shape(cell), element })
+}
+
+impl Gpu {
+    /// If device memory is refused, it tries with fewer tiles that stay, and under a plan for the cores with smaller ones.
+    pub fn reserve(&mut self, request: &Request) -> Outcome {
+        let _bound = self.device.bind()?;
+        let (&Request { schedule, call, budget, .. }, site) = (request, self.survey(request)?);
+        let arena = |room: usize| match (schedule, schedule.plan()) {
+            (_, Some(plan)) => Arena::for_product(plan, site, room),
+            (Schedule::Transfer(transfer), _) => Arena::for_sum(transfer, site, room),
+            _ => Arena::empty(site),
+        };
+        self.arena = arena(budget);
+        if self.arena.bytes > budget {
+            let message = format!("tiles need {} bytes of GPU memory, but {budget} are available", self.arena.bytes);
+            return Err(CudaFault { message, out_of_memory: true });
+        }
+        while let Err(fault) =
+            grow(&mut self.tiles, self.arena.bytes, |bytes| Allocation::on_device(&self.device, bytes))
+        {
+            match arena(self.arena.bytes / 2) {
+                smaller if fault.out_of_memory && smaller.bytes < self.arena.bytes => self.arena = smaller,
+                _ => return Err(fault),
+            }
+        }
+        self.reserve_rings(request)?;
+        self.warm_up(call.kind, schedule.plan(), budget)
+    }
+
+    fn survey(&self, &Request { schedule, call, workspace, mpi_takes_device, .. }: &Request) -> Outcome<Site> {
+        let is_coherent = self.card().is_coherent()?;
+        let is_direct = |start: *mut u8, bytes: usize| Ok(is_coherent || residence(start, bytes)? == Residence::Pinned);
+        let mut operands = PerOperand([Place::Pageable; 3]);
+        for &x in call.inputs().iter().chain(call.operands().next().map(|_| &Operand::C)) {
+            let mut answers = patches(call.views[x], call.kind.bytes()).map(|it| is_direct(it.array.ptr, it.span()));
+            operands[x] = match call.views[x].location {
+                Location::Device(_) if call.views[x].is_resident() => Place::Device,
+                _ if answers.try_fold(true, |all, one: Outcome<bool>| one.map(|one| all && one))? => Place::Pinned,
+                _ => Place::Pageable,
+            };
+        }
+        // Where an operand lies on the device, cuBLAS reads the workspace, so that counts as pinned only if it is ours.
+        let is_ours = self.workspace.as_ref().is_some_and(|ours| ours.ptr() == workspace);
+        let is_pinned = is_ours || !call.is_resident() && is_direct(workspace, schedule.workspace_bytes())?;
+        let workspace = if is_pinned { Place::Pinned } else { Place::Pageable };
+        Ok(Site { operands, workspace, mpi_takes_device, reads_old: call.beta != num_complex::Complex64::ZERO })
+    }
+
+    fn reserve_rings(&mut self, &Request { call, threads, largest_rings, .. }: &Request) -> Outcome {
+        let blocks = call.operands().flat_map(|(_, view)| patches(view, call.kind.bytes()));
+        let sizes = blocks.map(|it| it.shape[0] * it.shape[1] * it.element).chain(self.arena.slot_bytes.0);
+        // Rounded up, so that slowly growing calls do not each pin memory anew.
+        let useful = 2 * sizes.fold(LEAST_RINGS, usize::max).min(largest_rings).next_power_of_two();
+        let mut bytes = (2 * CHUNKS * CHUNK_BYTES * threads.div_ceil(4)).min(useful).min(largest_rings);
+        loop {
+            match self.queue.reserve_rings(&self.device, bytes) {
+                Err(fault) if fault.out_of_memory && bytes >= 2 * LEAST_RINGS => bytes /= 2,
+                outcome => return outcome,
+            }
+        }
+    }
+}
