@@ -40,6 +40,60 @@ fn eight_nodes_move_what_eight_ranks_would() {
 }
 
 #[test]
+fn ranks_on_one_card_share_its_rates() {
+    let (shell, product) = (Shell::new(), "cogemm plan -m 30000 -P 8 --ranks-per-node 8");
+    let cpu = shell.json(product);
+    assert!(cpu["gpus_per_node"].is_null() && cpu["ranks_per_gpu"].is_null() && cpu["gpu_link_seconds"] == 0.0);
+    let own = shell.json(&format!("{product} --gpu-memory 8G"));
+    assert_eq!([&own["gpus_per_node"], &own["ranks_per_gpu"]], [8, 1]);
+    for (gpus, sharers, words) in [(2, 4, "; 4 ranks share"), (3, 3, "up to 3 ranks share"), (9, 1, "leaves 1 idle")] {
+        let line = format!("{product} --gpus-per-node {gpus}");
+        let plan = shell.json(&line);
+        assert_eq!([&plan["gpus_per_node"], &plan["ranks_per_gpu"]], [gpus, sharers]);
+        for rate in ["gpu_double", "gpu_link"] {
+            assert_eq!(
+                number(&plan["rates"][rate]["value"]),
+                number(&own["rates"][rate]["value"]) / f64::from(sharers)
+            );
+        }
+        assert!(shell.ok(&line).out.contains(words), "{line}");
+    }
+    assert_eq!(shell.json(&format!("{product} --routine syrk --gpus-per-node 2"))["ranks_per_gpu"], 4);
+}
+
+#[test]
+fn each_of_the_four_limits_of_a_plan_for_gpus_is_named() {
+    let shell = Shell::new();
+    for (options, name, words) in [
+        ("-m 60000 --threads 64 --ranks-per-node 4", "arithmetic", "the card's arithmetic"),
+        ("-m 60000 -k 256 --threads 64 --ranks-per-node 4", "gpu_link", "the card's link"),
+        ("-m 60000 -k 256 --threads 1 --ranks-per-node 4", "copying", "copying on the host"),
+        ("-m 60000 --threads 64 --network 1Gbit", "network", "the network"),
+    ] {
+        let line = format!("cogemm plan -P 4 --gpus-per-node 1 {options}");
+        assert_eq!(shell.json(&line)["limited_by"], name, "{options}");
+        assert!(shell.ok(&line).out.contains(&format!("limited by {words}")), "{options}");
+    }
+}
+
+#[test]
+fn a_gram_product_stores_uploads_and_multiplies_half() {
+    let shell = Shell::new();
+    for options in ["--op TN", "--op NT --layout columns", "--op CN --type c64 --layout rows"] {
+        let line = format!("cogemm plan -m 4096 -k 4194304 -P 4 --ranks-per-node 4 --gpus-per-node 1 {options}");
+        let [general, gram] = [shell.json(&line), shell.json(&format!("{line} --gram"))];
+        assert_eq!([&general["gram"], &gram["gram"]], [false, true]);
+        for field in ["matrix_bytes", "gpu_link_seconds", "arithmetic_seconds"] {
+            let ratio = number(&gram[field]) / number(&general[field]);
+            assert!((0.45..0.6).contains(&ratio), "{field} of {options}: {ratio}");
+        }
+    }
+    // A takes 4 GiB, so a second copy of it would need a third rank.
+    let fit = shell.json("cogemm plan -m 512 -k 1048576 --op TN --layout rows --gram --gpus-per-node 1 --fit 3G");
+    assert_eq!(fit["fewest_ranks"], 2);
+}
+
+#[test]
 fn the_network_option_wins_over_the_setting() {
     let (shell, plan) = (Shell::new(), "cogemm plan -m 900 -P 4");
     assert_eq!(shell.json(&format!("COGEMM_NETWORK=2GB {plan}"))["network_bytes_per_second"], 2_000_000_000);
@@ -218,6 +272,12 @@ fn bad_input_is_named() {
         ("-m 9 --ranks 4 --max-memory 512", 2, "has no unit"),
         ("-m 9 --ranks 4 --network 100G", 2, "bits or bytes"),
         ("-m 9 --ranks 4 --ranks-per-node 0", 2, "'--ranks-per-node <COUNT>': 0 is not in"),
+        ("-m 9 --ranks 4 --gpus-per-node 0", 2, "'--gpus-per-node <COUNT>': 0 is not in"),
+        ("-m 9 --ranks 4 --gram --op TN", 1, "on cores a Gram product is not one plan"),
+        ("-m 9 --ranks 4 --gram --gpus-per-node 1", 1, "exactly one of A and B transposed"),
+        ("-m 9 -n 8 --ranks 4 --gram --op TN --gpus-per-node 1", 1, "square result, not 9 x 8"),
+        ("-m 9 --ranks 4 --gram --op TN --gpus-per-node 1 --layout-a rows", 1, "not rows and native"),
+        ("-m 9 --ranks 4 --gram --routine syrk", 1, "--gram is for gemm alone"),
         ("-m 9 --ranks 4 --plan px2", 2, "is not p or s"),
         ("-m 9 --ranks 4 --layout tiles", 2, "the layouts are"),
         ("-m 9 --ranks 4 --grid 3x3", 1, "more than the 4 ranks"),

@@ -140,7 +140,7 @@ impl ProductArgs {
         })
     }
 
-    fn planner(&self, machine: Planner) -> Planner {
+    pub fn planner(&self, machine: Planner) -> Planner {
         let planner = machine.threads(self.threads.unwrap_or(1));
         self.plan.map_or(planner, |recipe| planner.force(recipe))
     }
@@ -216,11 +216,7 @@ pub fn describe([a, b, c]: [Spread; 3]) -> String {
     if a == b && b == c { a.to_string() } else { format!("A {a}; B {b}; C {c}") }
 }
 
-/// The bytes of A, B and C that one rank stores.
-pub fn matrix_bytes(problem: &Problem, rank: usize) -> f64 {
-    local_bytes(problem.kind(), problem.layouts(), rank)
-}
-
+/// The bytes of these matrices that one rank stores.
 pub fn local_bytes(kind: Kind, layouts: &[Layout], rank: usize) -> f64 {
     let shapes = layouts.iter().flat_map(|layout| layout.local_blocks(rank)).map(|block| block.shape());
     shapes.fold(0.0, |sum, (rows, cols)| sum + rows as f64 * cols as f64) * kind.bytes() as f64

@@ -1,12 +1,11 @@
 //! The fewest ranks that can hold a product: its matrices, and the least workspace that will do.
 
-use cogemm::{Error, Plan, Problem};
+use cogemm::{Error, Plan};
 use serde_json::{Value, json};
 
 use super::{Args, MAX_RANKS, most};
 use crate::CommandFault;
 use crate::output::bytes;
-use crate::product::{self, Spread};
 
 /// How many counts are tried one by one, before the search takes longer strides.
 const SINGLE_STEPS: usize = 64;
@@ -93,15 +92,8 @@ impl FitSearch {
     }
 }
 
-/// The most bytes of A, B and C that one rank stores.
-pub fn matrix_bytes(problem: &Problem, ranks: usize) -> f64 {
-    (0..ranks).map(|rank| product::matrix_bytes(problem, rank)).fold(0.0, f64::max)
-}
-
 fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<FittingRanks>, CommandFault> {
-    let spreads = args.product.spreads(Spread::Native, ranks);
-    let problem = args.product.problem_on(spreads, ranks, args.cluster.planner(ranks, usize::MAX)?)?;
-    let left = memory as f64 - matrix_bytes(&problem, ranks);
+    let left = memory as f64 - args.matrix_bytes(&args.problem(ranks)?, ranks);
     if left < 0.0 {
         return Ok(None);
     }
@@ -117,7 +109,7 @@ fn try_ranks(args: &Args, memory: usize, ranks: usize) -> Result<Option<FittingR
 /// the count that holds the bare matrices, and bisects only its last stride.
 fn fewest_ranks(args: &Args, memory: usize) -> Result<FittingRanks, CommandFault> {
     let [m, n, k] = args.product.sizes().map(|size| size as f64);
-    let total = (m * n + m * k + k * n) * args.product.kind().bytes() as f64;
+    let total = [m * k, k * n, m * n][args.first_stored()..].iter().sum::<f64>() * args.product.kind().bytes() as f64;
     let least = ((total / memory as f64).ceil() as usize).max(1);
     // Beyond this, the layouts and not the count are what keeps the matrices from fitting.
     let most = least.saturating_mul(16).clamp(1024, MAX_RANKS);

@@ -4,7 +4,7 @@ use cogemm::Symmetry::{Hermitian, Symmetric};
 use cogemm::{Forecast, Routine};
 use serde_json::{Value, json};
 
-use super::{Args, most, time};
+use super::{Args, Cards, most, time};
 use crate::CommandFault;
 use crate::case::TrialCase;
 use crate::output::{self, bytes, count};
@@ -16,6 +16,7 @@ struct Report {
     spreads: [Spread; 3],
     forecast: Forecast,
     knows_network: bool,
+    cards: Option<Cards>,
 }
 
 pub fn run(args: &Args) -> Result<(), CommandFault> {
@@ -23,6 +24,7 @@ pub fn run(args: &Args) -> Result<(), CommandFault> {
         ("--fit", args.fit.is_some()),
         ("--svg", args.svg.is_some()),
         ("--actions", args.actions.is_some()),
+        ("--gram", args.gram),
         ("--plan", args.product.plan.is_some()),
     ];
     if let Some((option, _)) = for_gemm.iter().find(|option| option.1) {
@@ -36,7 +38,8 @@ pub fn run(args: &Args) -> Result<(), CommandFault> {
     let planner = args.cluster.planner(ranks, args.product.max_memory.unwrap_or(usize::MAX))?;
     let planner = planner.threads(args.product.threads.unwrap_or(1));
     let forecast = planner.forecast(call(&case), case.kind, &inputs.collect::<Vec<_>>(), &case.layouts[output])?;
-    let report = Report { case, spreads, forecast, knows_network: args.cluster.network()?.is_some() };
+    let (knows_network, cards) = (args.cluster.network()?.is_some(), args.cluster.cards(ranks));
+    let report = Report { case, spreads, forecast, knows_network, cards };
     output::print(if args.json { format!("{:#}", report.json()) } else { report.text() })
 }
 
@@ -81,7 +84,7 @@ impl Report {
         };
         let busiest = format!("the busiest of {nodes} nodes {}", traffic(&forecast.node_traffic));
         let (matrices, workspace) = (self.matrix_bytes(), forecast.workspace_bytes as f64);
-        [
+        let mut lines = vec![
             format!("{:<10} {} on {}", case.routine, case.title(), count(self.ranks(), "rank")),
             format!("layout     {}", case.describe(self.spreads)),
             format!(
@@ -100,10 +103,11 @@ impl Report {
                 bytes(matrices),
                 bytes(workspace)
             ),
-            format!("time       {}", time::text(&forecast.prediction)),
-            format!("rates      {}", output::rates_text(&forecast.rates)),
-        ]
-        .join("\n")
+        ];
+        lines.extend(self.cards.map(Cards::text));
+        lines.push(format!("time       {}", time::text(&forecast.prediction)));
+        lines.push(format!("rates      {}", output::rates_text(&forecast.rates)));
+        lines.join("\n")
     }
 
     fn json(&self) -> Value {
@@ -127,6 +131,12 @@ impl Report {
             "workspace_bytes": forecast.workspace_bytes,
             "peak_memory_bytes": (matrices + forecast.workspace_bytes as f64) as u64,
         });
-        output::join([json!({ "version": 1 }), self.case.json(), figures, time::json(&forecast.prediction)])
+        output::join([
+            json!({ "version": 1 }),
+            self.case.json(),
+            figures,
+            Cards::json(self.cards),
+            time::json(&forecast.prediction),
+        ])
     }
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod compare;
 mod fit;
 mod forecast;
+mod gram;
 mod picture;
 mod time;
 
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::builder::RangedU64ValueParser;
-use cogemm::{Census, Plan, Prediction, Traffic};
+use cogemm::{Census, Plan, Prediction, Problem, Traffic};
 use serde_json::{Value, json};
 
 use crate::choice::RoutineChoice;
@@ -21,7 +22,7 @@ use crate::output::{self, bytes, row, seconds};
 use crate::product::{self, ProductArgs, Spread};
 use crate::routine::RoutineName;
 use crate::{CommandFault, team};
-use cluster::Cluster;
+use cluster::{Cards, Cluster};
 use compare::Figures;
 use fit::FitSearch;
 
@@ -38,6 +39,7 @@ Examples:
   cogemm plan -m 50000 --ranks 1024
   cogemm plan -m 50000 --ranks 8192 --ranks-per-node 128 --network 200Gbit --block 64
   cogemm plan -m 17408 -n 17408 -k 3473408 --op TN --ranks 2048 --block 32 --max-memory 256M
+  cogemm plan -m 17408 -k 3473408 --op TN --gram --ranks 128 --ranks-per-node 8 --gpus-per-node 2 --block 32
   cogemm plan -m 200000 --fit 4G
   cogemm plan -m 4000 --ranks 4 --plan sm2,pn2,pk2 --svg plan.svg
   cogemm plan --routine trsm -m 20000 -n 5000 --side L --uplo U --ranks 64 --ranks-per-node 8
@@ -54,6 +56,9 @@ pub struct Args {
     /// Find the fewest ranks whose matrices and workspace fit this memory per rank, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = product::size, conflicts_with_all = ["grid", "plan"])]
     fit: Option<usize>,
+    /// One matrix is both A and B, as in A^T A; for GPUs
+    #[arg(long)]
+    gram: bool,
     /// Draw the split and the traffic between ranks in this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -78,7 +83,28 @@ fn rank_count() -> RangedU64ValueParser<usize> {
 impl Args {
     /// The plan for `ranks` ranks, within `budget` bytes of workspace.
     fn plan(&self, ranks: usize, budget: usize) -> cogemm::Result<Plan> {
-        self.product.plan(self.product.spreads(Spread::Native, ranks), ranks, self.cluster.planner(ranks, budget)?)
+        let machine = self.cluster.planner(ranks, budget)?;
+        match self.gram {
+            true => self.product.planner(machine).plan(&self.problem(ranks)?),
+            false => self.product.plan(self.product.spreads(Spread::Native, ranks), ranks, machine),
+        }
+    }
+
+    fn problem(&self, ranks: usize) -> cogemm::Result<Problem> {
+        let spreads = self.product.spreads(Spread::Native, ranks);
+        let problem = self.product.problem_on(spreads, ranks, self.cluster.planner(ranks, usize::MAX)?)?;
+        if self.gram { gram::problem(&problem) } else { Ok(problem) }
+    }
+
+    /// The first of A, B and C that takes memory of its own. A Gram product's A is its B.
+    fn first_stored(&self) -> usize {
+        usize::from(self.gram)
+    }
+
+    /// The most bytes of the matrices that one rank stores.
+    fn matrix_bytes(&self, problem: &Problem, ranks: usize) -> f64 {
+        let stored = &problem.layouts()[self.first_stored()..];
+        (0..ranks).map(|rank| product::local_bytes(problem.kind(), stored, rank)).fold(0.0, f64::max)
     }
 }
 
@@ -101,6 +127,8 @@ fn most(traffic: &[Traffic]) -> [u64; 2] {
 struct Survey {
     plan: Plan,
     spreads: [Spread; 3],
+    is_gram: bool,
+    cards: Option<Cards>,
     /// The most bytes that a rank receives and sends, and the same for a node.
     rank_bytes: [u64; 2],
     node_bytes: [u64; 2],
@@ -125,6 +153,9 @@ pub fn run(args: &Args) -> Result<ExitCode, CommandFault> {
         return forecast::run(args).map(|()| ExitCode::SUCCESS);
     }
     args.choice.admit_letters()?;
+    if args.gram {
+        gram::admit(args)?;
+    }
     let knows_network = args.cluster.network()?.is_some();
     let fit = args.fit.map(|memory| FitSearch::find(args, memory)).transpose()?;
     let (ranks, budget) = match (args.ranks, &fit) {
@@ -143,10 +174,12 @@ pub fn run(args: &Args) -> Result<ExitCode, CommandFault> {
     let busiest = (0..ranks).rev().max_by_key(|&rank| traffic[rank].sent.saturating_add(traffic[rank].received));
     let (busiest, time, start) = (busiest.unwrap_or(0), plan.prediction(), Instant::now());
     let census = (walks(&plan, &time) > 0).then(|| (plan.census(busiest), start.elapsed().as_secs_f64()));
-    let matrices = fit::matrix_bytes(plan.problem(), ranks);
+    let matrices = args.matrix_bytes(plan.problem(), ranks);
     let survey = Survey {
         plan,
         spreads,
+        is_gram: args.gram,
+        cards: args.cluster.cards(ranks),
         rank_bytes,
         node_bytes,
         time,
@@ -204,8 +237,9 @@ impl Survey {
         let mut lines = vec![
             self.plan.to_string(),
             format!(
-                "layout     {}; at most {} of matrices per rank",
+                "layout     {}{}; at most {} of matrices per rank",
                 product::describe(self.spreads),
+                if self.is_gram { "; A and B are one matrix" } else { "" },
                 bytes(self.matrices)
             ),
             match &self.census {
@@ -222,10 +256,13 @@ impl Survey {
                 }
             },
             format!("network    {}", self.network()),
+        ];
+        lines.extend(self.cards.map(Cards::text));
+        lines.extend([
             format!("time       {}", time::text(&self.time)),
             format!("planning   {}", seconds(self.planning_seconds)),
             format!("rates      {}", output::rates_text(self.plan.rates())),
-        ];
+        ]);
         lines.extend(self.fit.as_ref().map(FitSearch::text));
         format!("{}\n\n{}", lines.join("\n"), output::table(&rows))
     }
@@ -236,6 +273,7 @@ impl Survey {
         let census = self.census.as_ref().map(|census| &census.0);
         let figures = json!({
             "routine": RoutineName::Gemm.to_string(),
+            "gram": self.is_gram,
             "flops": plan.problem().flops(),
             "grid": plan.grid(),
             "idle_ranks": plan.ranks() - plan.grid().iter().product::<usize>(),
@@ -276,6 +314,10 @@ impl Survey {
             "network_bytes_per_second": plan.network_rate() as u64,
             "rates": output::rates_json(plan.rates()),
         });
-        product::report(plan, self.spreads, output::join([figures, nodes, time::json(&self.time)]))
+        product::report(
+            plan,
+            self.spreads,
+            output::join([figures, nodes, Cards::json(self.cards), time::json(&self.time)]),
+        )
     }
 }

@@ -6,10 +6,15 @@ use serde_json::{Value, json};
 use crate::output::seconds;
 
 /// The parts of the time, longest first: their names in JSON and in words, and their seconds.
-fn parts(time: &Prediction) -> [(&'static str, &'static str, f64); 3] {
+fn parts(time: &Prediction) -> [(&'static str, &'static str, f64); 4] {
+    let [arithmetic, copying] = match time.gpu_link_seconds > 0.0 {
+        true => ["the card's arithmetic", "copying on the host"],
+        false => ["arithmetic", "copying within a node"],
+    };
     let mut parts = [
-        ("arithmetic", "arithmetic", time.arithmetic_seconds),
-        ("copying", "copying within a node", time.copying_seconds),
+        ("arithmetic", arithmetic, time.arithmetic_seconds),
+        ("copying", copying, time.copying_seconds),
+        ("gpu_link", "the card's link", time.gpu_link_seconds),
         ("network", "the network", time.network_seconds),
     ];
     parts.sort_by(|a, b| b.2.total_cmp(&a.2));
@@ -54,6 +59,7 @@ pub fn json(time: &Prediction) -> Value {
         "limited_by": parts(time)[0].0,
         "arithmetic_seconds": time.arithmetic_seconds,
         "copying_seconds": time.copying_seconds,
+        "gpu_link_seconds": time.gpu_link_seconds,
         "network_seconds": time.network_seconds,
     })
 }
