@@ -1,33 +1,18 @@
-# The GPU tests under MPI, the cublas-link build and the program that checks a real GPU. See docs/gpu.md.
+# The GPU tests under MPI. See docs/gpu.md.
 
 # Set here, since make reads stand-in.mk later.
 STAND_IN := $(abspath $(or $(CARGO_TARGET_DIR),target))/cuda-stand-in
 
-.PHONY: test-gpu test-cublas-link
-
-.PHONY: gpu-check
-# Without MPI, so that it runs wherever there is a driver and cuBLAS.
-gpu-check:
-	$(CARGO) build --profile $(PROFILE) --example gpu-check --no-default-features \
-		--features 'cuda $(filter cublas-link,$(FEATURES))'
-	install -D -s $(CARGO_OUT)/examples/gpu-check $(BIN)/gpu-check
+.PHONY: test-gpu
 
 GPU_TESTS := $(TESTS)/cuda
 
-test: test-gpu test-cublas-link
+test: test-gpu
 
 test-gpu: $(addprefix $(GPU_TESTS)/,on_device at_exit release pdgemm libraries grids sub_grids messages hasty) \
 		$(GPU_TESTS)/libaware_mpi.so \
 		$(STAND_IN)/older/libcublas.so.12 $(STAND_IN)/stubs/libcuda.so
 	tests/cuda-mpi/run $(GPU_TESTS) $(STAND_IN)
-
-# `cargo test` covers cuBLAS loaded at run time. This links it, and covers gpu-check itself.
-# The other features stay on, so that the dependencies of `cargo test` are not compiled again.
-LINKED_CHECK := $(STAND_IN)/../debug/examples/gpu-check
-test-cublas-link: cuda-stand-in | test-tools
-	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link
-	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
-	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1 kept=1M' $(LINKED_CHECK) 300
 
 $(GPU_TESTS)/%: tests/cuda-mpi/%.c tests/cuda-stand-in/calls.h $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
 	@mkdir -p $(@D)

@@ -56,13 +56,18 @@ pub struct OnDevice<T>(pub *mut T);
 impl<T> OnDevice<T> {
     pub fn new(data: &[T]) -> Outcome<Self> {
         let mut address = 0;
-        // SAFETY: the new memory has the size of `data`, and the copy ends before this returns.
-        unsafe {
-            sys::cuMemAlloc_v2(&mut address, size_of_val(data)).result()?;
-            let copy = OnDevice(address as *mut T);
-            sys::cuMemcpyHtoDAsync_v2(address, data.as_ptr().cast(), size_of_val(data), ptr::null_mut()).result()?;
-            synchronize().map(|()| copy)
-        }
+        // SAFETY: the result outlives the call.
+        unsafe { sys::cuMemAlloc_v2(&mut address, size_of_val(data)).result()? };
+        let copy = OnDevice(address as *mut T);
+        copy.write(data).map(|()| copy)
+    }
+
+    /// `data` is as long as the slice that was copied.
+    pub fn write(&self, data: &[T]) -> Outcome {
+        // SAFETY: the driver checks the device range, and the copy ends before this returns.
+        unsafe { sys::cuMemcpyHtoDAsync_v2(self.0 as u64, data.as_ptr().cast(), size_of_val(data), ptr::null_mut()) }
+            .result()?;
+        synchronize()
     }
 
     /// `data` is as long as the slice that was copied.

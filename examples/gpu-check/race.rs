@@ -1,174 +1,117 @@
-//! Times square f64 products. Each figure is the best of a few calls, and each result is spot-checked.
+//! Times cogemm beside its rivals, and beside the plain copies that bound it.
 
-use std::ffi::{c_int, c_void};
-use std::ptr;
 use std::sync::Mutex;
-use std::time::Instant;
 
-use cogemm::{Context, Layout, MatMut, MatRef, Options};
-use cudarc::cublas::sys::{self as blas, cublasOperation_t::CUBLAS_OP_N};
+use cogemm::Options;
 use rayon::prelude::*;
 
-use crate::Outcome;
-use crate::checks::small_integer;
-use crate::cuda::{self, Current, OnDevice, Registered};
+use crate::cuda::{Current, OnDevice, Pinned, Registered};
+use crate::product::{Product, Shape};
+use crate::ranks::{Ranks, Threads};
+use crate::{Outcome, rivals};
 
-const CALLS: usize = 7;
-/// From the second call on, a contestant stops once it has had this long.
-const ENOUGH_SECONDS: f64 = 3.0;
-/// cublasXt's tile sizes, down to its default. They are tried until one is clearly slower than the best.
-const XT_BLOCKS: [c_int; 5] = [16384, 8192, 4096, 2048, 1024];
+/// The most that a plain copy moves: far more than any cache holds.
+const COPY_BYTES: usize = 1 << 30;
 
-struct Product {
-    size: usize,
-    a: Vec<f64>,
-    b: Vec<f64>,
-    c: Vec<f64>,
+const HEADING: &str = "\
+GFLOP/s in f64. cuBLAS works on resident data (NaN: it does not fit). GB/s: the matrices' bytes over cogemm's time.
+     n        k    memory  ranks  threads    cogemm    cuBLAS  cublasXt  of cuBLAS  of cublasXt   GB/s";
+
+/// Prints the rates of the link, and of these numbers of threads that copy from pageable to pinned memory.
+fn copies(bytes: usize, thread_counts: &[usize]) -> Outcome {
+    let source = vec![1u8; bytes];
+    let (mut pinned, device) = (Pinned::copy_of(&source)?, OnDevice::new(&source)?);
+    let rate = |seconds: f64| 1e-9 * bytes as f64 / seconds;
+    let up = rate(Threads(1).best_seconds(|| device.write(&pinned))?);
+    let down = rate(Threads(1).best_seconds(|| device.read(&mut pinned))?);
+    println!("link, with pinned memory: {up:.1} GB/s up, {down:.1} GB/s down");
+    for &threads in thread_counts {
+        let (pool, share) = (rayon::ThreadPoolBuilder::new().num_threads(threads).build()?, bytes.div_ceil(threads));
+        let target = &mut pinned[..];
+        let seconds = Threads(1).best_seconds(|| {
+            let shares = target.par_chunks_mut(share).zip(source.par_chunks(share));
+            pool.install(|| shares.for_each(|(to, from)| to.copy_from_slice(from)));
+            Ok(())
+        })?;
+        println!("host, pageable to pinned memory: {:.1} GB/s with {threads} thread(s)", rate(seconds));
+    }
+    Ok(())
 }
 
-fn gflops(size: usize, mut call: impl FnMut() -> Outcome) -> Outcome<f64> {
-    let (first, mut best) = (Instant::now(), f64::INFINITY);
-    for _ in (0..CALLS).take_while(|&done| done < 2 || first.elapsed().as_secs_f64() < ENOUGH_SECONDS) {
-        let start = Instant::now();
-        call()?;
-        best = best.min(start.elapsed().as_secs_f64());
+/// Times cogemm and prints its row. If there is to be a timeline, further calls make it, so that it costs no speed.
+fn row(
+    ranks: &impl Ranks,
+    options: &Options,
+    product: &mut Product,
+    memory: &str,
+    [resident, xt]: [f64; 2],
+) -> Outcome {
+    let (shape, product, mut timed) = (product.shape, Mutex::new(product), options.clone());
+    let product = || product.lock().expect("a process has one rank");
+    timed.trace = None;
+    let (seconds, threads) = ranks.run(timed, |context| {
+        let seconds = ranks.best_seconds(|| product().multiply(context))?;
+        product().check("cogemm").map(|()| (seconds, context.options().threads.unwrap_or(1)))
+    })?[0];
+    let (Shape { n, k, .. }, ours) = (shape, shape.gflop() / seconds);
+    let case = format!("{n:>6} {k:>8} {memory:>9} {:>6} {threads:>8}", ranks.count());
+    let ratios =
+        format!("{:>10.2} {:>12.2} {:>6.1}", ours / resident, ours / xt, 1e-9 * shape.bytes() as f64 / seconds);
+    ranks.say(&format!("{case} {ours:>9.0} {resident:>9.0} {xt:>9.0} {ratios}"));
+    if options.trace.is_some() {
+        // The first call of a context also allocates.
+        ranks.run(options.clone(), |context| (0..2).try_for_each(|_| product().multiply(context)))?;
+        product().check("cogemm with a timeline")?;
     }
-    Ok(2e-9 * (size as f64).powi(3) / best)
+    Ok(())
 }
 
-impl Product {
-    fn new(size: usize) -> Outcome<Product> {
-        let matrix = |operand: usize| -> Outcome<Vec<f64>> {
-            let mut data = Vec::new();
-            data.try_reserve_exact(size * size)?;
-            data.par_extend((0..size * size).into_par_iter().map(|index| small_integer(3 * index + operand)));
-            Ok(data)
-        };
-        Ok(Product { size, a: matrix(0)?, b: matrix(1)?, c: matrix(2)? })
+fn fitted(ranks: &impl Ranks, asked: Shape) -> Shape {
+    let shape = asked.that_fits();
+    if shape.bytes() < asked.bytes() {
+        ranks.say(&format!(
+            "n = {}, k = {} needs more than half of the host's memory, so it is cut down",
+            asked.n, asked.k
+        ));
     }
+    shape
+}
 
-    /// Checks scattered elements of C, and spoils them for the next contestant.
-    fn check(&mut self, name: &str) -> Outcome {
-        let (size, samples) = (self.size, self.size.min(200));
-        for (i, j) in (0..samples).map(|sample| (sample * 7919 % size, size - 1 - sample * size / samples)) {
-            let wanted: f64 = (0..size).map(|l| self.a[l * size + i] * self.b[j * size + l]).sum();
-            if std::mem::replace(&mut self.c[j * size + i], f64::NAN) != wanted {
-                return Err(format!("{name} is wrong at ({i}, {j}) for size {size}").into());
-            }
-        }
-        Ok(())
-    }
-
-    fn cogemm(&mut self, options: &Options, threads: usize) -> Outcome<f64> {
+/// Squares on one rank. Of the pageable ones, only those with the most threads go into the timeline.
+pub fn squares(options: &Options, sizes: &[usize]) -> Outcome {
+    let (_gpu, alone) = (Current::new()?, Threads(1));
+    let most = alone.run(options.clone(), |context| Ok(context.options().threads.unwrap_or(1)))?[0];
+    let counts: Vec<usize> = [1, 4, 16].into_iter().filter(|&count| count < most).chain([most]).collect();
+    let with = |threads: usize, is_traced: bool| {
         let mut options = options.clone();
-        options.threads = Some(threads);
-        let product = Mutex::new(&mut *self);
-        let rate = Context::on_threads(1, options, |context| product.lock().expect("there is one rank").time(context))?
-            .remove(0)?;
-        self.check("cogemm").map(|()| rate)
-    }
-
-    fn time(&mut self, context: &mut Context) -> Outcome<f64> {
-        let (size, layout) = (self.size, Layout::on_rank((self.size, self.size), 0));
-        let (a, b) = (MatRef::from_slice(&layout, 0, &self.a, size)?, MatRef::from_slice(&layout, 0, &self.b, size)?);
-        let mut c = MatMut::from_slice(&layout, 0, &mut self.c, size)?;
-        gflops(size, || Ok(context.gemm(1.0, a.clone(), b.clone(), 0.0, c.reborrow())?))
-    }
-
-    fn resident(&mut self) -> Outcome<f64> {
-        let (a, b, c) = (OnDevice::new(&self.a)?, OnDevice::new(&self.b)?, OnDevice::new(&self.c)?);
-        let (mut handle, n) = (ptr::null_mut(), self.size as c_int);
-        // SAFETY: all three are n × n on the device, and each call is waited for.
-        let rate = unsafe {
-            blas::cublasCreate_v2(&mut handle).result()?;
-            let rate = gflops(self.size, || {
-                blas::cublasDgemm_v2(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &1.0, a.0, n, b.0, n, &0.0, c.0, n)
-                    .result()?;
-                cuda::synchronize()
-            });
-            blas::cublasDestroy_v2(handle).result()?;
-            rate?
-        };
-        c.read(&mut self.c)?;
-        self.check("cuBLAS").map(|()| rate)
-    }
-
-    /// At its best tile size. cudarc has no bindings for cublasXt.
-    fn xt(&mut self) -> Outcome<f64> {
-        type Handle = *mut c_void;
-        type Status = blas::cublasStatus_t;
-        type In = *const f64;
-        type Gemm = unsafe extern "C" fn(
-            Handle,
-            c_int,
-            c_int,
-            usize,
-            usize,
-            usize,
-            In,
-            In,
-            usize,
-            In,
-            usize,
-            In,
-            *mut f64,
-            usize,
-        ) -> Status;
-        let (mut handle, n, mut best) = (ptr::null_mut(), self.size, 0.0f64);
-        // SAFETY: the types are those of cublasXt.h, and its calls are complete on return.
-        unsafe {
-            let library = blas::culib();
-            let create = library.get::<unsafe extern "C" fn(*mut Handle) -> Status>(b"cublasXtCreate")?;
-            let select =
-                library.get::<unsafe extern "C" fn(Handle, c_int, *const c_int) -> Status>(b"cublasXtDeviceSelect")?;
-            let set_block = library.get::<unsafe extern "C" fn(Handle, c_int) -> Status>(b"cublasXtSetBlockDim")?;
-            let destroy = library.get::<unsafe extern "C" fn(Handle) -> Status>(b"cublasXtDestroy")?;
-            let gemm = library.get::<Gemm>(b"cublasXtDgemm")?;
-            for block in XT_BLOCKS.into_iter().filter(|&block| block as usize <= (n / 2).max(1024)) {
-                create(&mut handle).result()?;
-                select(handle, 1, &0).result()?;
-                set_block(handle, block).result()?;
-                let (a, b, c) = (self.a.as_ptr(), self.b.as_ptr(), self.c.as_mut_ptr());
-                let rate = gflops(n, || Ok(gemm(handle, 0, 0, n, n, n, &1.0, a, n, b, n, &0.0, c, n).result()?));
-                destroy(handle).result()?;
-                let rate = rate?;
-                self.check("cublasXt")?;
-                if rate < 0.9 * best {
-                    break;
-                }
-                best = best.max(rate);
-            }
+        (options.threads, options.trace) = (Some(threads), options.trace.filter(|_| is_traced));
+        options
+    };
+    copies(sizes.iter().map(|&size| Shape::square(size).bytes()).max().unwrap_or(1).min(COPY_BYTES), &counts)?;
+    println!("{HEADING}");
+    for &size in sizes {
+        let mut product = Product::new(fitted(&alone, Shape::square(size)), 0, 1)?;
+        let (resident, xt) = (rivals::resident(&mut product)?, rivals::xt(&mut product)?);
+        for &threads in &counts {
+            row(&alone, &with(threads, threads == most), &mut product, "pageable", [resident, xt])?;
         }
-        Ok(best)
+        let arrays = product.a.iter_mut().chain([&mut product.b, &mut product.c]);
+        // SAFETY: `product` was declared first, so it is dropped last.
+        let _pinned = arrays.map(|array| unsafe { Registered::new(array) }).collect::<Outcome<Vec<_>>>()?;
+        let xt = rivals::xt(&mut product)?;
+        row(&alone, &with(1, true), &mut product, "pinned", [resident, xt])?;
     }
+    Ok(())
 }
 
-fn race(options: &Options, threads: usize, size: usize) -> Outcome {
-    let mut product = Product::new(size)?;
-    let fits = 3 * size_of_val(&product.a[..]) + (512 << 20) < cuda::free_bytes()?;
-    let resident = if fits { product.resident()? } else { f64::NAN };
-    let rows = |memory: &str, product: &mut Product, counts: &[usize]| -> Outcome {
-        let xt = product.xt()?;
-        for &threads in counts {
-            let ours = product.cogemm(options, threads)?;
-            let ratios = format!("{:>10.2} {:>12.2}", ours / resident, ours / xt);
-            println!("{size:>6} {memory:>9} {threads:>8} {ours:>9.0} {resident:>9.0} {xt:>9.0} {ratios}");
-        }
-        Ok(())
-    };
-    let counts: Vec<usize> = [1, 4].into_iter().filter(|&count| count < threads).chain([threads]).collect();
-    rows("pageable", &mut product, &counts)?;
-    // SAFETY: `product` was declared first, so it is dropped last.
-    let _pinned = unsafe {
-        [Registered::new(&mut product.a)?, Registered::new(&mut product.b)?, Registered::new(&mut product.c)?]
-    };
-    rows("pinned", &mut product, &[1])
-}
-
-pub fn run(options: &Options, sizes: &[usize]) -> Outcome {
-    let _gpu = Current::new()?;
-    let threads = Context::on_threads(1, options.clone(), |context| context.options().threads.unwrap_or(1))?[0];
-    println!("\nGFLOP/s in f64. cuBLAS works on resident data (NaN: it does not fit).");
-    println!("  size    memory  threads    cogemm    cuBLAS  cublasXt  of cuBLAS  of cublasXt");
-    sizes.iter().try_for_each(|&size| race(options, threads, size))
+/// Aᵀ A from pageable memory, with a rank in each process. Before that, rank 0 gives the whole of A to the rivals.
+#[cfg(feature = "mpi")]
+pub fn gram(ranks: &impl Ranks, options: &Options, [k, n]: [usize; 2]) -> Outcome {
+    let (_gpu, shape, mut rates) = (Current::new()?, fitted(ranks, Shape { n, k, is_gram: true }), [0.0; 2]);
+    if ranks.first() == 0 {
+        let mut whole = Product::new(shape, 0, 1)?;
+        rates = [rivals::resident(&mut whole)?, rivals::xt(&mut whole)?];
+    }
+    ranks.say(HEADING);
+    row(ranks, options, &mut Product::new(shape, ranks.first(), ranks.count())?, "pageable", rates)
 }

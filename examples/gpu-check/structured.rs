@@ -3,7 +3,8 @@
 use cogemm::{Complex64, Context, Device, Diag, Grid, Layout, Matrix, Options, Scalar, Side, Uplo};
 
 use crate::Outcome;
-use crate::checks::small_integer;
+use crate::exact::small_integer;
+use crate::ranks::Ranks;
 
 const ORDER: usize = 611;
 
@@ -34,17 +35,12 @@ fn results<T: Scalar>(context: &mut Context) -> Outcome<[Vec<T>; 2]> {
     Ok([square, c.into_local()])
 }
 
-pub fn check<T: Scalar>(options: &Options) -> Outcome {
-    for ranks in [1, 4] {
-        let run = |device: Device| -> Outcome<Vec<[Vec<T>; 2]>> {
-            let mut options = options.clone();
-            options.device = device;
-            Context::on_threads(ranks, options, results::<T>)?.into_iter().collect()
-        };
-        if run(options.device)? != run(Device::Cpu)? {
-            return Err(format!("{}: herk or hemm is wrong on {ranks} rank(s)", T::KIND).into());
-        }
+pub fn check<T: Scalar>(ranks: &impl Ranks, options: &Options) -> Outcome {
+    let mut on_cpu = options.clone();
+    on_cpu.device = Device::Cpu;
+    if ranks.run(options.clone(), results::<T>)? != ranks.run(on_cpu, results::<T>)? {
+        return Err(format!("{}: herk or hemm is wrong on {} rank(s)", T::KIND, ranks.count()).into());
     }
-    println!("ok: {} herk, hemm, trmm, trsm and potrf on 1 and 4 ranks", T::KIND);
+    ranks.say(&format!("ok: {} herk, hemm, trmm, trsm and potrf on {} rank(s)", T::KIND, ranks.count()));
     Ok(())
 }
