@@ -12,7 +12,7 @@ gpu-check: $(BIN)/gpu-check
 	@$(if $(HAS_OPEN_MPI_4),$(MAKE) --no-print-directory gpu-check-folder, \
 		echo '$< is built. The folder $(CHECK_FOLDER) is not, since it needs an MPICC of Open MPI 4.')
 
-gpu-check-folder: $(addprefix $(CHECK_PARTS)/,gpu-check products teardown) $(TESTS)/dropin/compare | shared
+gpu-check-folder: $(addprefix $(CHECK_PARTS)/,gpu-check products teardown with_loopback) $(TESTS)/dropin/compare | shared
 	@scripts/setup gpu-check
 	tests/gpu-check/assemble $(CHECK_FOLDER) $(CHECK_MOST_MIB) $(LIB) $^
 
@@ -26,7 +26,11 @@ $(CHECK_PARTS)/products: tests/gpu-check/products.c $(addprefix capi/tests/dropi
 	@mkdir -p $(@D)
 	$(MPICC) -std=c99 $(STRICT) -O2 $(filter %.c,$^) -o $@ $(LINK_FIRST) -ldl -lm
 
-# It is linked against any library that has the driver's names and the driver's soname.
+$(CHECK_PARTS)/with_loopback: tests/gpu-check/with_loopback.c
+	@mkdir -p $(@D)
+	$(CC) -std=c99 $(STRICT) $< -o $@
+
+# There may be no driver here, so it is linked against empty functions under the driver's soname.
 $(CHECK_PARTS)/teardown: tests/gpu-check/teardown.f90 $(FORTRAN_LIB) | shared
 	@mkdir -p $(@D)
 	sed -n "s/.*bind(C, name='\(cu.*\)')/void \1(void) {}/p" $< | \
@@ -45,7 +49,7 @@ test: test-cublas-link
 
 # `cargo test` covers cuBLAS loaded at run time. This links it, and covers gpu-check itself.
 # The other features stay on, so that the dependencies of `cargo test` are not compiled again.
-LINKED_CHECK := $(STAND_IN)/../debug/examples/gpu-check
+LINKED_CHECK = $(STAND_IN)/../debug/examples/gpu-check
 test-cublas-link: cuda-stand-in | test-tools
 	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link
 	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
