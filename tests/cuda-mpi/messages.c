@@ -1,7 +1,7 @@
-/* messages direct|staged: exact results on 4 ranks under the stand-in for a GPU-aware MPI, and what MPI was given.
+/* messages direct|staged|either: exact results on 4 ranks under the stand-in for a GPU-aware MPI, and what MPI was given.
  *
  * With `direct`, operands on the device must travel as device addresses and never cross the link. With `staged`, MPI
- * must see no device address. Operands on the host never give it one. */
+ * must see no device address. `either` is for a GPU that may lack the room. Operands on the host never give it one. */
 #include <cogemm.h>
 #include <complex.h>
 #include <stdio.h>
@@ -13,6 +13,7 @@
 enum { RANKS = 4, PADDING = 3, LARGEST = 256 };
 
 typedef enum { ON_DEVICE, ON_HOST, MIXED } Placing;
+typedef enum { DIRECT, STAGED, EITHER, ROUTES } Route;
 
 /* `op_b` is 0 for C = alpha op(A) + beta C, and '=' for a product of A's (conjugate) transpose with A. */
 typedef struct {
@@ -139,7 +140,7 @@ static int multiply(cogemm_context *context, const Case *c, char op_b, const voi
     return cogemm_dgemm(context, c->op_a, op_b, creal(c->alpha), a, b, creal(c->beta), product);
 }
 
-static void run(cogemm_context *context, const Case *c, Placing placing, int direct) {
+static void run(cogemm_context *context, const Case *c, Placing placing, Route route) {
     int has_b = c->op_b && c->op_b != '=';
     Matrix x[3] = {make(c->type, 0, c->op_a, c->m, c->op_b ? c->k : c->n, placing),
                    make(c->type, 1, has_b ? c->op_b : 'N', c->k, c->n, has_b ? placing : ON_HOST),
@@ -157,13 +158,12 @@ static void run(cogemm_context *context, const Case *c, Placing placing, int dir
 
     int only_host = !x[0].device && !x[1].device && !x[2].device, wrong = 0;
     for (int operand = 0; operand < 3; operand++) wrong += check_and_free(c, operand, &x[operand]);
-    const char *fault = wrong                                           ? "wrong elements"
-                        : !all[DEVICE_POINTERS] && !all[HOST_POINTERS]  ? "the MPI stand-in saw no message"
-                        : (only_host || !direct) && own[DEVICE_POINTERS] ? "MPI was given a device address"
-                        : !direct || placing != ON_DEVICE               ? NULL
-                        : !all[DEVICE_POINTERS]                         ? "MPI was given no device address"
-                        : own[LINK_BYTES]                               ? "operands crossed the link"
-                                                                        : NULL;
+    const char *fault = NULL;
+    if (route == DIRECT && placing == ON_DEVICE && own[LINK_BYTES]) fault = "operands crossed the link";
+    if (route == DIRECT && placing == ON_DEVICE && !all[DEVICE_POINTERS]) fault = "MPI was given no device address";
+    if ((route == STAGED || only_host) && own[DEVICE_POINTERS]) fault = "MPI was given a device address";
+    if (!all[DEVICE_POINTERS] && !all[HOST_POINTERS]) fault = "the MPI stand-in saw no message";
+    if (wrong) fault = "wrong elements";
     static const char *const places[] = {"on the device", "on the host", "in both memories"};
     if (fault)
         failed = fprintf(stderr, "rank %d, %s %s: %s (%d wrong, %.0f device and %.0f host addresses, %.0f bytes over the link)\n",
@@ -176,9 +176,11 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    int direct = argc == 2 && !strcmp(argv[1], "direct");
-    if (ranks != RANKS || argc != 2 || (!direct && strcmp(argv[1], "staged")))
-        fputs("usage: messages direct|staged, on 4 ranks\n", stderr), MPI_Abort(MPI_COMM_WORLD, 2);
+    const char *const routes[ROUTES] = {"direct", "staged", "either"};
+    Route route = 0;
+    while (route < ROUTES && (argc != 2 || strcmp(argv[1], routes[route]))) route++;
+    if (ranks != RANKS || route == ROUTES)
+        fputs("usage: messages direct|staged|either, on 4 ranks\n", stderr), MPI_Abort(MPI_COMM_WORLD, 2);
     cuda(cuInit(0) || cuDevicePrimaryCtxRetain(&gpu, 0) || cuCtxSetCurrent(gpu) || cuStreamCreate(&stream, 1));
 
     for (const Case *c = cases; c < cases + sizeof cases / sizeof *cases; c++) {
@@ -189,7 +191,7 @@ int main(int argc, char **argv) {
         cogemm_check(cogemm_context_create(MPI_COMM_WORLD, options, &context));
         /* In one context, so that a plan made for one place meets operands in another. */
         const Placing placings[] = {ON_HOST, ON_DEVICE, MIXED, ON_HOST, ON_DEVICE};
-        for (int i = 0; i < 5; i++) run(context, c, placings[i], direct);
+        for (int i = 0; i < 5; i++) run(context, c, placings[i], route);
         cogemm_context_destroy(context);
         cogemm_options_destroy(options);
     }
