@@ -9,8 +9,8 @@ export OMPI_INFO ?= $(patsubst %.openmpi,%,$(call beside_mpicc,ompi_info))
 HAS_OPEN_MPI_4 = $(shell $(MPICC) -dM -E -x c -include mpi.h /dev/null | grep 'define OMPI_MAJOR_VERSION 4$$')
 
 gpu-check: $(BIN)/gpu-check
-	@$(if $(HAS_OPEN_MPI_4),$(MAKE) --no-print-directory gpu-check-folder, \
-		echo '$< is built. The folder $(CHECK_FOLDER) is not, since it needs an MPICC of Open MPI 4.')
+	@$(if $(and $(HAS_OPEN_MPI_4),$(FORTRAN_LIB)),$(MAKE) --no-print-directory gpu-check-folder, \
+		echo '$< is built. The folder $(CHECK_FOLDER) is not, since it needs Open MPI 4 and Fortran.')
 
 gpu-check-folder: $(addprefix $(CHECK_PARTS)/,gpu-check products teardown with_loopback) $(TESTS)/dropin/compare | shared
 	@scripts/setup gpu-check

@@ -15,7 +15,8 @@ const CASES: [Case; 4] = [
     ([531, 270, 389], [Op::Plain, Op::Plain], false),
     ([531, 270, 389], [Op::ConjTranspose, Op::Transpose], false),
     ([531, 270, 389], [Op::Transpose, Op::ConjTranspose], false),
-    ([270, 270, 1100], [Op::ConjTranspose, Op::Plain], true),
+    // Deep enough that the ranks split k, and each has a Gram product of its own.
+    ([270, 270, 2500], [Op::ConjTranspose, Op::Plain], true),
 ];
 
 /// Where the operands lie.
