@@ -9,7 +9,7 @@ use super::Engine;
 use super::accelerator::{Accelerator, Policy, unusable, warn_once};
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
-use crate::planning::plan::{Budget, Plan, Problem, offload};
+use crate::planning::plan::{Budget, Place, Plan, Problem, offload};
 use crate::system::config::Device;
 
 /// Under `auto`, a GPU with less room than this is not worth using.
@@ -49,9 +49,9 @@ impl Engine {
             return Ok(None);
         }
         self.meter.begin(false);
-        let ready = ready.clone().and_then(|()| self.take_gpu(call));
+        let place = ready.clone().and_then(|()| self.take_gpu(call));
         let plan =
-            self.plan_for_least_budget(problem, ready, cap).or_else(|error| self.fall_back(error).map(|()| None))?;
+            self.plan_for_least_budget(problem, place, cap).or_else(|error| self.fall_back(error).map(|()| None))?;
         self.accelerator.has_offloaded |= plan.is_some();
         Ok(plan)
     }
@@ -73,35 +73,48 @@ impl Engine {
     }
 
     /// Collective. `None` means that no rank has a GPU.
-    fn plan_for_least_budget(&mut self, problem: &Problem, ready: Result<()>, cap: usize) -> Result<Option<Rc<Plan>>> {
+    fn plan_for_least_budget(
+        &mut self,
+        problem: &Problem,
+        place: Result<Place>,
+        cap: usize,
+    ) -> Result<Option<Rc<Plan>>> {
+        let distance = Place::Device as u64 - *place.as_ref().unwrap_or(&Place::Device) as u64;
         loop {
-            let own = ready.clone().and_then(|()| self.accelerator.budget()).map(|budget| budget.min(cap));
+            let own = place.clone().and_then(|_| self.accelerator.budget()).map(|budget| budget.min(cap));
             let has_gpu = self.accelerator.gpu.is_some();
             let uncounted = has_gpu && self.accelerator.sharers.is_none();
-            let [least, any_gpu, any_uncounted] =
-                self.exchange(&own, [!*own.as_ref().unwrap_or(&0) as u64, has_gpu.into(), uncounted.into()])?;
+            let [least, any_gpu, any_uncounted, distance] =
+                self.exchange(&own, [!*own.as_ref().unwrap_or(&0) as u64, has_gpu.into(), uncounted.into(), distance])?;
             if any_gpu == 0 {
                 self.accelerator.policy = Policy::Never;
                 return Ok(None);
             }
             if any_uncounted == 0 {
-                return self.plan_for(problem, !least as usize, own == Ok(!least as usize)).map(Some);
+                let place = [Place::Device, Place::Pinned, Place::Pageable][distance as usize];
+                return self
+                    .plan_for(&Problem { place, ..problem.clone() }, !least as usize, own == Ok(!least as usize))
+                    .map(Some);
             }
             self.accelerator.count_sharers(&mut *self.transport)?;
         }
     }
 
     /// Opens this rank's GPU. Having none is an error only if the setting or an operand needs it.
-    fn take_gpu(&mut self, call: &Call) -> Result<()> {
+    /// Returns the furthest place from it that an operand has.
+    fn take_gpu(&mut self, call: &Call) -> Result<Place> {
         let (rank, choice) = (self.transport.rank(), self.accelerator.choice);
         let has_resident = call.is_resident();
         match (self.accelerator.acquire(has_resident), choice) {
-            (Ok(gpu), _) => Accelerator::check_resident(gpu, call),
+            (Ok(gpu), _) => {
+                Accelerator::check_resident(gpu, call)?;
+                Ok(gpu.places(call)?.0.into_iter().fold(Place::Device, Place::min))
+            }
             (Err(Error::Device(reason)), Device::Cuda(_)) => Err(unusable(rank, &reason)),
             (Err(Error::Device(reason)), _) if has_resident => {
                 Err(Error::Device(format!("an operand of rank {rank} lies in GPU memory, but {reason}")))
             }
-            (Err(_), _) => Ok(()),
+            (Err(_), _) => Ok(Place::Pageable),
         }
     }
 
@@ -112,7 +125,11 @@ impl Engine {
             let wanted = LEAST_USEFUL_BUDGET;
             Err(Error::Device(format!("useful tiles need {wanted} bytes of GPU memory, but {device} are available")))
         } else {
-            self.search(problem, Budget { host: allowed.saturating_sub(ring), device: Some(device) })
+            let budget = Budget { host: allowed.saturating_sub(ring), device: Some(device) };
+            // The workspace of operands on the device should fit there too. If none does, they go through the host.
+            let at_home = (problem.place == Place::Device && self.machine.recipe.is_none())
+                .then(|| self.search(problem, Budget { host: budget.host.min(device), ..budget }));
+            at_home.and_then(Result::ok).map_or_else(|| self.search(problem, budget), Ok)
         };
         match plan {
             Err(Error::Device(complaint)) => {

@@ -174,13 +174,13 @@ impl Engine {
         taken.ok_or_else(|| Error::OutOfMemory { rank: self.transport.rank(), needed: workspace + scratch, allowed })
     }
 
-    /// Collective: the maxima of at most three `values`, or else the error of the lowest rank that has one.
+    /// Collective: the maxima of at most four `values`, or else the error of the lowest rank that has one.
     pub(super) fn exchange<T, const COUNT: usize>(
         &mut self,
         own: &Result<T>,
         values: [u64; COUNT],
     ) -> Result<[u64; COUNT]> {
-        let mut all = [0; 4];
+        let mut all = [0; 5];
         all[0] = own.is_err().into();
         all[1..=COUNT].copy_from_slice(&values);
         self.meter.enter(Some(Phase::Waiting));

@@ -29,6 +29,8 @@ pub struct Case {
     pub beta: f64,
     pub block: usize,
     pub places: [Place; 3],
+    /// B is A's array.
+    pub is_gram: bool,
 }
 
 pub const OPS: [Op; 3] = [Op::Plain, Op::Transpose, Op::ConjTranspose];
@@ -64,6 +66,7 @@ impl Case {
             beta: -1.0,
             block: 5,
             places: [Place::Pageable; 3],
+            is_gram: false,
         }
     }
 
@@ -76,7 +79,15 @@ impl Case {
             beta: [0.0, 1.0, 3.0][random.usize(..3)],
             block: [1, 3, 8, 64][random.usize(..4)],
             places: [(); 3].map(|()| places[random.usize(..places.len())]),
+            is_gram: false,
         }
+    }
+
+    /// The Gram product that is most like this one. `op` is the operation on its A.
+    pub fn gram(self, op: Op, mirror: Op) -> Case {
+        let (Case { sizes: [n, _, k], places: [a, _, c], .. }, other) =
+            (self, if op.transposes() { Op::Plain } else { mirror });
+        Case { sizes: [n, n, k], ops: [op, other], places: [a, a, c], is_gram: true, ..self }
     }
 
     #[track_caller]
@@ -110,6 +121,7 @@ impl Case {
     }
 
     fn stored(&self, operand: usize, i: usize, j: usize) -> Complex64 {
+        let operand = if self.is_gram && operand == 1 { 0 } else { operand };
         let hash = ((i * 7919 + j * 104_729 + operand * 31 + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let hash = (hash ^ hash >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         if operand == 2 && self.beta == 0.0 {
@@ -134,7 +146,7 @@ impl Case {
     ) -> (Result<()>, Verdict) {
         let ([m, n, k], rank) = (self.sizes, context.rank());
         let (alpha, beta) = (
-            self.number(self.alpha, self.alpha),
+            self.number(self.alpha, if self.alpha == 1.0 { 0.0 } else { self.alpha }),
             self.number(self.beta, if self.beta == 1.0 { 0.0 } else { self.beta }),
         );
         let turn = |op: Op, rows, cols| if op.transposes() { (cols, rows) } else { (rows, cols) };
@@ -149,11 +161,11 @@ impl Case {
                 Layout::block_cyclic(shape, (self.block, self.block), &Grid::squarest(context.ranks())).unwrap();
             Matrix::from_fn(context, &layout, |i, j| T::narrow(initial(x, i, j))).unwrap()
         });
-        let pointers = [0, 1, 2].map(|x| match self.places[x] {
-            Place::Pageable => matrices[x].local_mut().as_mut_ptr(),
-            Place::Pinned => application.as_mut().unwrap().pin(matrices[x].local()),
-            Place::Device => application.as_mut().unwrap().upload(matrices[x].local()),
+        let mut pointers = [0, 1, 2].map(|x| match &mut application {
+            Some(application) => application.place(matrices[x].local_mut(), self.places[x]),
+            None => matrices[x].local_mut().as_mut_ptr(),
         });
+        pointers[1] = pointers[usize::from(!self.is_gram)];
         let stream = |x: usize| {
             application
                 .as_ref()
@@ -182,12 +194,7 @@ impl Case {
         };
 
         let c = &mut matrices[2];
-        match self.places[2] {
-            Place::Pageable => {}
-            // SAFETY: the pinned copy has the same length.
-            Place::Pinned => unsafe { pointers[2].copy_to(c.local_mut().as_mut_ptr(), c.local().len()) },
-            Place::Device => application.unwrap().download(pointers[2], c.local_mut()),
-        }
+        application.inspect(|application| application.fetch(pointers[2], c.local_mut(), self.places[2]));
         let product = |i, j| {
             inside(2, i, j).map_or(NAN, |(i, j)| {
                 let sum: Complex64 = (0..k).map(|l| self.input(0, i, l) * self.input(1, l, j)).sum();

@@ -1,13 +1,17 @@
 //! Whichever CUDA call fails, all ranks end alike, nothing leaks, and the next call works.
 
-use cogemm::{Context, Error};
+use cogemm::{Context, Error, Op};
 
 use crate::case::{Case, Verdict, options, plan};
 use crate::stand_in::StandIn;
 
 /// Injects `failure` at each `step`th point in turn. Returns what became of C in each run that reported an error.
 fn sweep(failure: &str, step: usize, settings: &str) -> Vec<Vec<Verdict>> {
-    let (stand_in, case) = (StandIn::new(""), Case::new([24, 20, 22]));
+    sweep_of(Case::new([24, 20, 22]), failure, step, settings)
+}
+
+fn sweep_of(case: Case, failure: &str, step: usize, settings: &str) -> Vec<Vec<Verdict>> {
+    let stand_in = StandIn::new("");
     let mut failed = Vec::new();
     for point in (1..).step_by(step) {
         stand_in.configure(&format!("{failure}={point} order={}", point % 3));
@@ -62,4 +66,11 @@ fn a_failed_call_ends_the_product_on_all_ranks() {
 fn a_fault_that_kills_the_device_ends_the_product_on_all_ranks() {
     let failed = sweep("fault_call", 7, &in_several_tiles());
     assert!(failed.iter().any(|verdicts| verdicts.contains(&Verdict::Wrong)), "no fault came in mid-product");
+}
+
+#[test]
+fn a_failure_in_a_gram_product_ends_it_on_all_ranks() {
+    let case = Case::new([10, 10, 60]).gram(Op::Transpose, Op::Plain);
+    let failed = sweep_of(case, "fail_call", 3, &plan("1x1x2", [1, 1, 3], 'm'));
+    assert!(failed.len() > 20, "{failed:?}");
 }

@@ -4,11 +4,13 @@
 mod case;
 mod devices;
 mod failures;
+mod gram;
 mod guest;
 mod memory;
 mod ordering;
 mod products;
 mod resident;
+mod staging;
 mod stand_in;
 mod strictness;
 mod timing;

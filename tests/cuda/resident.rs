@@ -2,7 +2,7 @@
 
 use cogemm::{Complex64, Error, Grid, Layout, MatMut, MatRef, Matrix, Op};
 
-use crate::case::{Case, Place, Verdict, on_ranks};
+use crate::case::{Case, OPS, Place, Verdict, on_ranks, plan};
 use crate::stand_in::{Application, StandIn};
 
 const ON_DEVICE: [Place; 3] = [Place::Device; 3];
@@ -41,6 +41,31 @@ fn one_rank_multiplies_in_place() {
 }
 
 #[test]
+fn only_what_travels_between_ranks_crosses_the_link() {
+    let stand_in = StandIn::new("");
+    for (grid, ops) in [("1x2x1", [Op::Plain; 2]), ("2x1x1", [Op::Transpose; 2]), ("1x1x2", [Op::Plain, Op::Transpose])]
+    {
+        stand_in.configure("");
+        let moved = on_ranks(2, &plan(grid, [1, 1, 3], 'm'), |context| {
+            Case { places: ON_DEVICE, ops, ..Case::new([36; 3]) }.check(context);
+            context.stats().bytes_sent as usize
+        });
+        let (moved, matrix) = (moved.iter().sum::<usize>(), 40 * 40 * 8);
+        // The test itself uploads three matrices, and downloads one.
+        assert_eq!(["uploaded", "downloaded"].map(|name| stand_in.count(name)), [3 * matrix + moved, matrix + moved]);
+        assert!(moved > 0 && stand_in.count("device_copied") > 0);
+    }
+}
+
+#[test]
+fn a_driver_that_refuses_2d_copies_within_the_device_gets_them_by_column() {
+    let _stand_in = StandIn::new("strict_pitch=1");
+    on_ranks(2, &plan("2x1x1", [2, 1, 2], 'm'), |context| {
+        Case { places: ON_DEVICE, ..Case::new([30; 3]) }.check(context)
+    });
+}
+
+#[test]
 fn without_a_product_c_is_scaled_on_the_device() {
     let _stand_in = StandIn::new("");
     on_ranks(2, "max_memory=32K", |context| {
@@ -51,30 +76,59 @@ fn without_a_product_c_is_scaled_on_the_device() {
 }
 
 #[test]
-fn device_matrices_can_be_transposed_and_added() {
+fn matrices_in_any_two_places_can_be_transposed_and_added() {
     let _stand_in = StandIn::new("order=3");
     let element = |i: usize, j: usize| Complex64::new(i as f64, j as f64);
-    for settings in ["", "max_memory=32K"] {
+    let places = [Place::Pageable, Place::Pinned, Place::Device];
+    for (settings, block) in [("", 3), ("max_memory=32K", 1)] {
         on_ranks(4, settings, |context| {
             let (mut application, rank) = (Application::on(0), context.rank());
-            let from = Layout::block_cyclic((45, 70), (3, 4), &Grid::new(2, 2)).unwrap();
-            let to = Layout::block_cyclic((70, 45), (7, 2), &Grid::new(4, 1)).unwrap();
-            let [a, mut c] = [&from, &to].map(|layout| Matrix::from_fn(context, layout, element).unwrap());
-            let (a_data, c_data, stream) =
-                (application.upload(a.local()), application.upload(c.local()), application.stream.cast());
-            let ld = |layout: &Layout| layout.local_blocks(rank)[0].shape().0;
-            // SAFETY: both were just uploaded.
-            let (a, target) = unsafe {
-                (
-                    MatRef::from_raw_parts(&from, rank, a_data, ld(&from)).on_device(stream),
-                    MatMut::from_raw_parts(&to, rank, c_data, ld(&to)).on_device(stream),
-                )
-            };
-            context.add(2.0.into(), a.op(Op::ConjTranspose), 3.0.into(), target).unwrap();
-            application.download(c_data, c.local_mut());
-            assert!(c.entries().all(|(i, j, value)| value == 2.0 * element(j, i).conj() + 3.0 * element(i, j)));
+            let sums = OPS.into_iter().flat_map(|op| [(op, [1.0, 0.0]), (op, [2.0, 3.0])]);
+            for (number, (op, [alpha, beta])) in (0..9).flat_map(|number| sums.clone().map(move |sum| (number, sum))) {
+                let from = Layout::block_cyclic((45, 45), (block, 4), &Grid::new(2, 2)).unwrap();
+                let to = Layout::block_cyclic((45, 45), (7, block), &Grid::new(4, 1)).unwrap();
+                let layouts = [&from, if number % 2 == 0 && alpha == 1.0 { &from } else { &to }];
+                let mut matrices = layouts.map(|layout| Matrix::from_fn(context, layout, element).unwrap());
+                let places = [places[number % 3], places[number / 3]];
+                let data = [0, 1].map(|x| application.place(matrices[x].local_mut(), places[x]));
+                let (ld, stream) = (layouts.map(|it| it.local_blocks(rank)[0].shape().0), application.stream.cast());
+                // SAFETY: both hold this rank's part, in these places.
+                let (a, c) = unsafe {
+                    let a = MatRef::from_raw_parts(layouts[0], rank, data[0], ld[0]);
+                    let c = MatMut::from_raw_parts(layouts[1], rank, data[1], ld[1]);
+                    let on_device = places.map(|place| place == Place::Device);
+                    (
+                        if on_device[0] { a.on_device(stream) } else { a },
+                        if on_device[1] { c.on_device(stream) } else { c },
+                    )
+                };
+                context.add(alpha.into(), a.op(op), beta.into(), c).unwrap();
+                application.fetch(data[1], matrices[1].local_mut(), places[1]);
+                let source = |i, j| [element(i, j), element(j, i), element(j, i).conj()][op as usize];
+                let is_right = |(i, j, value)| value == alpha * source(i, j) + beta * element(i, j);
+                assert!(matrices[1].entries().all(is_right), "{places:?} {op:?} {alpha}");
+            }
         });
     }
+}
+
+#[test]
+fn an_input_on_the_device_may_be_the_output_too() {
+    let _stand_in = StandIn::new("order=2");
+    on_ranks(2, "", |context| {
+        let (mut application, rank) = (Application::on(0), context.rank());
+        let layout = Layout::block_cyclic((20, 20), (3, 3), &Grid::new(1, 2)).unwrap();
+        let mut c = Matrix::from_fn(context, &layout, |i, j| (i + j) as f64).unwrap();
+        let (data, stream) = (application.upload(c.local()), application.stream.cast());
+        // SAFETY: it was just uploaded.
+        let (a, target) = unsafe {
+            let a = MatRef::from_raw_parts(&layout, rank, data, 20).on_device(stream);
+            (a, MatMut::from_raw_parts(&layout, rank, data, 20).on_device(stream))
+        };
+        context.gemm(1.0, a.clone(), a, 0.0, target).unwrap();
+        application.download(data, c.local_mut());
+        assert!(c.entries().all(|(i, j, value)| value == (0..20).map(|l| ((i + l) * (l + j)) as f64).sum()));
+    });
 }
 
 #[test]

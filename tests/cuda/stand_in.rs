@@ -7,6 +7,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::sys::{self, CUresult};
 
+use crate::case::Place;
+
 struct Controls {
     configure: unsafe extern "C" fn(*const c_char),
     count: unsafe extern "C" fn(*const c_char) -> f64,
@@ -180,6 +182,25 @@ impl Application {
         unsafe {
             ok(sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from as u64, size_of_val(to), self.stream));
             ok(sys::cuStreamSynchronize(self.stream));
+        }
+    }
+
+    /// `data` itself, or a copy of it in another place.
+    pub fn place<T>(&mut self, data: &mut [T], place: Place) -> *mut T {
+        match place {
+            Place::Pageable => data.as_mut_ptr(),
+            Place::Pinned => self.pin(data),
+            Place::Device => self.upload(data),
+        }
+    }
+
+    /// Brings back what [`Application::place`] has put elsewhere.
+    pub fn fetch<T>(&self, from: *const T, to: &mut [T], place: Place) {
+        match place {
+            Place::Pageable => {}
+            // SAFETY: the pinned copy has the same length.
+            Place::Pinned => unsafe { from.copy_to(to.as_mut_ptr(), to.len()) },
+            Place::Device => self.download(from, to),
         }
     }
 

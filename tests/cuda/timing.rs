@@ -42,7 +42,7 @@ impl Drop for Mirage {
 
 /// The share of a 32768³ product's simulated time in which the GPU multiplies.
 fn busy_share(machine: &str, settings: &str, pinned: bool, beta: f64) -> f64 {
-    let stand_in = StandIn::new(&format!("dry=1 {machine}"));
+    let stand_in = StandIn::new(&format!("dry=1 ideal=1 {machine}"));
     on_ranks(1, &format!("max_memory=4G {settings}"), |context| {
         let (mut application, layout) = (Application::on(0), Layout::on_rank((SIZE, SIZE), 0));
         let mirages = (!pinned).then(|| [Mirage::new(), Mirage::new()]);
@@ -86,7 +86,7 @@ fn a_slow_link_or_host_shows_on_the_simulated_clock() {
 
 #[test]
 fn the_timeline_shows_copies_beside_products() {
-    let (stand_in, folder) = (StandIn::new("dry=1 flops=5e12"), tempfile::tempdir().unwrap());
+    let (stand_in, folder) = (StandIn::new("dry=1 ideal=1 flops=5e12"), tempfile::tempdir().unwrap());
     let path = folder.path().join("trace.json");
     let settings = format!("trace={} {}", path.display(), plan("1x1x1", [2, 2, 4], 'm'));
     on_ranks(1, &settings, |context| multiply_zeros(context, [1024; 3]).unwrap());

@@ -10,8 +10,8 @@ use super::{Plan, Transfer, offload};
 use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::layout::Uplo;
 
-/// The kind of memory that an array lies in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The kind of memory that an array lies in, from the furthest from a GPU to the nearest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Place {
     /// Host memory that a GPU cannot reach. What goes between it and a GPU is staged.
     #[default]

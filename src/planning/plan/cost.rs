@@ -3,7 +3,7 @@
 
 use super::buffers::{Buffers, Cut};
 use super::division::{Division, Nest};
-use super::offload;
+use super::{Place, offload};
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 
 /// The depth of product after which a BLAS updates C in any case.
@@ -229,6 +229,9 @@ impl Cost {
         let share = if division.has_twins && division.for_gpus { 0.5 } else { division.share };
         let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
         cost.uploads.all.up -= (1.0 - passes[Operand::B]) * brick.face(Operand::B);
+        if division.place == Place::Device {
+            cost.uploads.all = Crossing::default();
+        }
         for x in Operand::ALL {
             let (fit, remote) =
                 (&division.fits[x], if x == Operand::C { load.rank[x].sent } else { load.rank[x].received });

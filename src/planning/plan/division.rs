@@ -1,5 +1,6 @@
 //! The choices that make up a plan, and how they divide one problem.
 
+use super::Place;
 use super::problem::Problem;
 use super::split::{Order, Split};
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
@@ -91,6 +92,7 @@ pub(crate) struct Division {
     pub share: f64,
     pub triangular: bool,
     pub for_gpus: bool,
+    pub place: Place,
     /// It is a Gram product, and only k is cut. So equal blocks of m and n stand for the same tile of A and of B.
     pub has_twins: bool,
 }
@@ -158,7 +160,18 @@ impl Division {
         let share =
             if triangular { (0.5 + 0.5 * (step(&splits[Dim::M]) + step(&splits[Dim::N]))).min(1.0) } else { 1.0 };
         let relays = PerOperand([1; 3]);
-        Division { kind: problem.kind, shape, splits, fits, relays, share, triangular, for_gpus, has_twins }
+        Division {
+            kind: problem.kind,
+            shape,
+            splits,
+            fits,
+            relays,
+            share,
+            triangular,
+            for_gpus,
+            place: problem.place,
+            has_twins,
+        }
     }
 
     /// Whether each step's tile of A is also its tile of B, so that B does not move at all.

@@ -76,8 +76,8 @@ impl Division {
     ) -> Cost {
         let mut cost = Cost::new(self, load, nest, cuts, buffers);
         if let Some(device) = machine.budget.device {
-            let staged = PerOperand::new(|x| cost.in_place[x] / self.brick().real().face(x).max(1.0));
-            cost.uploads = offload::uploads(self, device, PerDim::new(|dim| cuts[dim].longest), nest, staged);
+            let in_place = PerOperand::new(|x| cost.in_place[x] / self.brick().real().face(x).max(1.0));
+            cost.uploads = offload::uploads(self, device, PerDim::new(|dim| cuts[dim].longest), nest, in_place);
         }
         cost
     }

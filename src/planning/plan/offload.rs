@@ -2,6 +2,7 @@
 //!
 //! The planner and a rank's [`Arena`](super::Arena) both go by the sizes here, so a plan that is admitted fits.
 
+use super::Place;
 use super::cost::{Crossing, Uploads};
 use super::division::{Division, Nest};
 use crate::data::dims::Dim::{K, M, N};
@@ -17,7 +18,9 @@ pub(crate) const PIPELINE_SLOTS: PerOperand<usize> = PerOperand([3, 3, 2]);
 const MOST_SLOTS: usize = 1024;
 
 /// A product's last wave of thread blocks leaves about this many elements of C unworked.
-const IDLE_ELEMENTS: f64 = 1e6;
+const IDLE_ELEMENTS: f64 = 0.6e6;
+/// Starting a thread block and storing its result takes as long as this many of its steps along k.
+const STARTING_DEPTH: f64 = 128.0;
 
 /// The leading dimension of a tile on the device. Aligned columns are faster, and are worth up to 1/32 of padding.
 pub(crate) fn device_ld(kind: Kind, rows: usize) -> usize {
@@ -81,14 +84,17 @@ pub(crate) fn pools_inputs(division: &Division, nest: &Nest) -> bool {
     division.has_twins && nest.blocks[M] == nest.blocks[N] && nest.taper[M] == nest.taper[N]
 }
 
-/// What crosses the link of a GPU that walks a brick in blocks of this size. The host stages a share of each operand.
+/// What crosses the link of a GPU that walks a brick in blocks of this size. A share of each operand is taken
+/// from the caller's arrays where it lies, and the rest from pinned buffers.
 pub(super) fn uploads(
     division: &Division,
     budget: usize,
     block: PerDim<usize>,
     nest: &Nest,
-    staged: PerOperand<f64>,
+    in_place: PerOperand<f64>,
 ) -> Uploads {
+    let staged = PerOperand::new(|x| f64::from(division.place == Place::Pageable) * in_place[x]);
+    let crosses = PerOperand::new(|x| 1.0 - f64::from(division.place == Place::Device) * in_place[x]);
     let (brick, count) = (division.brick().real(), nest.blocks.real());
     let (size, slots) =
         (PerDim::new(|dim| brick[dim] / count[dim]), slots(slot_bytes(division.kind, block), nest, budget));
@@ -108,8 +114,8 @@ pub(super) fn uploads(
     let wanted = division.share.max(0.5 + 0.5 / count[M].min(count[N]));
     let terms = area * brick[K] * if division.is_folded(nest) { 0.5 } else { 1.0 };
     let crossing = |[near_words, far_words]: [f64; 2], down: f64| Crossing {
-        up: near_words + far_words,
-        down,
+        up: near_words * crosses[near.0] + far_words * crosses[far.0],
+        down: down * crosses[Operand::C],
         staged: near_words * staged[near.0] + far_words * staged[far.0] + down * staged[Operand::C],
     };
     // Of a triangle's tiles, those that are left out would have had their inputs already.
@@ -122,7 +128,8 @@ pub(super) fn uploads(
         all: Crossing { up: sum(|it| it.up), down: sum(|it| it.down), staged: sum(|it| it.staged) },
         overlapped,
         exposed: [crossing(first, 0.0), crossing([0.0; 2], area * halved(nest.taper[M] + nest.taper[N]))],
-        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * wanted * brick[K] * IDLE_ELEMENTS,
+        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * wanted * brick[K] * IDLE_ELEMENTS
+            + terms / brick[K].max(1.0) * wanted * count.face(Operand::C) * nest.turns(K) as f64 * STARTING_DEPTH,
     }
 }
 

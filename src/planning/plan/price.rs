@@ -69,6 +69,9 @@ impl Machine {
         let mut copying_seconds = (cost.messages + cost.peers * PEER) * rates.latency
             + cost.copied * bytes / rates.packing()
             + messaging / beside;
+        let uncached = 1.0 - CACHED_BYTES / larger(cost.workspace / threads, CACHED_BYTES);
+        let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
+        copying_seconds += (cost.workspace * PAGE + missed) / (rates.copy * threads);
         let (arithmetic_seconds, gpu_link_seconds, work);
         if on_gpu {
             let (uploads, staging) = (&cost.uploads, bytes / rates.packing());
@@ -85,10 +88,7 @@ impl Machine {
             let card = larger(arithmetic_seconds + stalls, gpu_link_seconds);
             work = larger(card, copying_seconds) + BESIDE_GPU * card.min(copying_seconds);
         } else {
-            let uncached = 1.0 - CACHED_BYTES / larger(cost.workspace / threads, CACHED_BYTES);
-            let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
-            copying_seconds += cost.steps * STEP[0] * threads * rates.latency
-                + (cost.workspace * PAGE + missed) / (rates.copy * threads);
+            copying_seconds += cost.steps * STEP[0] * threads * rates.latency;
             arithmetic_seconds = cost.terms * term + cost.fed * bytes / (rates.feed * threads);
             (gpu_link_seconds, work) = (0.0, arithmetic_seconds + copying_seconds);
         }

@@ -1,5 +1,6 @@
 //! The part of a product that all ranks share: its type, layouts and operations.
 
+use super::Place;
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::data::error::{Error, Result};
 use crate::data::layout::{Axis, Layout, Triangle};
@@ -16,6 +17,8 @@ pub struct Problem {
     pub(crate) triangle: Option<Triangle>,
     /// B is A's own array, with the mirrored operation. If that conjugates, alpha is real.
     pub(crate) is_gram: bool,
+    /// For a plan for GPUs: no operand of any rank lies further from them than this.
+    pub(crate) place: Place,
 }
 
 impl Problem {
@@ -33,7 +36,14 @@ impl Problem {
         if c != [m, n] {
             return Err(Error::argument("c", format!("C is {} x {}, but op(A) op(B) is {m} x {n}", c[0], c[1])));
         }
-        Ok(Problem { kind, layouts: PerOperand::new(|x| layouts[x].clone()), ops, triangle: None, is_gram: false })
+        Ok(Problem {
+            kind,
+            layouts: PerOperand::new(|x| layouts[x].clone()),
+            ops,
+            triangle: None,
+            is_gram: false,
+            place: Place::Pageable,
+        })
     }
 
     /// The same product if one matrix is passed as both A and B, as in Aᵀ A. A plan may then move it only once.

@@ -12,7 +12,7 @@ use super::*;
 use crate::data::dims::{Operand, PerOperand};
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::nodes::Nodes;
-use crate::planning::plan::{Machine, Place};
+use crate::planning::plan::{Arena, Machine, Place, Site};
 use crate::{Kind, Layout, Op, Planner, Problem};
 
 #[path = "../../../../tests/engine/random.rs"]
@@ -134,6 +134,31 @@ fn every_redistribution_has_a_sound_schedule() {
         );
         let once = from.replicas() > 1 || nodes.iter().all(|node| node[1] <= (shape[0] * shape[1] * ELEMENT) as u64);
         assert!(once, "seed {seed}: an element entered a node twice");
+    }
+}
+
+#[test]
+fn on_one_node_a_rank_with_a_gpu_reads_each_element_of_its_inputs_once() {
+    let layout = Layout::block_cyclic((64, 64), (4, 4), &crate::Grid::new(2, 2)).unwrap();
+    let problem = Problem::new(Kind::F64, (&layout, Op::Plain), (&layout, Op::Plain), &layout).unwrap();
+    let recipe = "grid=2x2x1,order=CCA,aligned=mnk,place=mnk,blocks=2x2x4,outer=m,keep=AB,depth=2".parse().unwrap();
+    let plan = Planner::new(4).ranks_per_node(4).gpus_per_node(1).force(recipe).plan(&problem).unwrap();
+    let arena = Arena::for_product(&plan, Site { workspace: Place::Pinned, ..Site::default() }, usize::MAX);
+    for rank in 0..4 {
+        let (local, mut read) =
+            (Local { rank, message_limit: usize::MAX, stride: &|_, _| Some(32), arena: Some(&arena) }, 0);
+        Schedule::Product(&plan).write(
+            local,
+            &mut Storage::default(),
+            &mut |task: &Task, _: &Tables| match task.work {
+                Work::Copy { indices: [rows, cols], from: (Address::Caller { .. }, _), .. } => {
+                    read += rows.len * cols.len
+                }
+                Work::Send { message, from: Address::Caller { .. }, .. } => read += message.bytes / ELEMENT,
+                _ => {}
+            },
+        );
+        assert_eq!(read, 2 * 32 * 32, "rank {rank}");
     }
 }
 

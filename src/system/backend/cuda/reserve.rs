@@ -60,21 +60,31 @@ impl Gpu {
         self.warm_up(call.kind, schedule.plan(), budget)
     }
 
-    fn survey(&self, &Request { schedule, call, workspace, mpi_takes_device, .. }: &Request) -> Outcome<Site> {
-        let is_coherent = self.card().is_coherent()?;
-        let is_direct = |start: *mut u8, bytes: usize| Ok(is_coherent || residence(start, bytes)? == Residence::Pinned);
-        let mut operands = PerOperand([Place::Pageable; 3]);
+    /// Whether the GPU copies from and to these bytes of host memory by itself.
+    fn reaches(&self, start: *mut u8, bytes: usize) -> Outcome<bool> {
+        Ok(self.card().is_coherent()? || residence(start, bytes)? == Residence::Pinned)
+    }
+
+    /// Where the operands lie that a call uses. Its views have been checked.
+    pub fn places(&self, call: &Call) -> Outcome<PerOperand<Place>> {
+        let (_bound, mut places) = (self.device.bind()?, PerOperand([Place::Pageable; 3]));
         for &x in call.inputs().iter().chain(call.operands().next().map(|_| &Operand::C)) {
-            let mut answers = patches(call.views[x], call.kind.bytes()).map(|it| is_direct(it.array.ptr, it.span()));
-            operands[x] = match call.views[x].location {
-                Location::Device(_) if call.views[x].is_resident() => Place::Device,
-                _ if answers.try_fold(true, |all, one: Outcome<bool>| one.map(|one| all && one))? => Place::Pinned,
+            let mut answers = patches(call.views[x], call.kind.bytes()).map(|it| self.reaches(it.array.ptr, it.span()));
+            places[x] = match call.views[x].location {
+                Location::Device(_) => Place::Device,
+                _ if answers.try_fold(true, |all, one| one.map(|one| all && one))? => Place::Pinned,
                 _ => Place::Pageable,
             };
         }
+        Ok(places)
+    }
+
+    fn survey(&self, &Request { schedule, call, workspace, mpi_takes_device, .. }: &Request) -> Outcome<Site> {
+        let operands = self.places(call)?;
         // Where an operand lies on the device, cuBLAS reads the workspace, so that counts as pinned only if it is ours.
         let is_ours = self.workspace.as_ref().is_some_and(|ours| ours.ptr() == workspace);
-        let is_pinned = is_ours || !call.is_resident() && is_direct(workspace, schedule.workspace_bytes())?;
+        let is_pinned =
+            is_ours || !operands.0.contains(&Place::Device) && self.reaches(workspace, schedule.workspace_bytes())?;
         let workspace = if is_pinned { Place::Pinned } else { Place::Pageable };
         Ok(Site { operands, workspace, mpi_takes_device, reads_old: call.beta != num_complex::Complex64::ZERO })
     }

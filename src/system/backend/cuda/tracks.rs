@@ -159,7 +159,8 @@ impl Tracks {
 
     /// Waits for every stream, whatever fails, because they hold the caller's addresses. Then it frees all buffers.
     pub fn drain(&mut self) -> Outcome {
-        let outcomes = self.lines.each_ref().map(|line| line.stream.synchronize());
+        let order = [Track::Compute, Track::Up, Track::Down, Track::Side];
+        let outcomes = order.map(|track| self.stream(track).synchronize());
         for line in &mut self.lines {
             line.passed = line.marked;
             self.freed.extend(line.held.drain(..).map(|held| held.1));
