@@ -127,7 +127,7 @@ fn an_input_on_the_device_may_be_the_output_too() {
         };
         context.gemm(1.0, a.clone(), a, 0.0, target).unwrap();
         application.download(data, c.local_mut());
-        assert!(c.entries().all(|(i, j, value)| value == (0..20).map(|l| ((i + l) * (l + j)) as f64).sum()));
+        assert!(c.entries().all(|(i, j, value)| value == (0..20).map(|l| ((i + l) * (l + j)) as f64).sum::<f64>()));
     });
 }
 

@@ -67,8 +67,8 @@ fn busy_share(machine: &str, settings: &str, pinned: bool, beta: f64) -> f64 {
 
 #[test]
 fn a_large_product_from_pageable_memory_keeps_the_gpu_busy() {
-    assert!(busy_share("staging=40e9", "", false, 0.0) >= 0.9);
-    assert!(busy_share("staging=30e9", "", false, 0.0) >= 0.85);
+    assert!(busy_share("staging=40e9", "threads=16", false, 0.0) >= 0.9);
+    assert!(busy_share("staging=30e9", "threads=16", false, 0.0) >= 0.85);
 }
 
 #[test]

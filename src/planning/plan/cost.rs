@@ -1,9 +1,10 @@
 //! Counts what a plan asks of its busiest rank and its busiest node: multiply-adds, elements copied and sent,
 //! messages, and how the transfers are spread over the steps. `price.rs` turns the counts into seconds.
 
+use super::Place;
 use super::buffers::{Buffers, Cut};
+use super::card::Walk;
 use super::division::{Division, Nest};
-use super::{Place, offload};
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 
 /// The depth of product after which a BLAS updates C in any case.
@@ -32,7 +33,9 @@ pub(super) struct Cost {
     pub steps: f64,
     /// The bytes that are used of it.
     pub workspace: f64,
-    pub uploads: Uploads,
+    /// What goes to a GPU and comes from it, at least; and how, once the blocks are known.
+    pub crossing: [f64; 2],
+    pub walk: Option<Walk>,
 }
 
 /// How far transfers run beside the products.
@@ -67,8 +70,9 @@ pub(super) struct Pipeline {
     pub depth: f64,
     /// Tiles of A or B go through a relay group.
     pub is_relayed: bool,
-    /// The elements of the last tile of C, if a relay group sums it.
-    pub last_sum: f64,
+    /// The elements of the last tile of C, if that travels; and whether a relay group sums it.
+    pub last_tile: f64,
+    pub is_summed: bool,
 }
 
 /// The start or the end of a call.
@@ -83,27 +87,6 @@ pub(super) struct Edge {
     pub has_more: bool,
     /// How likely it is that anything travels at this end.
     pub odds: f64,
-}
-
-/// What a rank asks of its GPU besides the plan's own arithmetic.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Uploads {
-    /// All that crosses the GPU's link.
-    pub all: Crossing,
-    /// For each kind of tile of C: how many there are, what crosses it for one, and its terms.
-    pub overlapped: [(f64, Crossing, f64); 4],
-    /// What crosses it before the first product, and after the last.
-    pub exposed: [Crossing; 2],
-    /// The terms that it could have computed in the time that it is not full.
-    pub idle_terms: f64,
-}
-
-/// The elements that go to a GPU and come from it, and those of them that the host copies out of or into pageable arrays.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Crossing {
-    pub up: f64,
-    pub down: f64,
-    pub staged: f64,
 }
 
 /// Tiles that are kept all travel in the steps that first use them, and the link rests in the others.
@@ -199,14 +182,7 @@ impl Cost {
     pub fn of_brick(brick: PerDim<f64>, share: f64) -> Cost {
         let [m, n, k] = brick.0;
         let fed = m * k + k * n + 0.5 * m * n * share * (k * (1.0 / KERNEL_DEPTH)).max(1.0);
-        let all = Crossing { up: m * k + k * n, down: m * n * share, staged: 0.0 };
-        Cost {
-            terms: m * n * k * share,
-            fed,
-            steps: 1.0,
-            uploads: Uploads { all, ..Uploads::default() },
-            ..Cost::default()
-        }
+        Cost { terms: m * n * k * share, fed, steps: 1.0, crossing: [m * k + k * n, m * n * share], ..Cost::default() }
     }
 
     /// Adds what `load` moves if each operand travels `passes` times. With one pass each, no nest costs less.
@@ -228,9 +204,9 @@ impl Cost {
             (division.brick().real(), PerOperand([1.0, f64::from(!division.has_twins), division.share]));
         let share = if division.has_twins && division.for_gpus { 0.5 } else { division.share };
         let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
-        cost.uploads.all.up -= (1.0 - passes[Operand::B]) * brick.face(Operand::B);
+        cost.crossing[0] -= (1.0 - passes[Operand::B]) * brick.face(Operand::B);
         if division.place == Place::Device {
-            cost.uploads.all = Crossing::default();
+            cost.crossing = [0.0; 2];
         }
         for x in Operand::ALL {
             let (fit, remote) =
@@ -258,13 +234,9 @@ impl Cost {
         let (brick, blocks, turns) =
             (division.brick().real(), nest.blocks.real(), PerDim::new(|dim| nest.turns(dim)).real());
         let mut passes = PerOperand::new(|x| division.passes(nest, x) as f64);
-        // Tiles of C that lie outside its triangle are skipped. A GPU computes the others whole.
+        // Tiles of C that lie outside its triangle are skipped.
         passes[Operand::C] = division.share.max(0.5 + 0.5 / blocks[Dim::M].min(blocks[Dim::N]));
-        let share = match division.for_gpus {
-            true if offload::halves_twins(division, nest) => 0.5,
-            true => passes[Operand::C],
-            false => division.share,
-        };
+        let share = division.share;
         let mut cost = Cost::of_brick(brick, share).moving(load, &passes);
         // Feeding a tile again costs more than the first time, when it is often still in cache.
         let updates = blocks[Dim::K].max(brick[Dim::K] / KERNEL_DEPTH) + nest.taper[Dim::K] as f64;
@@ -332,8 +304,8 @@ impl Pipeline {
             Burst { words: words[x], rest: if nest.keep[x] { (1.0 - busy).max(0.0) } else { 0.0 } }
         });
         let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
-        let last_tile = cuts[Dim::M].longest as f64 * cuts[Dim::N].longest as f64 * tail.first;
-        let last_sum = if division.is_relayed(Operand::C) { last_tile } else { 0.0 };
-        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed, last_sum }
+        let last_tile = f64::from(c > 0.0) * cuts[Dim::M].longest as f64 * cuts[Dim::N].longest as f64 * tail.first;
+        let is_summed = division.is_relayed(Operand::C);
+        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed, last_tile, is_summed }
     }
 }

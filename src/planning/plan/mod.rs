@@ -7,6 +7,7 @@
 mod arena;
 mod bounds;
 mod buffers;
+mod card;
 mod cost;
 mod division;
 mod estimate;

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::buffers::{Buffers, Cut};
+use super::card::Walk;
 use super::cost::{Cost, Load};
 use super::division::{Division, MAX_DEPTH, MAX_TAPER, Nest};
 use super::machine::Machine;
@@ -20,8 +21,8 @@ const MOST_CLIMBS: usize = 12;
 /// The program has other uses for its memory: above this size for each core, twice the workspace must save this share of the time.
 const MODEST_BYTES: f64 = 32.0 * 1048576.0;
 const GAIN_FOR_DOUBLING: f64 = 0.015;
-/// A GPU needs large tiles, and its host has memory to spare, so there a part of that gain is enough.
-const WITH_GPU: f64 = 0.2;
+/// A GPU needs large tiles, and its host has memory to spare, so there a part of that gain is enough, for either memory.
+const WITH_GPU: f64 = 0.5;
 /// Another job may crowd a link. So a nest in which over this share of the bytes between nodes has no product to
 /// hide behind must be faster by this factor.
 const EXPOSED: (f64, f64) = (0.1, 1.01);
@@ -77,7 +78,7 @@ impl Division {
         let mut cost = Cost::new(self, load, nest, cuts, buffers);
         if let Some(device) = machine.budget.device {
             let in_place = PerOperand::new(|x| cost.in_place[x] / self.brick().real().face(x).max(1.0));
-            cost.uploads = offload::uploads(self, device, PerDim::new(|dim| cuts[dim].longest), nest, in_place);
+            cost.walk = Some(Walk::new(self, nest, PerDim::new(|dim| cuts[dim].longest), device, in_place));
         }
         cost
     }
@@ -121,7 +122,8 @@ impl NestSearch<'_> {
         if workspace <= self.machine.budget.for_workspace() {
             let cost = division.cost(self.machine, self.load, &nest, cuts, &buffers);
             let for_a_core = cost.workspace / self.machine.rates.threads;
-            let surcharge = GAIN_FOR_DOUBLING * doublings(for_a_core) * if division.for_gpus { WITH_GPU } else { 1.0 };
+            let with_gpu = |walk: Walk| WITH_GPU * (doublings(for_a_core) + doublings(walk.device_bytes as f64));
+            let surcharge = GAIN_FOR_DOUBLING * cost.walk.map_or_else(|| doublings(for_a_core), with_gpu);
             let is_exposed = cost.node_words > 0.0 && cost.overlap.exposed_share() > EXPOSED.0;
             let price = self.machine.price(division.kind, &cost);
             let score = price.seconds * (1.0 + surcharge) * if is_exposed { self.exposure } else { 1.0 };

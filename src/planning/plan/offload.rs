@@ -2,8 +2,6 @@
 //!
 //! The planner and a rank's [`Arena`](super::Arena) both go by the sizes here, so a plan that is admitted fits.
 
-use super::Place;
-use super::cost::{Crossing, Uploads};
 use super::division::{Division, Nest};
 use crate::data::dims::Dim::{K, M, N};
 use crate::data::dims::{Operand, PerDim, PerOperand};
@@ -16,11 +14,6 @@ pub(crate) const EFFICIENT: usize = 1024;
 pub(crate) const PIPELINE_SLOTS: PerOperand<usize> = PerOperand([3, 3, 2]);
 /// Finding a tile scans the slots, so their number is bounded.
 const MOST_SLOTS: usize = 1024;
-
-/// A product's last wave of thread blocks leaves about this many elements of C unworked.
-const IDLE_ELEMENTS: f64 = 0.6e6;
-/// Starting a thread block and storing its result takes as long as this many of its steps along k.
-const STARTING_DEPTH: f64 = 128.0;
 
 /// The leading dimension of a tile on the device. Aligned columns are faster, and are worth up to 1/32 of padding.
 pub(crate) fn device_ld(kind: Kind, rows: usize) -> usize {
@@ -48,7 +41,7 @@ pub(crate) fn device_bytes(kind: Kind, block: PerDim<usize>) -> usize {
 }
 
 /// The inputs, first the one whose tiles come round again sooner, each with the tiles in its cycle.
-fn cycles(nest: &Nest) -> [(Operand, usize); 2] {
+pub(super) fn cycles(nest: &Nest) -> [(Operand, usize); 2] {
     let terms = nest.turns(K);
     [(nest.inner().lacking(), terms), (nest.outer.lacking(), terms.saturating_mul(nest.turns(nest.inner())))]
 }
@@ -84,55 +77,6 @@ pub(crate) fn pools_inputs(division: &Division, nest: &Nest) -> bool {
     division.has_twins && nest.blocks[M] == nest.blocks[N] && nest.taper[M] == nest.taper[N]
 }
 
-/// What crosses the link of a GPU that walks a brick in blocks of this size. A share of each operand is taken
-/// from the caller's arrays where it lies, and the rest from pinned buffers.
-pub(super) fn uploads(
-    division: &Division,
-    budget: usize,
-    block: PerDim<usize>,
-    nest: &Nest,
-    in_place: PerOperand<f64>,
-) -> Uploads {
-    let staged = PerOperand::new(|x| f64::from(division.place == Place::Pageable) * in_place[x]);
-    let crosses = PerOperand::new(|x| 1.0 - f64::from(division.place == Place::Device) * in_place[x]);
-    let (brick, count) = (division.brick().real(), nest.blocks.real());
-    let (size, slots) =
-        (PerDim::new(|dim| brick[dim] / count[dim]), slots(slot_bytes(division.kind, block), nest, budget));
-    let ([near, far], area) = (cycles(nest), size.face(Operand::C));
-    // If all tiles of one input stay, the other finds its own among them.
-    let is_there = |x: Operand| match division.is_folded(nest) {
-        true => x == Operand::B,
-        false => x == near.0 && pools_inputs(division, nest) && slots[far.0] >= far.1,
-    };
-    // For each input, the elements that one C tile uploads on the first pass and on later ones.
-    let [inner, outer] = [near, far].map(|(operand, cycle)| {
-        let spare = slots[operand].saturating_sub(PIPELINE_SLOTS[operand]);
-        let kept = if slots[operand] >= cycle { 1.0 } else { spare as f64 / cycle as f64 };
-        let elements = f64::from(!is_there(operand)) * area / size[operand.across()] * brick[K];
-        [(1.0, elements), (count[operand.across()] - 1.0, elements * (1.0 - kept))]
-    });
-    let wanted = division.share.max(0.5 + 0.5 / count[M].min(count[N]));
-    let terms = area * brick[K] * if division.is_folded(nest) { 0.5 } else { 1.0 };
-    let crossing = |[near_words, far_words]: [f64; 2], down: f64| Crossing {
-        up: near_words * crosses[near.0] + far_words * crosses[far.0],
-        down: down * crosses[Operand::C],
-        staged: near_words * staged[near.0] + far_words * staged[far.0] + down * staged[Operand::C],
-    };
-    // Of a triangle's tiles, those that are left out would have had their inputs already.
-    let tile = |(a, b): ((f64, f64), (f64, f64))| (a.0 * b.0, crossing([a.1, b.1], area * wanted), terms * wanted);
-    let overlapped = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(a, b)| tile((inner[a], outer[b])));
-    let sum = |part: fn(&Crossing) -> f64| overlapped.iter().map(|tile| tile.0 * part(&tile.1)).sum();
-    let halved = |times: usize| 1.0 / (1u64 << times) as f64;
-    let first = [inner, outer].map(|passes| passes[0].1 / count[K] * halved(nest.taper[K]));
-    Uploads {
-        all: Crossing { up: sum(|it| it.up), down: sum(|it| it.down), staged: sum(|it| it.staged) },
-        overlapped,
-        exposed: [crossing(first, 0.0), crossing([0.0; 2], area * halved(nest.taper[M] + nest.taper[N]))],
-        idle_terms: (nest.turns(M) * nest.turns(N)) as f64 * wanted * brick[K] * IDLE_ELEMENTS
-            + terms / brick[K].max(1.0) * wanted * count.face(Operand::C) * nest.turns(K) as f64 * STARTING_DEPTH,
-    }
-}
-
 /// Whether a product of `[m, n, k]` is faster on the ranks' GPUs than on their cores.
 #[cfg(feature = "cuda")]
 pub(crate) fn pays(machine: &super::Machine, kind: Kind, sizes: [usize; 3]) -> bool {
@@ -147,9 +91,7 @@ pub(crate) fn pays(machine: &super::Machine, kind: Kind, sizes: [usize; 3]) -> b
     // Cubic bricks, in integers so that all ranks round alike. The host copies all that crosses the link.
     let side = (1..).take_while(|side| side * side * side <= ranks).count();
     let moved = (m * k + k * n + m * n) * side as f64 / ranks as f64;
-    let all = Crossing { up: moved, down: 0.0, staged: moved };
-    let on_gpu =
-        Cost { uploads: Uploads { all, exposed: [all, Crossing::default()], ..Uploads::default() }, ..on_cores };
+    let on_gpu = Cost { copied: moved, crossing: [moved, 0.0], ..on_cores };
     let seconds = |device: Option<usize>, cost: &Cost| {
         Machine { budget: Budget { device, ..machine.budget }, ..machine.clone() }.price(kind, cost).seconds
     };

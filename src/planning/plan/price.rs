@@ -1,9 +1,10 @@
-//! The one model of time: the seconds that a [`Cost`] takes at a machine's rates.
+//! The one model of time: the seconds that a [`Cost`] takes at a machine's rates. `card.rs` has a GPU's part of it.
 //!
 //! A rank's work and its node's link run side by side. What cannot overlap is added: the first tiles, the last
 //! reduction, steps in which the link is behind, and steps whose tiles were asked for too late.
 
-use super::cost::{Burst, Cost, Crossing, Edge, Overlap, Pipeline};
+use super::card::CardTime;
+use super::cost::{Burst, Cost, Edge, Overlap, Pipeline};
 use super::machine::Machine;
 use crate::data::dims::larger;
 use crate::data::scalar::Kind;
@@ -20,8 +21,6 @@ const UNCACHED: f64 = 0.5;
 const WAITED: f64 = 0.25;
 /// The host packs while its GPU multiplies, but it also feeds the GPU, so this share of the shorter is not hidden.
 const BESIDE_GPU: f64 = 0.25;
-/// While a GPU's link carries bytes both ways, those of the less busy way cost this share of their time.
-const BOTH_WAYS: f64 = 0.25;
 /// If the link's rate is only a guess, this share of the time that could be hidden is charged all the same.
 const UNHIDDEN: f64 = 0.4;
 /// A transfer shares the link with those that were started around it, and takes this much longer than alone.
@@ -59,7 +58,7 @@ impl Machine {
     #[inline(always)]
     pub(super) fn price(&self, kind: Kind, cost: &Cost) -> Prediction {
         let (rates, on_gpu) = (&self.rates, self.has_gpus());
-        let (bytes, threads, term) = (kind.bytes() as f64, rates.threads, rates.term_seconds(kind, on_gpu));
+        let (bytes, threads) = (kind.bytes() as f64, rates.threads);
         let (network_seconds, beside) = match self.nodes.count() {
             1 => (0.0, 1.0),
             // Across a network one thread drives the messages, while the others compute.
@@ -72,24 +71,23 @@ impl Machine {
         let uncached = 1.0 - CACHED_BYTES / larger(cost.workspace / threads, CACHED_BYTES);
         let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
         copying_seconds += (cost.workspace * PAGE + missed) / (rates.copy * threads);
+        let last_sum = |it: &Pipeline| it.last_tile * bytes * (1.0 / rates.message + 1.0 / rates.packing());
         let (arithmetic_seconds, gpu_link_seconds, work);
         if on_gpu {
-            let (uploads, staging) = (&cost.uploads, bytes / rates.packing());
-            let on_link =
-                |it: &Crossing| (larger(it.up, it.down) + BOTH_WAYS * it.up.min(it.down)) * bytes / rates.gpu.link;
-            let feeding = |it: &Crossing| larger(on_link(it), it.staged * staging);
-            let stall =
-                |(tiles, moved, terms): (f64, Crossing, f64)| tiles * larger(feeding(&moved) - terms * term, 0.0);
-            let [first, last] = uploads.exposed.each_ref().map(feeding);
-            arithmetic_seconds = (cost.terms + uploads.idle_terms) * term + cost.fed * bytes / rates.gpu.memory;
-            gpu_link_seconds = on_link(&uploads.all);
-            copying_seconds += uploads.all.staged * staging + cost.steps * STEP[1] * rates.latency;
-            let stalls = uploads.overlapped.map(stall).iter().sum::<f64>() + first + last;
-            let card = larger(arithmetic_seconds + stalls, gpu_link_seconds);
-            work = larger(card, copying_seconds) + BESIDE_GPU * card.min(copying_seconds);
+            let least = || CardTime::at_least(rates, kind, cost.terms, cost.crossing);
+            let card = cost.walk.as_ref().map_or_else(least, |walk| walk.time(rates, kind));
+            (arithmetic_seconds, gpu_link_seconds) = (card.arithmetic, card.link);
+            // The card's time has the staging in it, but not the host's other work.
+            let other = copying_seconds + cost.steps * STEP[1] * rates.latency;
+            copying_seconds = other + card.staging;
+            // The last tile of C is passed on and added when the card has nothing left to do.
+            let last =
+                if let Overlap::Pipeline(pipeline) = &cost.overlap { last_sum(pipeline).min(other) } else { 0.0 };
+            work = larger(card.seconds + last, copying_seconds) + BESIDE_GPU * card.seconds.min(other - last);
         } else {
             copying_seconds += cost.steps * STEP[0] * threads * rates.latency;
-            arithmetic_seconds = cost.terms * term + cost.fed * bytes / (rates.feed * threads);
+            arithmetic_seconds =
+                cost.terms * rates.term_seconds(kind, false) + cost.fed * bytes / (rates.feed * threads);
             (gpu_link_seconds, work) = (0.0, arithmetic_seconds + copying_seconds);
         }
         let seconds = match &cost.overlap {
@@ -110,7 +108,7 @@ impl Machine {
                 // A relay's second hop is within the node, as a rule.
                 let hops = HOPS[usize::from(rates.has_sockets)] + f64::from(pipeline.is_relayed) * HOPS[0];
                 let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
-                let meeting = MEETING * pipeline.last_sum * bytes * (1.0 / rates.message + 1.0 / rates.packing());
+                let meeting = if pipeline.is_summed && !on_gpu { MEETING * last_sum(pipeline) } else { 0.0 };
                 let first = pipeline.head.odds * pipeline.head.work * pipeline.head.first.min(1.0);
                 pipeline.seconds(larger(work, within), network_seconds, cost.steps, [poll, hops])
                     + WAITED * larger(within, 0.0) * first

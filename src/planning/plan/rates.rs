@@ -67,9 +67,8 @@ pub struct Rates {
 pub(crate) struct GpuRates {
     /// Operations per second in single and in double precision.
     flops: [f64; 2],
-    /// Bytes per second over its link to the host, and in its own memory.
+    /// Bytes per second over its link to the host.
     pub(super) link: f64,
-    pub(super) memory: f64,
     source: Source,
 }
 
@@ -80,7 +79,7 @@ const LINK_PER_CORE: f64 = 32e6;
 const LINK_PER_GPU: f64 = 3e9;
 
 /// A data-centre card on PCIe 4 with 16 lanes.
-const WHOLE_GPU: GpuRates = GpuRates { flops: [60e12, 30e12], link: 25e9, memory: 1.5e12, source: Source::Assumed };
+const WHOLE_GPU: GpuRates = GpuRates { flops: [60e12, 30e12], link: 25e9, source: Source::Assumed };
 
 impl Rates {
     /// For nodes of `node_ranks` ranks with `threads` cores each, and their link if it is known.
@@ -114,7 +113,7 @@ impl Rates {
         let whole = card.map_or(typical, |card| card.map(|rate| rate.max(1) as f64));
         let [single, double, link] = whole.map(|rate| rate / sharers as f64);
         let source = if card.is_some() { Source::System } else { Source::Assumed };
-        self.gpu = GpuRates { flops: [single, double], link, memory: WHOLE_GPU.memory / sharers as f64, source };
+        self.gpu = GpuRates { flops: [single, double], link, source };
         if self.link_source == Source::Assumed {
             self.link[1] /= sharers as f64;
         }
@@ -170,7 +169,6 @@ impl Rates {
             ("gpu_single", "f32 arithmetic on a rank's share of a GPU", gpu.flops[0], "FLOP/s", gpu.source),
             ("gpu_double", "the same in f64", gpu.flops[1], "FLOP/s", gpu.source),
             ("gpu_link", "its share of the GPU's link to the host", gpu.link, "B/s", fixed),
-            ("gpu_memory", "its share of the GPU's memory", gpu.memory, "B/s", fixed),
         ];
         rates.map(|(name, meaning, value, unit, source)| Rate { name, meaning, value, unit, source }).into()
     }
