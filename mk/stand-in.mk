@@ -51,3 +51,13 @@ gpu-simulate: $(TESTS)/gpu-simulate | launch-tools
 $(TESTS)/gpu-simulate: benches/gpu/simulate.c $(STAND_IN_SOURCE)/calls.h $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
 	@mkdir -p $(@D)
 	$(MPICC) -std=c99 -O2 $(STRICT) -I$(STAND_IN_SOURCE) $< -o $@ $(USE_BUILD) -lcogemm -L$(STAND_IN) -lcublas -lcuda
+
+.PHONY: gpu-staging
+
+# THREADS lists the counts of threads. OpenMP's own must not spin while cogemm's copy.
+gpu-staging: $(TESTS)/gpu-staging | launch-tools
+	@CUDA_STAND_IN=dry=1 OMP_WAIT_POLICY=passive OMPI_MCA_hwloc_base_binding_policy=none $(SIMULATE) 1 $< 8192 $(or $(THREADS),1 2)
+
+$(TESTS)/gpu-staging: benches/gpu/staging.c $(HEADERS) $(OBJ)/mpi.txt | shared cuda-stand-in
+	@mkdir -p $(@D)
+	$(MPICC) -std=c99 -O2 -fopenmp $(STRICT) $< -o $@ $(USE_BUILD) -lcogemm -lm

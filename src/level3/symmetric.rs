@@ -138,7 +138,7 @@ fn gram_scratch(call: &Call, ranks: usize) -> Result<usize> {
 pub(crate) enum Gram {
     No,
     /// It is one product, whose plan for GPUs knows that.
-    Whole(Problem),
+    Whole(Box<Problem>),
     /// Its lower triangle is computed, and then mirrored.
     Halved,
 }
@@ -185,7 +185,7 @@ fn weigh_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool
             return Ok(Gram::Halved);
         }
     }
-    Ok(Gram::Whole(whole))
+    Ok(Gram::Whole(Box::new(whole)))
 }
 
 /// Collective: computes the lower triangle of a Gram product, and mirrors it.
