@@ -12,6 +12,7 @@ import page
 import schedules
 from cluster import Cluster
 from schedules import Product
+from summa import Summa
 
 TEST_HOSTS = Path(__file__).resolve().parents[2] / "scripts" / "test-hosts"
 COPY_RATE, LATENCY = 8e9, 50e-6
@@ -53,16 +54,17 @@ def compare(command: str, case: Case, core_flops: float, folder: Path) -> Times:
     if not bench["scalapack"]:
         sys.exit(f"ScaLAPACK did not run: {bench['scalapack_skipped']}")
     share = min(1.0, len(os.sched_getaffinity(0)) / (hosts * each))
-    cluster = Cluster(each, core_flops * share, COPY_RATE * share, megabits * 1e6 / 8, LATENCY)
-    file = folder / "actions"
-    options = [*product.options(), *cluster.options(hosts), "--plan", bench["recipe"], "--actions", str(file)]
+    copy_rate, file = COPY_RATE * share, folder / "actions"
+    cluster = Cluster(hosts, each, 1, core_flops * share, copy_rate, copy_rate, megabits * 1e6 / 8, LATENCY)
+    nodes = ["--ranks", str(hosts * each), "--ranks-per-node", str(each), "--network", f"{megabits}Mbit"]
+    options = [*product.options(), *nodes, "--plan", bench["recipe"], "--actions", str(file)]
     plan = schedules.report([command, "plan", *options])
     return Times(
         bench["seconds"],
-        cluster.replay(hosts, product, schedules.read(file), folder),
+        cluster.replay(schedules.read(file), product.terms(), folder),
         plan["predicted_seconds"],
         bench["scalapack"]["seconds"],
-        cluster.replay(hosts, product, schedules.summa(product, hosts * each, ahead=False), folder),
+        cluster.replay(Summa(product, hosts * each, on_gpus=False, ahead=0).lines(), product.terms(), folder),
     )
 
 
@@ -82,7 +84,7 @@ def table(results: list[Times]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cogemm", help="the command")
-    parser.add_argument("folder", type=Path, help="for SimGrid's input")
+    parser.add_argument("folder", type=Path, help="has the simulator, and gets its input")
     parser.add_argument("--page", type=Path, help="also write the table into this page")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)

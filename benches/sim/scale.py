@@ -11,31 +11,48 @@ import schedules
 from cluster import Cluster
 from plot import Picture
 from schedules import Product
+from summa import Summa
 
 NODES = (4, 16, 64, 256)
 METHODS = ("cogemm", "SUMMA", "SUMMA, ahead")
+# The SUMMA that looks ahead gets the best of these counts of panels.
+AHEAD = (1, 3, 6)
+LATENCY = 2e-6
 
 
 class Machine(NamedTuple):
+    """All else is what the planner assumes."""
+
     name: str
-    cluster: Cluster
-    options: list[str]
-    """What `cogemm plan` is told about a rank."""
-    products: list[Product]
+    ranks_per_node: int
+    threads: int
+    options: str
+    products: dict[Product, int]
+    """Each with the most nodes that it can be simulated on in a few minutes."""
 
 
+CUBE, RPA = Product(65536, 65536, 65536, 512), Product(17408, 17408, 3473408, 32, is_gram=True)
 MACHINES = [
     Machine(
         "CPU",
-        Cluster(4, flops=32 * 40e9, copy_rate=40e9, link_rate=100e9 / 8, latency=2e-6),
-        ["--threads", "32", "--max-memory", "4G"],
-        [Product(32768, 32768, 32768, 128), Product(16384, 16384, 131072, 128)],
+        4,
+        32,
+        "--network 100Gbit --max-memory 4G",
+        {Product(32768, 32768, 32768, 128): 256, Product(16384, 16384, 131072, 128): 256},
     ),
     Machine(
         "GPU",
-        Cluster(2, flops=30e12, copy_rate=40e9, link_rate=200e9 / 8, latency=2e-6),
-        ["--threads", "16", "--max-memory", "16G", "--gpu-memory", "32G"],
-        [Product(65536, 65536, 65536, 512), Product(32768, 32768, 262144, 512)],
+        2,
+        16,
+        "--network 200Gbit --max-memory 16G --gpus-per-node 2 --gpu-memory 32G",
+        {CUBE: 256, Product(32768, 32768, 262144, 512): 256, RPA: 64},
+    ),
+    Machine(
+        "shared GPU",
+        8,
+        4,
+        "--network 200Gbit --max-memory 4G --gpus-per-node 2 --gpu-memory 8G",
+        {CUBE: 64, RPA: 16},
     ),
 ]
 
@@ -45,6 +62,8 @@ class Times(NamedTuple):
     """The seconds of each method."""
     predicted: float
     """cogemm's, by the planner's model."""
+    least: float
+    """Those of a full product's arithmetic alone, spread evenly."""
 
 
 class Curves(NamedTuple):
@@ -55,20 +74,22 @@ class Curves(NamedTuple):
     times: dict[int, Times]
 
     def shares(self, nodes: int) -> list[float]:
-        """The time of the arithmetic alone, spread evenly, over each method's."""
-        cluster = self.machine.cluster
-        least = 2 * self.product.terms() / (nodes * cluster.ranks_per_node * cluster.flops)
-        return [least / seconds for seconds in self.times[nodes].simulated]
+        """Each method's share of the peak."""
+        return [self.times[nodes].least / seconds for seconds in self.times[nodes].simulated]
 
 
 def simulate(command: str, machine: Machine, product: Product, nodes: int, folder: Path) -> Times:
     print(f"simulating {product} on {nodes} {machine.name} nodes", file=sys.stderr)
-    cluster, file = machine.cluster, folder / "actions"
-    ranks = nodes * cluster.ranks_per_node
-    plan = [command, "plan", *product.options(), *cluster.options(nodes), *machine.options]
-    predicted = schedules.report([*plan, "--actions", str(file)])["predicted_seconds"]
-    methods = [schedules.read(file), *(schedules.summa(product, ranks, ahead) for ahead in (False, True))]
-    return Times([cluster.replay(nodes, product, actions, folder) for actions in methods], predicted)
+    ranks, file = nodes * machine.ranks_per_node, folder / "actions"
+    options = f"--ranks {ranks} --ranks-per-node {machine.ranks_per_node} --threads {machine.threads} {machine.options}"
+    plan = schedules.report([command, "plan", *product.options(), *options.split(), "--actions", str(file)])
+    cluster = Cluster.assumed_by(plan, machine.threads, LATENCY)
+
+    def summa(ahead: int) -> float:
+        return cluster.replay(Summa(product, ranks, cluster.gpus_per_node > 0, ahead).lines(), product.terms(), folder)
+
+    simulated = [cluster.replay(schedules.read(file), product.terms(), folder), summa(0), min(map(summa, AHEAD))]
+    return Times(simulated, plan["predicted_seconds"], 2 * product.terms() / cluster.peak())
 
 
 def table(results: list[Curves]) -> str:
@@ -76,11 +97,12 @@ def table(results: list[Curves]) -> str:
         [f"{curves.machine.name}, {curves.product}" if index == 0 else "", str(nodes)]
         + [f"{1e3 * time:.0f}" for time in seconds]
         + [f"{time / seconds[0]:.2f}" for time in seconds[1:]]
-        + [f"{1e3 * predicted:.0f}"]
+        + [f"{least / seconds[0]:.0%}", f"{predicted / seconds[0] - 1:+.0%}"]
         for curves in results
-        for index, (nodes, (seconds, predicted)) in enumerate(curves.times.items())
+        for index, (nodes, (seconds, predicted, least)) in enumerate(curves.times.items())
     ]
-    return page.table(["simulated ms", "nodes", *METHODS, "SUMMA ÷ cogemm", "ahead ÷ cogemm", "predicted"], rows)
+    ratios = ["SUMMA ÷ cogemm", "ahead ÷ cogemm", "cogemm, of peak", "predicted"]
+    return page.table(["simulated ms", "nodes", *METHODS, *ratios], rows)
 
 
 def draw(results: list[Curves]) -> str:
@@ -88,27 +110,29 @@ def draw(results: list[Curves]) -> str:
     first = picture.heading("Simulated: share of the cluster's peak speed, against the number of nodes")
     for index, curves in enumerate(results):
         left, top = 70 + 420 * (index % 2), first + 28 + (height + 66) * (index // 2)
-        picture.text(left, top - 12, f"{curves.machine.name} cluster, {curves.product}", 'font-weight="bold"')
+        picture.text(left, top - 12, f"{curves.machine.name}, {curves.product}", 'font-weight="bold"')
+        # A Gram product takes half the arithmetic of the full one that it is counted as.
+        most = 2 if curves.product.is_gram else 1
         for tick in (0, 0.25, 0.5, 0.75, 1):
             picture.line([(left, top + height * (1 - tick)), (left + width, top + height * (1 - tick))])
-            picture.text(left - 10, top + height * (1 - tick) + 4, f"{tick:g}", 'text-anchor="end"')
+            picture.text(left - 10, top + height * (1 - tick) + 4, f"{tick * most:g}", 'text-anchor="end"')
         places = {nodes: left + width * i / max(1, len(curves.times) - 1) for i, nodes in enumerate(curves.times)}
         for nodes, x in places.items():
             picture.text(x, top + height + 18, str(nodes), 'text-anchor="middle"')
         for method, name in reversed(list(enumerate(METHODS))):
-            points = [(x, top + height * (1 - curves.shares(nodes)[method])) for nodes, x in places.items()]
+            points = [(x, top + height * (1 - curves.shares(nodes)[method] / most)) for nodes, x in places.items()]
             picture.line(points, picture.colour[name], 2.5)
             for x, y in points:
                 picture.box(x - 3, y - 3, 6, 6, name)
         picture.bottom = top + height + 52
-    picture.text(20, picture.bottom - 4, "SimGrid lets transfers advance by themselves, which flatters overlap.")
+    picture.text(20, picture.bottom - 4, "Transfers between nodes advance by themselves. Aᵀ A counts as a full product.")
     return picture.svg()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cogemm", help="the command")
-    parser.add_argument("folder", type=Path, help="for SimGrid's input, and for scaling.svg")
+    parser.add_argument("folder", type=Path, help="has the simulator, and gets its input and scaling.svg")
     parser.add_argument("--nodes", type=int, nargs="+", default=NODES, help="powers of two, up to 256")
     parser.add_argument("--page", type=Path, help="also write the table into this page, and the plot beside it")
     args = parser.parse_args()
@@ -116,9 +140,10 @@ def main() -> None:
         parser.error(f"--nodes takes powers of two up to 256, not {odd[0]}")
     args.folder.mkdir(parents=True, exist_ok=True)
     results = [
-        Curves(machine, product, {n: simulate(args.cogemm, machine, product, n, args.folder) for n in args.nodes})
+        Curves(machine, product, {n: simulate(args.cogemm, machine, product, n, args.folder) for n in sizes})
         for machine in MACHINES
-        for product in machine.products
+        for product, most in machine.products.items()
+        if (sizes := sorted({n for n in args.nodes if n <= most}))
     ]
     print(table(results))
     (args.folder / "scaling.svg").write_text(draw(results), encoding="utf-8")

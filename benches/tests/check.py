@@ -91,12 +91,13 @@ class Benchmark(unittest.TestCase):
                 subprocess.run([sys.executable, "-c", again, results], cwd=PLOT.parent, check=True)
                 self.assertEqual(*(json.loads(file.read_bytes())["tables"] for file in (results, released)))
 
-    def test_a_released_list_of_actions_is_read_whole(self) -> None:
+    def test_stored_lists_of_actions_are_read_whole(self) -> None:
         read = runpy.run_path(str(PLOT.with_name("sim") / "schedules.py"))["read"]
-        actions = list(read(FIXTURES / "actions.txt"))
-        verbs = {"copy": 24, "multiply": 4, "receive": 16, "send": 16, "wait": 16}
-        self.assertEqual(Counter(action.verb for action in actions), verbs)
-        self.assertEqual(actions[0], (0, "receive", (1, 0, 0, 4000)))
+        first, second = (list(read(FIXTURES / name)) for name in ("actions.txt", "actions-2.txt"))
+        verbs = {"copy": 24, "multiply": 4, "receive": 16, "send": 16, "fence": 16}
+        self.assertEqual(Counter(line.split()[1] for line in first), verbs)
+        self.assertEqual(first[0], "0 receive 1 0 4000 q0 r0\n")
+        self.assertEqual((len(second), second[1]), (356, "0 receive 1 0 524288 q3 p8 p9\n"))
 
     def test_slow_motion_holds_every_library_to_the_slow_rate_and_keeps_its_results_right(self) -> None:
         with tempfile.TemporaryDirectory() as folder:

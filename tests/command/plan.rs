@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use cogemm::{Context, Device, Grid, Layout, Matrix, Options, Stats, Uplo};
-use serde_json::json;
+use cogemm::{Action, Context, Device, Grid, Kind, Layout, Matrix, Options, Planner, Stats, Uplo};
+use serde_json::{Value, json};
 
 use crate::{Shell, number};
 
@@ -170,28 +170,64 @@ fn the_picture_shows_nodes_and_the_bytes_that_enter_one() {
     }
 }
 
+/// The lines of the list of actions that a command writes: each one's verb, and its rank and other numbers.
+fn listed(shell: &Shell, command: &str) -> (Value, Vec<(String, Vec<usize>)>) {
+    let plan = shell.json(&format!("{command} --actions list"));
+    let parse = |line: &str| {
+        (line.split(' ').nth(1).unwrap().into(), line.split(' ').filter_map(|word| word.parse().ok()).collect())
+    };
+    (plan, shell.read("list").strip_prefix("cogemm-actions 2\n").unwrap().lines().map(parse).collect())
+}
+
 #[test]
 fn the_listed_actions_do_all_the_work_and_receive_what_is_sent() {
-    let shell = Shell::new();
-    let plan = shell.json("cogemm plan -m 900 -n 700 -k 1100 -P 6 --ranks-per-node 3 --block 32 --actions list");
-    let list = shell.read("list");
+    let (plan, lines) = listed(&Shell::new(), "cogemm plan -m 900 -n 700 -k 1100 -P 6 --ranks-per-node 3 --block 32");
     let (mut terms, mut received, mut open) = (0, [0; 6], BTreeMap::<_, i64>::new());
-    for line in list.strip_prefix("cogemm-actions 1\n").unwrap().lines() {
-        let numbers: Vec<usize> = line.split(' ').filter_map(|word| word.parse().ok()).collect();
-        match (line.split(' ').nth(1).unwrap(), &numbers[..]) {
-            ("send", &[rank, peer, tag, _, bytes]) => *open.entry([rank, peer, tag, bytes]).or_default() += 1,
-            ("receive", &[rank, peer, tag, _, bytes]) => {
+    for (verb, numbers) in &lines {
+        match (verb.as_str(), &numbers[..]) {
+            ("send", &[rank, peer, tag, bytes]) => *open.entry([rank, peer, tag, bytes]).or_default() += 1,
+            ("receive", &[rank, peer, tag, bytes]) => {
                 *open.entry([peer, rank, tag, bytes]).or_default() -= 1;
                 received[rank] += bytes;
             }
             ("multiply", &[_, m, n, k]) => terms += m * n * k,
-            ("wait" | "copy", &[_, _]) => {}
-            _ => panic!("{line}"),
+            ("window" | "pause" | "copy", &[_, _]) | ("fence" | "flush", &[_]) => {}
+            _ => panic!("{verb} {numbers:?}"),
         }
     }
     assert_eq!(terms, 900 * 700 * 1100);
     assert!(open.values().all(|&count| count == 0));
     assert_eq!(plan["bytes_received"], received.into_iter().max().unwrap());
+}
+
+#[test]
+fn the_list_of_a_gram_product_stages_the_matrix_once_and_multiplies_half() {
+    let line = "cogemm plan -m 2048 -k 262144 --op TN --layout-a rows --layout-b rows --gram -P 2 --gpus-per-node 1";
+    let (_, lines) = listed(&Shell::new(), line);
+    let total = |verbs: &[&str]| -> usize {
+        lines.iter().filter(|line| verbs.contains(&&*line.0)).map(|line| line.1[1..].iter().product::<usize>()).sum()
+    };
+    assert_eq!([total(&["staged-upload"]), total(&["upload"])], [8 * 2048 * 262144, 0]);
+    assert_eq!([total(&["gpu-half"]), total(&["gpu-multiply", "multiply"])], [2048 * 2048 * 262144, 0]);
+    assert_eq!(total(&["download", "staged-download"]), 2 * 8 * 2048 * 2048);
+}
+
+#[test]
+fn a_walk_has_the_work_of_the_list_and_waits_for_every_transfer() {
+    let (shell, product) = (Shell::new(), "cogemm plan -m 900 -n 700 -k 1100 -P 6 --max-memory 1M");
+    let plan = Planner::new(6).max_memory(1 << 20).plan_native(Kind::F64, [900, 700, 1100]).unwrap();
+    let (mut walked, mut open) = (Vec::new(), BTreeSet::new());
+    for rank in 0..6 {
+        plan.walk(rank, |action| match action {
+            Action::Send { group, .. } | Action::Receive { group, .. } => drop(open.insert(group)),
+            Action::Wait { group, .. } => assert!(open.remove(&group)),
+            Action::Multiply { sizes: [m, n, k], .. } => walked.push(vec![rank, m, n, k]),
+            _ => {}
+        });
+        assert!(open.is_empty());
+    }
+    let products = listed(&shell, product).1.into_iter().filter(|line| line.0 == "multiply").map(|line| line.1);
+    assert!(walked.len() > 6 && walked == products.collect::<Vec<_>>());
 }
 
 #[test]

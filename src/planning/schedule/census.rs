@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::task::Access;
-use super::{Buffer, Local, Schedule, Storage, Tables, Task, Work};
-use crate::planning::plan::Plan;
+use super::{Buffer, Local, Schedule, Sink, Storage, Tables, Task, Work};
+use crate::planning::plan::{Arena, Plan};
 
 /// One rank's messages in one product.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,21 +52,28 @@ pub enum Action {
 }
 
 impl Plan {
-    /// Visits what a rank does, without doing it. Returns the most bytes that its index tables take.
-    ///
-    /// The actions come in the schedule's order, each after the waits that it needs. A real run starts some of them
-    /// sooner, as their messages arrive. The rank's local arrays are taken to have no padding.
-    pub fn walk(&self, rank: usize, mut visit: impl FnMut(Action)) -> usize {
+    /// Hands `sink` the tasks of a rank whose local arrays have no padding. Returns the most bytes that its tables take.
+    pub(super) fn write_schedule(&self, rank: usize, arena: Option<&Arena>, sink: &mut dyn Sink) -> usize {
         let stride = |x, array: usize| {
             let layout = self.problem.layout(x);
             Some(layout.cell_shape(layout.cells(rank)[array])[0])
         };
         let (local, mut storage) =
-            (Local { rank, message_limit: i32::MAX as usize, stride: &stride, arena: None }, Storage::default());
+            (Local { rank, message_limit: i32::MAX as usize, stride: &stride, arena }, Storage::default());
+        Schedule::Product(self).write(local, &mut storage, sink);
+        storage.peak_bytes
+    }
+
+    /// Visits what a rank does, without doing it. Returns the most bytes that its index tables take.
+    ///
+    /// The actions come in the schedule's order, each after the waits that it needs. A real run starts some of them
+    /// sooner, as their messages arrive, and one on a GPU also uploads and downloads; [`Plan::list_tasks`] shows both.
+    /// The rank's local arrays are taken to have no padding.
+    pub fn walk(&self, rank: usize, mut visit: impl FnMut(Action)) -> usize {
         let copy = |elements: usize| Action::Copy { bytes: elements.saturating_mul(self.problem.kind.bytes()) };
         // What the open transfers use, and their groups. A group is named after the last of its buffers.
         let mut open: Vec<(Access, usize)> = Vec::new();
-        Schedule::Product(self).write(local, &mut storage, &mut |task: &Task, _: &Tables| {
+        let table_bytes = self.write_schedule(rank, None, &mut |task: &Task, _: &Tables| {
             let accesses = || task.accesses.into_iter().filter(|access| access.buffer != Buffer::INPUTS);
             let blocks = |held: &Access| accesses().any(|it| it.buffer == held.buffer && it.mode.excludes(held.mode));
             while let Some(&(_, group)) = open.iter().find(|entry| blocks(&entry.0)) {
@@ -92,7 +99,7 @@ impl Plan {
             visit(Action::Wait { group });
             open.retain(|entry| entry.1 != group);
         }
-        storage.peak_bytes
+        table_bytes
     }
 
     /// Walks a rank's schedule and counts its messages, in time proportional to their number.

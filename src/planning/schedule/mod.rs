@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod census;
+mod listing;
 mod offload;
 mod product;
 mod runner;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use cogemm::{Action, Plan};
+use cogemm::Plan;
 
 use super::cannot_write;
 use crate::CommandFault;
@@ -21,26 +21,7 @@ pub fn save(plan: &Plan, path: &Path) -> Result<(), CommandFault> {
 }
 
 fn write(plan: &Plan, mut out: impl Write) -> std::io::Result<()> {
-    writeln!(out, "cogemm-actions 1")?;
-    for rank in 0..plan.ranks() {
-        let mut outcome = Ok(());
-        plan.walk(rank, |action| {
-            if outcome.is_ok() {
-                outcome = line(&mut out, rank, action);
-            }
-        });
-        outcome?;
-    }
+    writeln!(out, "cogemm-actions 2")?;
+    (0..plan.ranks()).try_for_each(|rank| plan.list_tasks(rank, &mut out))?;
     out.flush()
-}
-
-fn line(out: &mut impl Write, rank: usize, action: Action) -> std::io::Result<()> {
-    match action {
-        Action::Send { peer, tag, group, bytes, .. } => writeln!(out, "{rank} send {peer} {tag} {group} {bytes}"),
-        Action::Receive { peer, tag, group, bytes, .. } => writeln!(out, "{rank} receive {peer} {tag} {group} {bytes}"),
-        Action::Wait { group, .. } => writeln!(out, "{rank} wait {group}"),
-        Action::Copy { bytes, .. } => writeln!(out, "{rank} copy {bytes}"),
-        Action::Multiply { sizes: [m, n, k], .. } => writeln!(out, "{rank} multiply {m} {n} {k}"),
-        other => Err(std::io::Error::other(format!("the format has no line for {other:?}"))),
-    }
 }

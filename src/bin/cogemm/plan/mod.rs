@@ -62,7 +62,7 @@ pub struct Args {
     /// Draw the split and the traffic between ranks in this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// List every rank's messages, waits and work in this file, for a simulator
+    /// List every rank's tasks in this file, for a simulator
     #[arg(long, value_name = "FILE")]
     actions: Option<PathBuf>,
     /// Print one JSON object
