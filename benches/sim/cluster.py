@@ -37,7 +37,8 @@ class Cluster:
     """Of a whole card, like the next two."""
     gpu_link_rate: float = 0
     """Bytes each way."""
-    gpu_memory_rate: float = 0
+    gpu_memory_rate: float = 1.5e12
+    """Bytes that it reads and writes when it clears or mirrors a tile. The planner has no such rate."""
 
     @staticmethod
     def assumed_by(plan: dict[str, Any], threads: int, latency: float) -> "Cluster":
@@ -55,7 +56,6 @@ class Cluster:
             gpus_per_node=plan["gpus_per_node"] or 0,
             gpu_flops=rate["gpu_double"] * sharers,
             gpu_link_rate=rate["gpu_link"] * sharers,
-            gpu_memory_rate=rate["gpu_memory"] * sharers,
         )
 
     def peak(self) -> float:
