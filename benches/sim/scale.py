@@ -3,6 +3,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +55,13 @@ MACHINES = [
         "--network 200Gbit --max-memory 4G --gpus-per-node 2 --gpu-memory 8G",
         {CUBE: 64, RPA: 16},
     ),
+    Machine(
+        "roomy shared GPU",
+        8,
+        4,
+        "--network 200Gbit --max-memory 16G --gpus-per-node 2 --gpu-memory 8G",
+        {RPA: 16},
+    ),
 ]
 
 
@@ -78,12 +86,15 @@ class Curves(NamedTuple):
         return [self.times[nodes].least / seconds for seconds in self.times[nodes].simulated]
 
 
-def simulate(command: str, machine: Machine, product: Product, nodes: int, folder: Path) -> Times:
+def simulate(args: argparse.Namespace, machine: Machine, product: Product, nodes: int) -> Times:
     print(f"simulating {product} on {nodes} {machine.name} nodes", file=sys.stderr)
+    command, folder = args.cogemm, args.folder
     ranks, file = nodes * machine.ranks_per_node, folder / "actions"
     options = f"--ranks {ranks} --ranks-per-node {machine.ranks_per_node} --threads {machine.threads} {machine.options}"
     plan = schedules.report([command, "plan", *product.options(), *options.split(), "--actions", str(file)])
     cluster = Cluster.assumed_by(plan, machine.threads, LATENCY)
+    if args.message_rate:
+        cluster = replace(cluster, message_rate=args.message_rate * 1e9)
 
     def summa(ahead: int) -> float:
         return cluster.replay(Summa(product, ranks, cluster.gpus_per_node > 0, ahead).lines(), product.terms(), folder)
@@ -134,13 +145,16 @@ def main() -> None:
     parser.add_argument("cogemm", help="the command")
     parser.add_argument("folder", type=Path, help="has the simulator, and gets its input and scaling.svg")
     parser.add_argument("--nodes", type=int, nargs="+", default=NODES, help="powers of two, up to 256")
+    parser.add_argument("--message-rate", type=float, help="GB/s within a node; the planner is not told")
     parser.add_argument("--page", type=Path, help="also write the table into this page, and the plot beside it")
     args = parser.parse_args()
     if odd := [nodes for nodes in args.nodes if nodes not in [2**power for power in range(9)]]:
         parser.error(f"--nodes takes powers of two up to 256, not {odd[0]}")
+    if args.message_rate is not None and not args.message_rate > 0:
+        parser.error(f"--message-rate must be above 0, not {args.message_rate}")
     args.folder.mkdir(parents=True, exist_ok=True)
     results = [
-        Curves(machine, product, {n: simulate(args.cogemm, machine, product, n, args.folder) for n in sizes})
+        Curves(machine, product, {n: simulate(args, machine, product, n) for n in sizes})
         for machine in MACHINES
         for product, most in machine.products.items()
         if (sizes := sorted({n for n in args.nodes if n <= most}))
