@@ -14,7 +14,7 @@ PANELS = 64
 SLABS = 8
 # A matrix's number is added to the first two queues, and to the numbers of buffers.
 MESSAGES, UPLOADS, DOWNLOADS, PRODUCTS = 0, 9, 11, 12
-PANEL_BUFFERS, PASSED_ON, SLOTS, FREE_SLOTS, SLAB_BUFFERS = 100, 200, 300, 400, 500
+PANEL_BUFFERS, SENT, SLOTS, FREE_SLOTS, SLAB_BUFFERS = 100, 200, 300, 400, 500
 
 
 def squarest(ranks: int) -> tuple[int, int]:
@@ -53,8 +53,8 @@ class Ring(NamedTuple):
         elif not self.is_in_place(panel):
             yield f"copy {self.panel_bytes} {queue} w{buffer}"
         if after != owner:
-            use = self.reading(panel) if self.rank == owner else f" w{self.buffer(PASSED_ON, panel)}"
-            yield f"send {after} {message} {queue}{use}"
+            source = self.reading(panel) if self.rank == owner else ""
+            yield f"send {after} {message} {queue}{source} w{self.buffer(SENT, panel)}"
 
     def reading(self, panel: int) -> str:
         return "" if self.is_in_place(panel) else f" r{self.buffer(PANEL_BUFFERS, panel)}"
@@ -94,6 +94,9 @@ class Summa(NamedTuple):
                 yield from (line for ring in rings for line in ring.broadcast(panel + self.ahead))
             if panel < 0:
                 continue
+            if not self.ahead:
+                # ScaLAPACK's broadcasts return only when their sends have ended.
+                yield f"fence q{PRODUCTS} " + " ".join(f"r{ring.buffer(SENT, panel)}" for ring in rings)
             if self.on_gpus:
                 yield from self.offload(rings, panel, height, width, depth)
             else:
