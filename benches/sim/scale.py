@@ -121,7 +121,7 @@ def draw(results: list[Curves]) -> str:
     first = picture.heading("Simulated: share of the cluster's peak speed, against the number of nodes")
     for index, curves in enumerate(results):
         left, top = 70 + 420 * (index % 2), first + 28 + (height + 66) * (index // 2)
-        picture.text(left, top - 12, f"{curves.machine.name}, {curves.product}", 'font-weight="bold"')
+        picture.text(left - 40, top - 12, f"{curves.machine.name}, {curves.product}", 'font-weight="bold"')
         # A Gram product takes half the arithmetic of the full one that it is counted as.
         most = 2 if curves.product.is_gram else 1
         for tick in (0, 0.25, 0.5, 0.75, 1):
