@@ -1,5 +1,6 @@
 """A cluster as the simulator sees it, and the replay of a list of actions on it."""
 
+import hashlib
 import math
 import subprocess
 from collections.abc import Iterable
@@ -62,15 +63,26 @@ class Cluster:
         """The operations of all its cards in a second, or else of all its cores."""
         return self.nodes * (self.gpus_per_node * self.gpu_flops or self.ranks_per_node * self.flops)
 
-    def replay(self, lines: Iterable[str], terms: int, folder: Path) -> float:
-        """The simulated seconds until the last rank has finished. The list must do `terms` multiply-adds."""
+    def replay(self, lines: Iterable[str], terms: int, folder: Path, remember: bool = False) -> float:
+        """The simulated seconds until the last rank has finished. The list must do `terms` multiply-adds.
+
+        With `remember`, the result is stored in `folder`, and used again for the same simulator, cluster and list.
+        """
         values = asdict(self) | {"ring_bytes": RING_BYTES * math.ceil(self.threads / 4)}
-        command = [str(folder / "replay"), *(f"--cfg={it}" for it in SETTINGS), "--log=root.thresh:warning"]
-        command += [f"{name}={value}" for name, value in values.items()]
-        done = subprocess.run(command, input="".join(lines), capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"the replay failed: {done.stderr[-2000:].strip()}")
-        seconds, done_terms = map(float, done.stdout.split())
+        arguments = [*(f"--cfg={it}" for it in SETTINGS), "--log=root.thresh:warning"]
+        arguments += [f"{name}={float(value)}" for name, value in values.items()]
+        program, text = folder / "replay", "".join(lines)
+        stored = folder / "results" / hashlib.sha256(program.read_bytes() + f"{arguments}{text}".encode()).hexdigest()
+        result = stored.read_text() if remember and stored.exists() else ""
+        if not result:
+            done = subprocess.run([program, *arguments], input=text, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise RuntimeError(f"the replay failed: {done.stderr[-2000:].strip()}")
+            result = done.stdout
+            if remember:
+                stored.parent.mkdir(exist_ok=True)
+                stored.write_text(result)
+        seconds, done_terms = map(float, result.split())
         if not math.isclose(done_terms, terms, rel_tol=1e-12):
             raise ValueError(f"the list has {done_terms:.0f} multiply-adds, but its product needs {terms}")
         return seconds

@@ -97,9 +97,11 @@ def simulate(args: argparse.Namespace, machine: Machine, product: Product, nodes
         cluster = replace(cluster, message_rate=args.message_rate * 1e9)
 
     def summa(ahead: int) -> float:
-        return cluster.replay(Summa(product, ranks, cluster.gpus_per_node > 0, ahead).lines(), product.terms(), folder)
+        lines = Summa(product, ranks, cluster.gpus_per_node > 0, ahead).lines()
+        return cluster.replay(lines, product.terms(), folder, remember=True)
 
-    simulated = [cluster.replay(schedules.read(file), product.terms(), folder), summa(0), min(map(summa, AHEAD))]
+    own = cluster.replay(schedules.read(file), product.terms(), folder, remember=True)
+    simulated = [own, summa(0), min(map(summa, AHEAD))]
     return Times(simulated, plan["predicted_seconds"], 2 * product.terms() / cluster.peak())
 
 

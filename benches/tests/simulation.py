@@ -45,6 +45,10 @@ class Executor(unittest.TestCase):
         self.assertEqual([seconds(f"{send}; {rest}", threads=count) for count in (1, 10)], [2, 1.1])
         self.assertEqual(seconds(f"{send}; 0 copy {G} q9; {rest}", threads=10), 3)
 
+    def test_workers_on_a_network_get_their_product_before_a_receive_starts(self) -> None:
+        lines = f"1 send 0 0 {G} q0; 0 copy {G} q9; 0 receive 1 0 {G} q0; 0 multiply {P} q12"
+        self.assertEqual(seconds(lines, threads=10, gpus_per_node=0), 2.1)
+
 
 class Card(unittest.TestCase):
     def test_ranks_share_a_cards_arithmetic_and_each_way_of_its_link(self) -> None:
@@ -64,6 +68,10 @@ class Card(unittest.TestCase):
             step = f"0 {verb} {G} q9 WSLOT; 0 gpu-multiply {P} q12 RSLOT"
             times = [seconds(f"{step.replace('SLOT', '1')}; {step.replace('SLOT', slot)}") for slot in "12"]
             self.assertEqual(times, [4, 3], verb)
+
+    def test_an_upload_that_waits_for_its_slot_holds_up_only_others_that_are_not_staged(self) -> None:
+        lines = f"0 gpu-multiply {P} q12 R1; 0 upload {G} q9 W1; 0 VERB {G} q10 W2"
+        self.assertEqual([seconds(lines.replace("VERB", verb)) for verb in ("upload", "staged-upload")], [3, 2])
 
     def test_a_send_waits_for_its_download(self) -> None:
         lines = f"0 gpu-multiply {P} q12 W1; 0 download {G} q5 R1 w2; 0 send 2 0 {G} q5 r2; 2 receive 0 0 {G} q0"

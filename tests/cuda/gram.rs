@@ -30,6 +30,19 @@ fn every_type_operation_and_place_is_right() {
     }
 }
 
+#[test]
+fn a_wide_c_that_leaves_in_slabs_is_right_in_every_place() {
+    let _stand_in = StandIn::new("order=3");
+    for relays in ["", ",relays=1x1x2"] {
+        on_ranks(4, &(plan("1x1x4", [1, 1, 2], 'm') + relays), |context| {
+            for place in [Place::Pageable, Place::Pinned, Place::Device] {
+                let case = Case { beta: 3.0, places: [place; 3], block: 32, ..Case::new([389, 389, 16]) };
+                case.gram(Op::Transpose, Op::Transpose).check(context);
+            }
+        });
+    }
+}
+
 /// The bytes that Aᵀ A uploads over those of A, and its arithmetic over that of a whole product.
 fn shares(grid: (usize, usize), [n, k]: [usize; 2], settings: &str) -> [f64; 2] {
     let stand_in = StandIn::new("dry=1 ideal=1");

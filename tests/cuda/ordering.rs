@@ -10,6 +10,7 @@ const UPLOAD: i32 = 2;
 const DOWNLOAD: i32 = 3;
 const COMPUTE: i32 = 4;
 const SIDE: i32 = 5;
+const STAGED: i32 = 6;
 
 /// Whether any of a few orders gives a wrong answer.
 fn goes_wrong(stand_in: &StandIn, settings: &str, ranks: usize, places: [Place; 3], beta: f64) -> bool {
@@ -33,11 +34,13 @@ fn removing_any_kind_of_wait_gives_a_wrong_answer() {
     use Place::{Device, Pageable, Pinned};
     let stand_in = StandIn::new("");
     let waits = [
-        ("a product for its upload", COMPUTE, UPLOAD, 1, [Pageable; 3]),
-        ("an upload for the last reader of its slot", UPLOAD, COMPUTE, 1, [Pageable; 3]),
+        ("a product for its upload", COMPUTE, UPLOAD, 1, [Pinned; 3]),
+        ("an upload for the last reader of its slot", UPLOAD, COMPUTE, 1, [Pinned; 3]),
+        ("a product for its staged upload", COMPUTE, STAGED, 1, [Pageable; 3]),
+        ("a staged upload for the last reader of its slot", STAGED, COMPUTE, 1, [Pageable; 3]),
         ("a download for its product", DOWNLOAD, COMPUTE, 1, [Pageable; 3]),
         ("a product for the download from its slot", COMPUTE, DOWNLOAD, 1, [Pinned; 3]),
-        ("the host for a chunk to be uploaded", HOST, UPLOAD, 1, [Pageable; 3]),
+        ("the host for a chunk to be uploaded", HOST, STAGED, 1, [Pageable; 3]),
         ("the host for the workspace to be uploaded", HOST, UPLOAD, 2, [Pinned; 3]),
         ("the host for a download", HOST, DOWNLOAD, 1, [Pageable; 3]),
         ("a product for the caller's stream", COMPUTE, CALLER, 1, [Device; 3]),

@@ -66,7 +66,7 @@ class Gpu {
             stream.passed++;
             for (; !stream.held.empty() && stream.held.front().first <= stream.passed; stream.held.pop_front())
                 window.release(stream.held.front().second);
-            for (Track next : {UP, DOWN, COMPUTE}) run(next);
+            for (Track next : {UP, DOWN, COMPUTE, STAGED_UP}) run(next);
             wake();
         });
     }
@@ -92,14 +92,15 @@ public:
     // Starts to pass a ringful through the cores and the link at once, if the link is done with that ring's last.
     // Says whether it has. `then` runs when the cores are free again.
     bool stage(std::function<void()> then) {
-        for (Track track : {Track(1 - last_staged), last_staged}) {
-            Ring& ring = rings[track];
+        for (Track way : {Track(1 - last_staged), last_staged}) {
+            Ring& ring = rings[way];
+            Track track = way == UP ? STAGED_UP : DOWN;
             if (ring.waiting.empty() || streams[track].passed < ring.mark) continue;
             const Action& task = *ring.waiting.front();
             double bytes = std::min(cluster.ring_bytes, task.numbers[0] - ring.staged_bytes);
             ring.staged_bytes += bytes;
             ring.mark = queue(track, task, bytes / cluster.gpu_link_rate);
-            last_staged = track;
+            last_staged = way;
             platform.on_all_cores(rank, bytes / cluster.copy_rate, [this, track, &ring, &task, then] {
                 if (ring.staged_bytes >= task.numbers[0]) {
                     hand_over(track, task, ring.mark);

@@ -105,16 +105,23 @@ class Job {
     // Starts a task or reads a line. False if the rank must wait.
     bool advance(Rank& rank) {
         auto start_one = [&](auto can_start) { return start(rank, rank.window.take(can_start)); };
+        auto is_due = [&](const Action& it) { return !rank.window.is_put_off(it); };
         if (rank.busy)
-            return start_one([&](const Action& it) { return it.queue != *rank.busy && it.verb <= Verb::Fence; });
+            return start_one([&](const Action& it) {
+                return it.queue != *rank.busy && it.verb <= Verb::Fence && (*rank.busy == PRODUCTS || is_due(it));
+            });
         const Action* line = rank.next < rank.list.size() ? &rank.list[rank.next] : nullptr;
         bool is_full = rank.window.tasks > (!line || line->verb == Verb::Flush ? 0 : rank.capacity);
         if (!line || is_full || (line->verb == Verb::Pause && rank.window.products > line->numbers[0]))
-            return start_one([](const Action&) { return true; });
-        if (line->verb == Verb::Pause && start_one([](const Action& it) { return it.verb != Verb::Multiply; }))
-            return true;
+            return start_one(is_due) || start_one([](const Action&) { return true; });
+        auto is_short = [&](const Action& it) { return it.verb != Verb::Multiply && is_due(it); };
+        if (line->verb == Verb::Pause && start_one(is_short)) return true;
         rank.next++;
-        if (line->verb == Verb::Window) rank.capacity = line->numbers[0];
+        if (line->verb == Verb::Window) {
+            rank.capacity = line->numbers[0];
+            bool has_workers = cluster.threads > 1 && cluster.nodes > 1 && !cluster.gpus_per_node;
+            rank.window.receives_last = has_workers && rank.capacity > 0;
+        }
         if (line->is_task() && rank.window.admit(*line)) start(rank, line);
         return true;
     }

@@ -19,7 +19,7 @@ enum class Verb : uint8_t {
     Upload, Download, StagedUpload, StagedDownload, GpuCopy, GpuMultiply, GpuHalf,
 };
 
-constexpr unsigned QUEUES = 13;
+constexpr unsigned QUEUES = 13, PRODUCTS = 12;
 
 struct Use {
     uint32_t buffer;

@@ -14,7 +14,8 @@ struct Cluster {
     double gpu_flops, gpu_link_rate, gpu_memory_rate, ring_bytes;
 };
 
-enum Track { UP, DOWN, COMPUTE, TRACKS };
+// Staged uploads have a stream of their own, but the same link as the others.
+enum Track { UP, DOWN, COMPUTE, STAGED_UP, TRACKS };
 
 class Platform {
     using Then = std::function<void()>;
@@ -24,7 +25,7 @@ class Platform {
     const Cluster cluster;
     std::vector<s4u::Host*> nodes, cores;
     // A card's two ways to its host, and its arithmetic. Its ranks share each evenly.
-    std::vector<std::array<s4u::Host*, TRACKS>> cards;
+    std::vector<std::array<s4u::Host*, STAGED_UP>> cards;
     std::unordered_map<const s4u::Activity*, std::pair<s4u::ActivityPtr, Then>> running;
     // SimGrid goes on using an activity after it has announced its end.
     s4u::ActivityPtr last_ended;
@@ -73,7 +74,7 @@ public:
     void on_card(size_t rank, Track track, double seconds, Then then) {
         if (cards.empty()) throw std::runtime_error("the list has tasks for a GPU, but the cluster has none");
         size_t card = node_of(rank) * cluster.gpus_per_node + rank % cluster.ranks_per_node % cluster.gpus_per_node;
-        work(cards[card][track], seconds, 1, then);
+        work(cards[card][track == STAGED_UP ? UP : track], seconds, 1, then);
     }
 
     void transmit(size_t from, size_t to, uint64_t bytes, Then then) {

@@ -25,6 +25,9 @@ class Window {
 
 public:
     size_t tasks = 0, products = 0;
+    bool receives_last = false;
+
+    bool is_put_off(const Action& task) const { return receives_last && task.verb == Verb::Receive; }
 
     // True if the task should start at once, and has not been kept. A product on the cores is always kept.
     bool admit(const Action& task) {
@@ -38,7 +41,8 @@ public:
             uses.mode = use.mode;
             uses.admitted++;
         }
-        if (queues[task.queue].empty() && task.verb != Verb::Multiply && is_ready(entry)) return true;
+        bool is_kept = task.verb == Verb::Multiply || is_put_off(task);
+        if (queues[task.queue].empty() && !is_kept && is_ready(entry)) return true;
         queues[task.queue].push_back(entry);
         tasks++;
         products += task.is_product();

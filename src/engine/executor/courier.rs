@@ -104,7 +104,10 @@ impl<'a> Courier<'a> {
         }
         let busy = self.busy;
         let can_start = |task: &Task| Some(task.queue) != busy && (task.is_transfer() || task.work == Work::Fence);
-        while let Some(task) = self.window.take(can_start) {
+        let is_multiplying = busy == Some(Queue::Products);
+        while let Some(task) =
+            if is_multiplying { self.window.take(can_start) } else { self.window.take_due(can_start) }
+        {
             self.start(&task);
         }
     }

@@ -84,6 +84,7 @@ pub(crate) unsafe fn run<'a>(
     let arena = on.gpu.as_ref().map(|gpu| gpu.arena());
     let arrays = Arrays::new(call, (on.workspace, schedule.workspace_bytes()), arena.as_ref());
     let Desk { storage, window, message_limit } = on.desk;
+    window.receives_last = on.gpu.is_none() && on.cpu.multiplies_beside();
     let courier = Courier::new((on.transport, on.meter, window), arrays, ready);
     let runner = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), schedule };
     let mut paced = Paced { runner, capacity: schedule.window_tasks() };

@@ -7,6 +7,9 @@ use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 pub(crate) const ALIGN: usize = 64;
 /// Where the diagonal cuts a tile of C, up to this many elements at a time are computed apart and then added.
 const CORNER: usize = 8192;
+/// A tile of C leaves in at most this many slabs, which are at least this wide.
+const MOST_SLABS: usize = 32;
+const NARROWEST_SLAB: usize = if cfg!(test) { 4 } else { 128 };
 
 /// One operand's share of the workspace: rings of equal buffers, each large enough for a tile.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,6 +64,16 @@ impl Division {
         PerDim::new(|dim| self.cut(dim, nest.blocks[dim]))
     }
 
+    /// The slabs of columns in which a tile of C goes to its owners. Where a GPU sums all of C as one tile, no product
+    /// is left to hide that behind. Slabs let its download, its messages and its sums overlap, and need small buffers.
+    #[inline]
+    pub fn slabs(&self, nest: &Nest) -> usize {
+        match self.for_gpus && self.is_folded(nest) && self.shape.grid[Dim::K] > 1 {
+            true => (self.splits[Dim::N].longest_part / NARROWEST_SLAB).clamp(1, MOST_SLABS),
+            false => 1,
+        }
+    }
+
     /// The bytes of all buffers, and of the corner that follows them.
     pub(super) fn workspace(&self, cuts: &PerDim<Cut>, buffers: &PerOperand<Buffers>) -> usize {
         let tile = cuts[Dim::M].longest.saturating_mul(cuts[Dim::N].longest);
@@ -90,9 +103,13 @@ impl Division {
         let landing = travels && one_class[0] && (one_class[1] || fit.follows[1]);
         // Slices of a tile differ by one element, and the terms of the longest must fit.
         let padding = if relayed { self.relays[operand] } else { 0 };
-        let bytes = aligned(rows.longest.saturating_mul(cols.longest).saturating_add(padding), self.kind.bytes());
-        let moves = nest.turns(fit.dims[0]).saturating_mul(nest.turns(fit.dims[1])).saturating_mul(passes);
-        let (tiles, ring) = if operand == Operand::C {
+        let slabs = if operand == Operand::C { self.slabs(nest) } else { 1 };
+        let width = if slabs > 1 { cols.longest.div_ceil(slabs) } else { cols.longest };
+        let bytes = aligned(rows.longest.saturating_mul(width).saturating_add(padding), self.kind.bytes());
+        let moves = nest.turns(fit.dims[0]).saturating_mul(nest.turns(fit.dims[1])).saturating_mul(passes * slabs);
+        let (tiles, ring) = if slabs > 1 {
+            (slabs, 2)
+        } else if operand == Operand::C {
             (1 + lag.div_ceil(nest.turns(Dim::K)) + usize::from(landing), 2)
         } else {
             let kept = match (nest.keep[operand], operand.across() == nest.outer) {

@@ -5,6 +5,7 @@ use super::Place;
 use super::buffers::{Buffers, Cut};
 use super::card::Walk;
 use super::division::{Division, Nest};
+use super::machine::Machine;
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 
 /// The depth of product after which a BLAS updates C in any case.
@@ -73,6 +74,9 @@ pub(super) struct Pipeline {
     /// The elements of the last tile of C, if that travels; and whether a relay group sums it.
     pub last_tile: f64,
     pub is_summed: bool,
+    pub has_slabs: bool,
+    /// What the owners whose turn it is serve beyond their even share: for blocks of m and n, and for those of k.
+    pub crowding: [f64; 2],
 }
 
 /// The start or the end of a call.
@@ -199,7 +203,7 @@ impl Cost {
     }
 
     /// What a division costs in every nest.
-    pub fn floor(division: &Division, load: &Load) -> Cost {
+    pub fn floor(machine: &Machine, division: &Division, load: &Load) -> Cost {
         let (brick, passes) =
             (division.brick().real(), PerOperand([1.0, f64::from(!division.has_twins), division.share]));
         let share = if division.has_twins && division.for_gpus { 0.5 } else { division.share };
@@ -216,7 +220,9 @@ impl Cost {
                 (pure(0) && (pure(1) || fit.follows[1]), pure(0) && pure(1) && fit.follows == [true; 2]);
             cost.copied +=
                 passes[x] * (f64::from(!lands) * remote + f64::from(!borrows) * (brick.face(x) - remote).max(0.0));
-            if x != Operand::C && division.has_whole_columns(x, usize::MAX) {
+            // A pipeline's blocks of k are seldom as tall as a class. That matters where packing holds up many threads.
+            let is_cut = fit.dims[0] == Dim::K && machine.polls_beside();
+            if x != Operand::C && !is_cut && division.has_whole_columns(x, usize::MAX) {
                 cost.copied -= passes[x] * load.rank[x].packed(load.routes[x].relay);
             }
         }
@@ -306,6 +312,13 @@ impl Pipeline {
         let is_relayed = Operand::INPUTS.into_iter().any(|x| division.is_relayed(x));
         let last_tile = f64::from(c > 0.0) * cuts[Dim::M].longest as f64 * cuts[Dim::N].longest as f64 * tail.first;
         let is_summed = division.is_relayed(Operand::C);
-        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed, last_tile, is_summed }
+        let mut crowding = [0.0; 2];
+        for x in Operand::ALL.into_iter().filter(|_| division.for_gpus) {
+            for (dim, times) in division.fits[x].dims.into_iter().zip(division.crowding(x, nest)) {
+                crowding[usize::from(dim == Dim::K)] += words[x] * division.passes(nest, x) as f64 * (times - 1.0);
+            }
+        }
+        let has_slabs = division.slabs(nest) > 1;
+        Pipeline { head, tail, bursts, depth: nest.depth as f64, is_relayed, last_tile, is_summed, has_slabs, crowding }
     }
 }

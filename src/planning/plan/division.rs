@@ -247,6 +247,23 @@ impl Division {
             && (moves(Operand::B) && leaves_alone(a, b) || moves(Operand::A) && leaves_alone(b, a))
     }
 
+    /// For each side of an operand, how many times its even share an owner serves while it is its turn. A block lies
+    /// with few owners, unless the bricks that need it start at different blocks.
+    pub fn crowding(&self, operand: Operand, nest: &Nest) -> [f64; 2] {
+        let fit = &self.fits[operand];
+        [0, 1].map(|side| {
+            let (dim, other) = (fit.dims[side], fit.dims[1 - side]);
+            // Bricks that differ along the other side have the same owners, unless those sort it.
+            let alike = if dim == Dim::K || fit.follows[1 - side] { 1 } else { self.groups(other.lacking()) };
+            let starts = if self.triangular && dim != Dim::K { 1 } else { self.groups(operand) * alike };
+            let (classes, blocks) = (self.splits[dim].classes_per_part().min(fit.classes[side]), nest.blocks[dim]);
+            // The parts of a tapered block lie with ever fewer owners, who each take as long as for the whole.
+            let halvings = nest.taper[dim].min((classes / blocks).max(1).ilog2() as usize);
+            let times = (blocks.min(classes) as f64 / starts as f64).max(1.0) * (1.0 + halvings as f64 / blocks as f64);
+            if fit.nested[side] { times } else { 1.0 }
+        })
+    }
+
     pub fn is_relayed(&self, operand: Operand) -> bool {
         self.relays[operand] > 1
     }

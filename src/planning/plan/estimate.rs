@@ -180,6 +180,8 @@ impl Division {
                 flows(teams, shape.inner).0.map(|it| Flow { received: it.received * sharing, sent: it.sent * sharing });
             Load { rank: flows(&ranks, PerDim::ONES), node: PerOperand(node), routes }
         };
+        // Across nodes, a rank whose workers multiply passes a slice on without delay. That helps a small group most.
+        let threads = if machine.polls_beside() && !machine.has_gpus() { machine.rates.threads } else { 1.0 };
         // Each operand's route is chosen in turn, with the others at their best so far.
         let inside = |x: Operand| if self.fits[x].travels { shape.inner[x.across()] } else { 1 };
         let mut routes = PerOperand::new(|x| self.route(problem, x, inside(x)));
@@ -195,9 +197,9 @@ impl Division {
                 let load = load(PerOperand::new(|it| if it == x { route } else { routes[it] }));
                 let alone =
                     Cost { rank_words: load.rank[x].words(), node_words: load.node[x].words(), ..Cost::default() };
-                let handicap =
-                    if route.relay > 1 { RELAY_HANDICAP * machine.price(self.kind, &alone).seconds } else { 0.0 };
-                machine.price(self.kind, &Cost::floor(self, &load)).seconds + handicap
+                let share = RELAY_HANDICAP * (2.0 * route.relay as f64 / threads).min(1.0);
+                let handicap = if route.relay > 1 { share * machine.price(self.kind, &alone).seconds } else { 0.0 };
+                machine.price(self.kind, &Cost::floor(machine, self, &load)).seconds + handicap
             };
             // A team's own relay group is never ruled out, since no other keeps a tile from entering a node twice.
             let allowed =

@@ -55,6 +55,11 @@ impl Machine {
         self.budget.device.is_some()
     }
 
+    /// Whether a rank drives its messages between nodes while its workers or its GPU multiply.
+    pub fn polls_beside(&self) -> bool {
+        self.nodes.count() > 1 && (self.rates.threads > 1.0 || self.has_gpus())
+    }
+
     pub fn link_rate(&self) -> f64 {
         self.rates.link(self.has_gpus())
     }

@@ -8,6 +8,7 @@ mod arena;
 mod bounds;
 mod buffers;
 mod card;
+mod cluster;
 mod cost;
 mod division;
 mod estimate;

@@ -1,4 +1,5 @@
-//! The one model of time: the seconds that a [`Cost`] takes at a machine's rates. `card.rs` has a GPU's part of it.
+//! The one model of time: the seconds that a [`Cost`] takes at a machine's rates. `card.rs` has a GPU's part of it,
+//! and `cluster.rs` joins that with the network.
 //!
 //! A rank's work and its node's link run side by side. What cannot overlap is added: the first tiles, the last
 //! reduction, steps in which the link is behind, and steps whose tiles were asked for too late.
@@ -28,6 +29,8 @@ const CROWDED: f64 = 1.5;
 /// A relay group's last sum must be complete before it can leave the node. Its ranks wait for each other for
 /// this many times what passing and adding the tile takes.
 const MEETING: f64 = 2.0;
+/// Until its look-ahead has built up, a rank with workers waits for the transfers of about this many steps. Fitted to the simulation.
+const AWAITED: f64 = 4.0;
 /// Ranks drift apart. With one step of look-ahead that costs this share of the time, which falls with the square of the steps.
 const DRIFT: f64 = 0.03;
 /// How often, on average, a message waits for one of its ends to call MPI. With RDMA the receiver fetches it; over
@@ -72,6 +75,8 @@ impl Machine {
         let missed = uncached * UNCACHED * (cost.copied + cost.rank_words) * bytes;
         copying_seconds += (cost.workspace * PAGE + missed) / (rates.copy * threads);
         let last_sum = |it: &Pipeline| it.last_tile * bytes * (1.0 / rates.message + 1.0 / rates.packing());
+        // The one thread that drives MPI copies all that comes from within the node.
+        let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
         let (arithmetic_seconds, gpu_link_seconds, work);
         if on_gpu {
             let least = || CardTime::at_least(rates, kind, cost.terms, cost.crossing);
@@ -80,6 +85,20 @@ impl Machine {
             // The card's time has the staging in it, but not the host's other work.
             let other = copying_seconds + cost.steps * STEP[1] * rates.latency;
             copying_seconds = other + card.staging;
+            if network_seconds > 0.0 {
+                let fixed = (cost.messages + cost.peers * PEER + cost.steps * STEP[1]) * rates.latency;
+                let seconds =
+                    self.with_gpus_across_nodes(cost, bytes, &card, [fixed, larger(within, 0.0), network_seconds]);
+                let messages = cost.messages;
+                return Prediction {
+                    seconds,
+                    arithmetic_seconds,
+                    copying_seconds,
+                    gpu_link_seconds,
+                    network_seconds,
+                    messages,
+                };
+            }
             // The last tile of C is passed on and added when the card has nothing left to do.
             let last =
                 if let Overlap::Pipeline(pipeline) = &cost.overlap { last_sum(pipeline).min(other) } else { 0.0 };
@@ -100,19 +119,21 @@ impl Machine {
                 let exposed = [pipeline.head, pipeline.tail].map(|edge| edge.odds * edge.words * edge.first.min(1.0));
                 let waits = WAITED * messaging * (exposed[0] + exposed[1]);
                 copying_seconds += waits;
-                work + waits + pipeline.drift(work, cost.steps)
+                work + waits + pipeline.drift(work, cost.steps, 0.0)
             }
             Overlap::Pipeline(pipeline) => {
-                // The one thread that drives MPI copies all that comes from within the node.
-                let within = messaging - cost.node_words * bytes / (rates.message * self.nodes.largest() as f64);
                 // A relay's second hop is within the node, as a rule.
                 let hops = HOPS[usize::from(rates.has_sockets)] + f64::from(pipeline.is_relayed) * HOPS[0];
-                let poll = if threads == 1.0 && !on_gpu { POLL_FLOPS / rates.core } else { 0.0 };
-                let meeting = if pipeline.is_summed && !on_gpu { MEETING * last_sum(pipeline) } else { 0.0 };
+                let poll = if threads == 1.0 { POLL_FLOPS / rates.core } else { 0.0 };
+                let meeting = if pipeline.is_summed { MEETING * last_sum(pipeline) } else { 0.0 };
+                let transfers = pipeline.head.words * (network_seconds + larger(within, 0.0));
+                let awaited = if threads > 1.0 { AWAITED * transfers.min(work / cost.steps) } else { 0.0 };
                 let first = pipeline.head.odds * pipeline.head.work * pipeline.head.first.min(1.0);
-                pipeline.seconds(larger(work, within), network_seconds, cost.steps, [poll, hops])
+                pipeline.seconds(larger(work, within), [network_seconds; 2], cost.steps, [poll, hops])
+                    + pipeline.drift(larger(work, within), cost.steps, 0.0)
                     + WAITED * larger(within, 0.0) * first
                     + meeting
+                    + awaited
                     + self.unhidden(work, network_seconds)
             }
         };
@@ -120,27 +141,30 @@ impl Machine {
         Prediction { seconds, arithmetic_seconds, copying_seconds, gpu_link_seconds, network_seconds, messages }
     }
 
-    fn unhidden(&self, work: f64, network: f64) -> f64 {
+    pub(super) fn unhidden(&self, work: f64, network: f64) -> f64 {
         UNHIDDEN * self.rates.doubt() * work.min(network)
     }
 }
 
 impl Pipeline {
-    /// The seconds of `steps` steps that have `work` to do in all, and keep a node's link busy for `network`.
-    /// A rank looks after its messages at each step, and at least once in `poll`. A tile needs `hops` such looks.
-    fn seconds(&self, work: f64, network: f64, steps: f64, [poll, hops]: [f64; 2]) -> f64 {
+    /// The seconds of `steps` steps that have `work` to do in all, and take a node's link for `network`, in which bytes are
+    /// `flowing` for a part. A rank looks after its messages at each step, and at least once in `poll`.
+    /// A tile needs `hops` such looks.
+    pub(super) fn seconds(&self, work: f64, [network, flowing]: [f64; 2], steps: f64, [poll, hops]: [f64; 2]) -> f64 {
         let (step, tile) = (work * self.head.work, network * self.head.words);
         // If the link is the slower, what it adds at the start is gone by the end, and one step's work is left.
         let head = if tile > 0.0 { self.head.exposed(tile, step) * (step / tile).min(1.0) } else { 0.0 };
-        let tail = self.tail.exposed(network * self.tail.words, work * self.tail.work).min(network);
+        let tail = self.tail.exposed(flowing * self.tail.words, work * self.tail.work).min(flowing);
         // A buffer is asked for, filled and multiplied in turn, and the steps take turns in `depth + 1` of them.
         let cycle = (CROWDED * tile + hops * step.min(poll) + step) / (self.depth + 1.0);
         let late = larger(cycle - larger(step, tile), 0.0) * larger(steps - self.depth - 1.0, 0.0);
-        head + side_by_side(work, network - tail, self.bursts) + tail + late + self.drift(work, steps)
+        head + side_by_side(work, network - tail, self.bursts) + tail + late
     }
 
-    fn drift(&self, work: f64, steps: f64) -> f64 {
-        DRIFT * work * larger(1.0 / (self.depth * self.depth) - 1.0 / (steps * steps), 0.0)
+    /// A GPU's slots add a `lead` of further steps to the look-ahead.
+    pub(super) fn drift(&self, work: f64, steps: f64, lead: f64) -> f64 {
+        let depth = self.depth + lead;
+        DRIFT * work * larger(1.0 / (depth * depth) - 1.0 / (steps * steps), 0.0)
     }
 }
 

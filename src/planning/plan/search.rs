@@ -17,6 +17,9 @@ use crate::data::traps::untrapped;
 /// The share of a product's time that the search may take, and its limit in seconds.
 const SEARCH_SHARE: f64 = 0.02;
 pub(super) const SEARCH_LIMIT: f64 = 4e-3;
+/// Where a rank polls beside its products, a shape's floor says less of its time. For a long product the limit is then
+/// this many times as high, and the share as many times lower.
+const LONGER: f64 = 5.0;
 /// However short the product, this many shapes are estimated.
 const FEWEST_SHAPES: usize = 4;
 /// How many grids are kept by each of their two prices, and how many of them go first.
@@ -120,7 +123,9 @@ impl Search<'_> {
     }
 
     fn allowance(&self) -> f64 {
-        (self.best * SEARCH_SHARE).min(self.limit)
+        let usual = (self.best * SEARCH_SHARE).min(self.limit);
+        let longer = (self.best * SEARCH_SHARE / LONGER).min(self.limit * LONGER);
+        if self.machine.polls_beside() { usual.max(longer) } else { usual }
     }
 
     /// Estimates a shape, if it is new and less than `share` of the allowance is spent.
@@ -137,7 +142,7 @@ impl Search<'_> {
         let (dealer, ranks) = (self.dealer(&shape), self.machine.ranks());
         let mut division = Division::new(self.problem, shape, self.machine.has_gpus(), |x, dim| dealer.order(x, dim));
         let (load, effort) = division.estimate(self.problem, self.machine, dealer);
-        let cost = Cost::floor(&division, &load);
+        let cost = Cost::floor(self.machine, &division, &load);
         let seconds = 3e-6 + 40e-9 * effort as f64 + 4e-9 * (ranks / shape.team) as f64;
         (
             Weighed {

@@ -8,6 +8,7 @@ use super::split::round_size;
 use super::{Brick, Plan};
 use crate::data::dims::Dim::{K, M, N};
 use crate::data::dims::{Dim, Operand, PerDim};
+use crate::data::index::even_part;
 use crate::data::layout::Stairs;
 
 /// The positions of a tile's stored rows and columns.
@@ -90,6 +91,16 @@ impl Plan {
             || tile[1].is_empty()
             || operand == Operand::C && self.stairs(tile[0].start, tile[1].start).is_some_and(outside);
         (!skipped).then_some(tile)
+    }
+
+    /// The slab of its one tile of C that a brick sends off after `before` others. Relay groups start at different
+    /// slabs, so that all owners receive at once.
+    pub(crate) fn slab(&self, brick: Brick, before: usize) -> Tile {
+        let (division, slabs) = (&self.division, self.division.slabs(&self.nest));
+        let first = brick[K] / division.relays[Operand::C] * slabs / division.groups(Operand::C);
+        let [rows, cols] = [M, N].map(|dim| division.splits[dim].part(brick[dim]));
+        let own = even_part(cols.len(), (first + before) % slabs, slabs);
+        [rows, cols.start + own.start..cols.start + own.end]
     }
 
     /// The triangle of C, if there is one, as it falls on the tile that starts at these positions.

@@ -55,6 +55,13 @@ fn tapered_sizes(plan: &Plan, brick: Brick, dim: Dim, parts: &[Lengths]) -> Leng
     sizes
 }
 
+fn slab_widths(plan: &Plan, brick: Brick) -> Lengths {
+    let mut widths = Lengths::new();
+    (0..plan.division.slabs(&plan.nest))
+        .for_each(|turn| *widths.entry(plan.slab(brick, turn)[1].len()).or_default() += 1);
+    widths
+}
+
 impl Tally {
     fn new(plan: &Plan) -> Tally {
         let nodes = &plan.machine.nodes;
@@ -82,7 +89,10 @@ impl Tally {
                     rows.iter().flat_map(|row| cols.iter().map(|col| ([row.0, col.0], row.1 as u128 * col.1 as u128)));
                 let home = tally.count_owners(plan, x, &group, pieces);
                 if division.is_relayed(x) {
-                    let sizes = [0, 1].map(|side| tapered_sizes(plan, brick, dims[side], &sizes[side]));
+                    let mut sizes = [0, 1].map(|side| tapered_sizes(plan, brick, dims[side], &sizes[side]));
+                    if x == Operand::C && division.slabs(&plan.nest) > 1 {
+                        sizes[1] = slab_widths(plan, brick);
+                    }
                     tally.count_relays(plan, x, &group, home, slices(&sizes, group.len()));
                 }
             }

@@ -9,7 +9,7 @@ use crate::data::dims::Dim::{K, M, N};
 use crate::data::dims::Operand::{A, B, C};
 use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::pack::Numbering;
-use crate::planning::plan::{Arena, Place, Plan, offload};
+use crate::planning::plan::{Arena, Place, Plan, Tile, offload};
 
 /// A product as the cores would run it, and its place among the terms of its tile of C.
 #[derive(Clone, Copy)]
@@ -31,6 +31,8 @@ pub(super) struct Offload<'a> {
     /// The products, and the tiles of C, that have been written.
     products: usize,
     sums: usize,
+    /// The finished tile of C, if that is brought back in slabs.
+    total: Option<Address>,
 }
 
 impl<'a> Offload<'a> {
@@ -38,7 +40,7 @@ impl<'a> Offload<'a> {
         let is_pooled = offload::pools_inputs(&plan.division, &plan.nest) && arena.slot_bytes[A] == arena.slot_bytes[B];
         let [a, b, _] = arena.slots.0;
         let inputs = if is_pooled { [a + b, 0] } else { [a, b] }.map(Slots::new);
-        Offload { plan, arena, inputs, is_pooled, products: 0, sums: 0 }
+        Offload { plan, arena, inputs, is_pooled, products: 0, sums: 0, total: None }
     }
 
     /// A plan for the cores may have blocks that the slots cannot hold. Each part of such a product is brought back.
@@ -104,8 +106,18 @@ impl<'a> Offload<'a> {
             out.push(Task::new(Queue::Products, accesses, Work::Mirror { from, to, order: size[M] }));
             sum = to;
         }
-        if last {
+        if last && plan.division.slabs(&plan.nest) > 1 {
+            self.total = Some(sum);
+        } else if last {
             copy(Queue::Tiles(C), shape, [sum, target], if is_refilled { Blend::Replace } else { opening }, out);
+        }
+    }
+
+    /// Brings back a slab of the finished tile of C, unless that has had no term.
+    pub fn write_slab(&self, slab: &Tile, target: Address, out: &mut Writer) {
+        if let Some(total) = self.total {
+            let ends = [total.at([0, slab[1].start], out.element), target];
+            copy(Queue::Tiles(C), slab.clone().map(|side| side.len()), ends, Blend::Replace, out);
         }
     }
 

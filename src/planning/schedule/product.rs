@@ -13,7 +13,7 @@ use super::offload::{Offload, Term};
 use super::stream::{Direction, Relays, TileStream};
 use super::task::{Address, Blend, Buffer, Multiply, Queue, Task, Work};
 use super::writer::{Local, Writer};
-use crate::data::dims::Dim::K;
+use crate::data::dims::Dim::{K, N};
 use crate::data::dims::Operand::C;
 use crate::data::dims::{Operand, PerDim, PerOperand};
 use crate::data::layout::Layout;
@@ -22,7 +22,7 @@ use crate::planning::plan::{Brick, Plan, Tile};
 /// A C of this size is still in cache when GEMM comes to it.
 const CACHED_ELEMENTS: usize = 1 << 14;
 
-/// A step, and its loop counters of m, n and k.
+/// A step, and its loop counters of m, n and k. If C leaves in slabs, each has a step of its own after the last product.
 type At = (usize, PerDim<usize>);
 
 /// One rank's part in a plan.
@@ -32,6 +32,7 @@ pub(super) struct Product<'a> {
     streams: PerOperand<TileStream<'a>>,
     /// How a term meets the caller's C. If that is by adding, beta has been applied before any term.
     blend: Blend,
+    slabs: usize,
 }
 
 /// Multiplies this rank's part of C by beta.
@@ -67,11 +68,18 @@ impl<'a> Product<'a> {
             plan.steps() == 1 && !division.for_gpus && Operand::INPUTS.iter().any(|&x| plan.buffers[x].lanes > 0);
         let cached = division.brick().real().face(C) <= CACHED_ELEMENTS as f64 && !division.triangular;
         let blend = if division.groups(C) > 1 || waits && cached { Blend::Add } else { Blend::Beta };
-        Product { plan, brick: plan.brick_of(local.rank).map(PerDim), streams, blend }
+        Product {
+            plan,
+            brick: plan.brick_of(local.rank).map(PerDim),
+            streams,
+            blend,
+            slabs: division.slabs(&plan.nest),
+        }
     }
 
     pub fn write(&self, out: &mut Writer) {
-        let (plan, relayed) = (self.plan, self.plan.division.is_relayed(C));
+        let (plan, is_whole) = (self.plan, self.slabs == 1);
+        let relayed = is_whole && plan.division.is_relayed(C);
         let mut offload = out.local.arena.map(|arena| Offload::new(plan, arena));
         let (depth, steps) = (plan.nest.depth, plan.steps());
         let at = |step: Option<usize>| step.filter(|&step| step < steps).map(|step| (step, plan.counters(step)));
@@ -111,13 +119,58 @@ impl<'a> Product<'a> {
                 self.multiply(brick, at, inputs, offload.as_mut(), out);
             }
             if let Some(at) = at(step.checked_sub(1)).filter(|_| relayed) {
-                self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
-                self.serve(C, at, out);
+                self.deliver(at, out);
             }
-            if let Some(at) = at(Some(step)).filter(|_| plan.buffers[C].bytes > 0) {
+            if let Some(at) = at(Some(step)).filter(|_| is_whole && plan.buffers[C].bytes > 0) {
                 self.dispatch(at, out);
             }
             out.pause(depth);
+        }
+        if !is_whole {
+            self.write_slabs(offload.as_ref(), out);
+        }
+    }
+
+    /// Sends off the one tile of C. Each slab has a buffer of its own, so all downloads are queued at once.
+    fn write_slabs(&self, offload: Option<&Offload>, out: &mut Writer) {
+        let (plan, relayed) = (self.plan, self.plan.division.is_relayed(C));
+        let at = |turn: usize| (plan.steps() + turn, PerDim::default());
+        if let Some((offload, brick)) = offload.zip(self.brick) {
+            self.slabs_of(brick).for_each(|(slab, target)| offload.write_slab(&slab, target, out));
+        }
+        for turn in 0..self.slabs + usize::from(relayed) {
+            if relayed && turn > 0 {
+                // Packing is more urgent than adding, so without this an owner would run ahead and keep its lanes full.
+                out.push(Task::new(Queue::Tiles(C), [Buffer::OUTPUT.read()], Work::Fence));
+                self.deliver(at(turn - 1), out);
+            }
+            if turn < self.slabs {
+                self.dispatch(at(turn), out);
+            }
+            out.pause(plan.nest.depth);
+        }
+    }
+
+    /// This rank's slabs of C in their order, each with its buffer.
+    fn slabs_of(&self, brick: Brick) -> impl Iterator<Item = (Tile, Address)> {
+        (0..self.slabs).map(move |turn| {
+            let slab = self.plan.slab(brick, turn);
+            (slab.clone(), self.streams[C].tile_buffer(&slab, turn))
+        })
+    }
+
+    /// The number of an operand's tile or slab among those that a rank moves, and whether this step moves it.
+    #[inline]
+    fn turn(&self, operand: Operand, at: At) -> (usize, bool) {
+        if operand == C && self.slabs > 1 { (at.0 - self.plan.steps(), true) } else { self.plan.turn(operand, at) }
+    }
+
+    /// The tile or slab that a brick moves for a step.
+    #[inline]
+    fn moved(&self, operand: Operand, brick: Brick, at: At) -> Option<Tile> {
+        match operand == C && self.slabs > 1 {
+            true => Some(self.plan.slab(brick, self.turn(C, at).0)),
+            false => self.plan.tile(operand, brick, at.1),
         }
     }
 
@@ -137,8 +190,8 @@ impl<'a> Product<'a> {
     #[inline]
     fn with_own_tile(&self, operand: Operand, at: Option<At>, body: impl FnOnce(&Tile, usize, Relays)) {
         if let Some((brick, at)) = self.brick.zip(at)
-            && let (turn, true) = self.plan.turn(operand, at)
-            && let Some(tile) = self.plan.tile(operand, brick, at.1)
+            && let (turn, true) = self.turn(operand, at)
+            && let Some(tile) = self.moved(operand, brick, at)
         {
             self.with_relays(operand, brick, |relays| body(&tile, turn, relays));
         }
@@ -182,7 +235,7 @@ impl<'a> Product<'a> {
     /// Exchanges with all bricks what their tiles for a step have of this rank's cells.
     fn serve(&self, operand: Operand, at: At, out: &mut Writer) {
         let (plan, stream) = (self.plan, &self.streams[operand]);
-        if stream.buffers.lanes == 0 || !plan.turn(operand, at).1 {
+        if stream.buffers.lanes == 0 || !self.turn(operand, at).1 {
             return;
         }
         let ([rows, cols], groups) = (plan.division.fits[operand].dims, plan.division.groups(operand));
@@ -200,7 +253,7 @@ impl<'a> Product<'a> {
                     for group in (own + 1..=own + groups).map(|turn| if turn < groups { turn } else { turn - groups }) {
                         (brick[rows], brick[cols], brick[operand.across()]) =
                             (row, col, group * plan.division.relays[operand]);
-                        if let Some(tile) = plan.tile(operand, brick, at.1) {
+                        if let Some(tile) = self.moved(operand, brick, at) {
                             self.with_relays(operand, brick, |relays| {
                                 stream.serve(array, &tile, relays, (at.0, self.blend, staged.as_ref()), &mut offer, out)
                             });
@@ -269,13 +322,34 @@ impl<'a> Product<'a> {
                 Some(it) => {
                     it.write(Term { multiply, step, opening, first, last: none_in(counters[K] + 1..terms) }, out)
                 }
+                None if self.slabs > 1 => self.multiply_slabs(brick, multiply, out),
                 None => out.push(Task::multiply(multiply)),
             }
         } else if counters[K] == 0 && opening != Blend::Add && none_in(0..terms) {
             // A brick with no k at all still owes its term, which is zero.
-            let scale = Work::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() };
-            out.push(Task::new(Queue::Products, [target.buffer().write()], scale));
+            let mut clear = |(tile, target): (Tile, Address)| {
+                let scale = Work::Scale { target, shape: tile.map(|side| side.len()), zero: borrowed.is_none() };
+                out.push(Task::new(Queue::Products, [target.buffer().write()], scale));
+            };
+            if self.slabs > 1 { self.slabs_of(brick).for_each(clear) } else { clear((tile, target)) }
         }
+    }
+
+    /// A rank without a GPU sums its slabs in their buffers.
+    fn multiply_slabs(&self, brick: Brick, whole: Multiply, out: &mut Writer) {
+        for ([_, cols], target) in self.slabs_of(brick) {
+            let origin = self.plan.problem.dims(Operand::B).map(|dim| if dim == N { cols.start } else { 0 });
+            let mut part = whole;
+            (part.tiles[Operand::B], part.tiles[C]) = (whole.tiles[Operand::B].at(origin, out.element), target);
+            (part.start[N], part.size[N]) = (cols.start, cols.len());
+            out.push(Task::multiply(part));
+        }
+    }
+
+    /// The second hop of a relayed tile of C.
+    fn deliver(&self, at: At, out: &mut Writer) {
+        self.with_own_tile(C, Some(at), |tile, turn, relays| self.streams[C].deliver(tile, turn, relays, out));
+        self.serve(C, at, out);
     }
 
     /// Sends off the tile of C that ended with a step. On the direct route, also receives the other bricks' terms.

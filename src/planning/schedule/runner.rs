@@ -1,7 +1,7 @@
 //! The order in which a rank takes the tasks of its window, and how far it reads its schedule ahead.
 
 use super::tables::Tables;
-use super::task::Task;
+use super::task::{Task, Work};
 use super::window::Window;
 use super::writer::Sink;
 
@@ -25,7 +25,11 @@ pub(crate) struct Paced<R> {
 impl<R: Runner> Paced<R> {
     /// Starts the most urgent task that is ready, or else waits.
     fn advance(&mut self, tables: &Tables) {
-        match self.runner.window().take(|_| true) {
+        let window = self.runner.window();
+        // Only a product that is overlapped polls, and so starts the receives that have been put off.
+        let polls = |task: &Task| !matches!(task.work, Work::Multiply(multiply) if !multiply.overlapped);
+        let first = if window.receives_last { window.take_due(polls) } else { None };
+        match first.or_else(|| window.take(|_| true)) {
             Some(task) => self.runner.start(&task, tables),
             None => self.runner.wait(),
         }
@@ -55,7 +59,7 @@ impl<R: Runner> Sink for Paced<R> {
         while self.runner.window().products() > depth {
             self.advance(tables);
         }
-        while let Some(task) = self.runner.window().take(|task| !task.is_long()) {
+        while let Some(task) = self.runner.window().take_due(|task| !task.is_long()) {
             self.runner.start(&task, tables);
         }
     }

@@ -27,6 +27,9 @@ pub(crate) struct Window {
     occupied: u32,
     len: usize,
     products: usize,
+    /// Receives wait for a product to start, or for a time when nothing else can. MPI may copy a whole message from
+    /// within the node as its receive starts, and workers that have not been given their product would idle meanwhile.
+    pub receives_last: bool,
 }
 
 impl Window {
@@ -40,13 +43,18 @@ impl Window {
     pub fn admit(&mut self, task: &Task) -> bool {
         let tickets = self.tickets(task);
         let queue = task.queue.number();
-        if self.occupied & 1 << queue == 0 && !task.is_long() && self.is_ready(task, &tickets) {
+        if self.occupied & 1 << queue == 0 && !task.is_long() && !self.puts_off(task) && self.is_ready(task, &tickets) {
             return true;
         }
         self.queues[queue].push_back((*task, tickets));
         self.occupied |= 1 << queue;
         self.count(task, 1);
         false
+    }
+
+    #[inline]
+    fn puts_off(&self, task: &Task) -> bool {
+        self.receives_last && matches!(task.work, Work::Receive { .. })
     }
 
     /// Counts the next task's uses of its buffers, without keeping it.
@@ -98,6 +106,13 @@ impl Window {
             }
         }
         None
+    }
+
+    /// The same, but never a receive that is put off.
+    #[inline]
+    pub fn take_due(&mut self, mut can_start: impl FnMut(&Task) -> bool) -> Option<Task> {
+        let all = !self.receives_last;
+        self.take(|task| (all || !matches!(task.work, Work::Receive { .. })) && can_start(task))
     }
 
     /// A task that used this buffer has ended.

@@ -257,6 +257,12 @@ pub(crate) struct Job {
 }
 
 impl Cpu {
+    /// Whether workers run an overlapped product while the caller polls.
+    #[inline]
+    pub fn multiplies_beside(&self) -> bool {
+        self.over_network && self.threads > 1 && self.blas.is_none_or(|blas| blas.threading.count().is_some())
+    }
+
     /// # Safety
     /// The arrays are host memory and valid for the product.
     pub unsafe fn multiply(&mut self, job: &Job, poll: Poll) {
@@ -266,8 +272,7 @@ impl Cpu {
             // SAFETY: the caller's promise.
             return unsafe { self.on_builtin(gemm, None) };
         }
-        let can_divide = self.threads > 1 && self.blas.is_none_or(|blas| blas.threading.count().is_some());
-        if job.overlapped && self.over_network && can_divide {
+        if job.overlapped && self.multiplies_beside() {
             // SAFETY: the caller's promise.
             return unsafe { self.gemm_beside(gemm, Some(poll)) };
         }

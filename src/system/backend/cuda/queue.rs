@@ -167,7 +167,8 @@ impl GpuQueue {
             CopyDirection::Down if is_direct && matches!(queue, Queue::Owner(_)) => Track::Side,
             CopyDirection::Down => Track::Down,
             _ if !is_plain => Track::Compute,
-            CopyDirection::Up => Track::Up,
+            CopyDirection::Up if is_direct => Track::Up,
+            CopyDirection::Up => Track::Staged,
             CopyDirection::Within => Track::Side,
         };
         if is_direct {

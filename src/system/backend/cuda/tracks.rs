@@ -1,4 +1,4 @@
-//! A rank's four streams, and the events that keep their work in the schedule's order.
+//! A rank's five streams, and the events that keep their work in the schedule's order.
 //!
 //! Work that uses a buffer which only the GPU sees waits for the last use of that buffer in each other stream. So the
 //! host need not wait for it at all. Any other buffer is held until an event has shown that the work has ended.
@@ -24,10 +24,12 @@ pub(super) enum Track {
     Compute,
     /// For copies within the device and packing for other ranks, which must not queue behind whole tiles.
     Side,
+    /// For pieces from the ring, which must not queue behind an upload that waits for its slot.
+    Staged,
 }
 
 impl Track {
-    const ALL: [Track; 4] = [Track::Up, Track::Down, Track::Compute, Track::Side];
+    const ALL: [Track; 5] = [Track::Up, Track::Down, Track::Compute, Track::Side, Track::Staged];
 }
 
 /// A point in a stream: how many had been marked there by then. The default is the start, which has always passed.
@@ -66,11 +68,11 @@ impl Timeline {
 }
 
 pub(super) struct Tracks {
-    lines: [Timeline; 4],
+    lines: [Timeline; 5],
     /// For the work of the caller's streams.
     foreign: StreamEvent,
     /// For each buffer that only the GPU sees, by its number: its last use in each stream.
-    uses: Vec<[Mark; 4]>,
+    uses: Vec<[Mark; 5]>,
     pub freed: Vec<Buffer>,
     pub stopwatch: Stopwatch,
 }
@@ -78,7 +80,7 @@ pub(super) struct Tracks {
 impl Tracks {
     pub fn new(device: &Arc<PrimaryContext>) -> Outcome<Tracks> {
         let line = || Timeline::new(device);
-        let (lines, foreign) = ([line()?, line()?, line()?, line()?], StreamEvent::new(device)?);
+        let (lines, foreign) = ([line()?, line()?, line()?, line()?, line()?], StreamEvent::new(device)?);
         Ok(Tracks { lines, foreign, uses: Vec::new(), freed: Vec::new(), stopwatch: Stopwatch::default() })
     }
 
@@ -120,7 +122,7 @@ impl Tracks {
             let last = Mark(uses.map(|uses| uses[other as usize].0).max().unwrap_or(0));
             self.lines[other as usize].event(last).map_or(Ok(()), |(_, event)| stream.wait(event))?;
         }
-        let shown = [GpuTrack::Upload, GpuTrack::Download, GpuTrack::Compute, GpuTrack::Download];
+        let shown = [GpuTrack::Upload, GpuTrack::Download, GpuTrack::Compute, GpuTrack::Download, GpuTrack::Upload];
         self.stopwatch.start(shown[track as usize], stream)
     }
 
@@ -159,7 +161,7 @@ impl Tracks {
 
     /// Waits for every stream, whatever fails, because they hold the caller's addresses. Then it frees all buffers.
     pub fn drain(&mut self) -> Outcome {
-        let order = [Track::Compute, Track::Up, Track::Down, Track::Side];
+        let order = [Track::Compute, Track::Up, Track::Down, Track::Side, Track::Staged];
         let outcomes = order.map(|track| self.stream(track).synchronize());
         for line in &mut self.lines {
             line.passed = line.marked;
