@@ -46,7 +46,7 @@ MACHINES = [
         2,
         16,
         "--network 200Gbit --max-memory 16G --gpus-per-node 2 --gpu-memory 32G",
-        {CUBE: 256, Product(32768, 32768, 262144, 512): 256, RPA: 64},
+        {CUBE: 256, Product(32768, 32768, 262144, 512): 64, RPA: 64},
     ),
     Machine(
         "shared GPU",
