@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Engine;
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
+use crate::data::scalar::Kind;
 use crate::planning::plan::{Plan, Problem};
 use crate::planning::schedule::Schedule;
 use crate::system::backend::Offloader;
@@ -64,12 +65,12 @@ impl Accelerator {
 }
 
 impl Engine {
-    pub fn prefers_gpu(&self) -> bool {
+    pub fn may_offload(&self, _: Kind, _: [usize; 3]) -> bool {
         false
     }
 
-    pub fn may_offload(&self, _: &Problem) -> bool {
-        false
+    pub fn finds_gpus_for(&mut self, _: Kind, _: [usize; 3]) -> Result<bool> {
+        Ok(false)
     }
 
     pub fn plan_for_gpus(&mut self, _: &Problem, _: &Call, _: &Result<()>, _: usize) -> Result<Option<Rc<Plan>>> {

@@ -40,9 +40,8 @@ pub(crate) struct Accelerator {
     missing: Option<Error>,
     /// The ranks on this rank's device, once they have been counted.
     pub(super) sharers: Option<Sharers>,
-    /// The ranks have agreed on the rates of their GPUs; a product has run there. Both outlast `release`, which is local.
+    /// The ranks have agreed on the rates of their GPUs. That outlasts `release`, which is local.
     knows_rates: bool,
-    pub(super) has_offloaded: bool,
     pub(super) largest_ring: usize,
     /// Every rank's MPI takes device memory.
     mpi_takes_device: bool,
@@ -76,7 +75,6 @@ impl Accelerator {
             missing: None,
             sharers: None,
             knows_rates: false,
-            has_offloaded: false,
             largest_ring,
             mpi_takes_device: wishes[2] == 0,
         })
@@ -191,9 +189,14 @@ impl Accelerator {
         // A card that cannot be asked is left out here. Opening it will say what is wrong.
         let own = card.and_then(|card| card.rates().ok()).zip(sharers);
         // The greatest complement belongs to the least rate.
-        let mut values = own.map_or([0; 4], |([single, double, link], ranks)| [!single, !double, !link, ranks]);
+        let [single, double, link, ranks] =
+            own.map_or([0; 4], |([single, double, link], ranks)| [!single, !double, !link, ranks]);
+        let mut values = [single, double, link, ranks, card.is_some().into()];
         transport.max(&mut values)?;
-        if let [single, double, link, sharers @ (1..)] = values {
+        if values[4] == 0 && self.policy == Policy::IfItPays {
+            self.policy = Policy::Never;
+        }
+        if let [single, double, link, sharers @ (1..), _] = values {
             rates.share_gpu(Some([!single, !double, !link]), sharers as usize);
         }
         Ok(())

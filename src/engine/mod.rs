@@ -22,6 +22,7 @@ pub(crate) use absent::Accelerator;
 #[cfg(feature = "cuda")]
 pub(crate) use accelerator::Accelerator;
 use course::{Course, Memos};
+pub(crate) use executor::program::{Operation, Room, Step};
 pub use rehearsal::Forecast;
 pub(crate) use reserve::{HostMemory, Lent};
 use reserve::{Need, Reserved};
@@ -143,6 +144,31 @@ impl Engine {
             other => other,
         };
         self.agree(cause).and(outcome)
+    }
+
+    /// Collective: runs the operations that `list` gives, in one window. `call` is the routine that they make up, whose
+    /// driver has reserved the room. Returns what a kernel that failed has given.
+    pub fn program(
+        &mut self,
+        (room, call): (&Room, &Call),
+        ready: Result<()>,
+        list: impl FnOnce(&mut dyn FnMut(Operation)),
+    ) -> Result<Option<usize>> {
+        if self.rehearsal.is_some() {
+            return self.count_program(room, call.kind, list).map(|()| None);
+        }
+        self.meter.begin(false);
+        let workspace = self.reserved_workspace(room.bytes)?;
+        let (transport, cpu, meter, desk) = (&mut *self.transport, &mut self.cpu, &mut self.meter, &mut self.desk);
+        // SAFETY: the workspace has the room's size, and `ready` tells whether the views passed their check.
+        unsafe {
+            executor::program::run(
+                Resources { transport, cpu, gpu: None, meter, desk, workspace },
+                (room, call),
+                ready,
+                list,
+            )
+        }
     }
 
     /// Runs a local kernel, counted as computing.

@@ -9,6 +9,7 @@ use super::Engine;
 use super::accelerator::{Accelerator, Policy, unusable, warn_once};
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
+use crate::data::scalar::Kind;
 use crate::planning::plan::{Budget, Place, Plan, Problem, offload};
 use crate::system::config::Device;
 
@@ -16,19 +17,25 @@ use crate::system::config::Device;
 const LEAST_USEFUL_BUDGET: usize = 8 << 20;
 
 impl Engine {
-    /// Whether large products are known to run on GPUs. It is the same on all ranks.
-    pub fn prefers_gpu(&self) -> bool {
-        let Accelerator { policy, has_offloaded, .. } = self.accelerator;
-        policy == Policy::Always || policy == Policy::IfItPays && has_offloaded
-    }
-
-    /// Whether a product is worth offloading, by what is known of the GPUs so far. It is the same on all ranks.
+    /// Whether a product of these sizes is worth offloading, by what is known of the GPUs so far. It is the same on all ranks.
     #[inline]
-    pub fn may_offload(&self, problem: &Problem) -> bool {
+    pub fn may_offload(&self, kind: Kind, sizes: [usize; 3]) -> bool {
         match self.accelerator.policy {
-            Policy::IfItPays => offload::pays(&self.machine, problem.kind, problem.sizes()),
+            Policy::IfItPays => offload::pays(&self.machine, kind, sizes),
             policy => policy == Policy::Always,
         }
+    }
+
+    /// The same, after asking the cards if that has not been done and may matter. It is then collective.
+    #[inline]
+    pub fn finds_gpus_for(&mut self, kind: Kind, sizes: [usize; 3]) -> Result<bool> {
+        if !self.may_offload(kind, sizes) {
+            return Ok(false);
+        }
+        if !self.is_rehearsing() {
+            self.accelerator.agree_on_rates(&mut *self.transport, &mut self.machine.rates)?;
+        }
+        Ok(self.may_offload(kind, sizes))
     }
 
     /// Collective: the plan for at most `cap` bytes of this rank's GPU, or `None` on all ranks if the product stays
@@ -41,19 +48,12 @@ impl Engine {
         ready: &Result<()>,
         cap: usize,
     ) -> Result<Option<Rc<Plan>>> {
-        if !self.may_offload(problem) {
-            return Ok(None);
-        }
-        self.accelerator.agree_on_rates(&mut *self.transport, &mut self.machine.rates)?;
-        if !self.may_offload(problem) {
+        if !self.finds_gpus_for(problem.kind, problem.sizes())? {
             return Ok(None);
         }
         self.meter.begin(false);
         let place = ready.clone().and_then(|()| self.take_gpu(call));
-        let plan =
-            self.plan_for_least_budget(problem, place, cap).or_else(|error| self.fall_back(error).map(|()| None))?;
-        self.accelerator.has_offloaded |= plan.is_some();
-        Ok(plan)
+        self.plan_for_least_budget(problem, place, cap).or_else(|error| self.fall_back(error).map(|()| None))
     }
 
     /// Whether the cores take over after an error on which the ranks have agreed. If not, it is returned.
@@ -68,7 +68,6 @@ impl Engine {
             }
             error => return Err(error),
         }
-        self.accelerator.has_offloaded = false;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
 use crate::data::error::{Error, Result};
 use crate::data::routine::Routine;
-use crate::data::scalar::Op;
+use crate::data::scalar::{Kind, Op};
 use crate::data::view::{Array, Location, View};
 use crate::planning::plan::Transfer;
 
@@ -30,13 +30,13 @@ impl Region {
     }
 
     fn end(&self) -> usize {
-        self.start + (self.cols - 1) * self.pitch + self.height
+        self.start.saturating_add((self.cols - 1).saturating_mul(self.pitch)).saturating_add(self.height)
     }
 
     /// Exact for equal pitches, as in windows of one array. Otherwise regions count as overlapping if they interleave.
     fn meets(&self, other: &Region) -> bool {
         let (low, high) = if self.start <= other.start { (self, other) } else { (other, self) };
-        if low.end() <= high.start || low.pitch != high.pitch {
+        if low.end() <= high.start || low.pitch != high.pitch || low.pitch == 0 {
             return low.end() > high.start;
         }
         // `high` starts in this column of `low`'s array, and may run over into the next.
@@ -47,6 +47,20 @@ impl Region {
 
 fn regions(view: &View, element: usize) -> impl Iterator<Item = Region> {
     view.blocks().map(move |(cell, array)| Region::new(&array, view.layout.cell_shape(cell), element))
+}
+
+/// The memory of some views on this rank.
+#[derive(Default)]
+pub(super) struct Footprint(SmallVec<[Region; 2]>);
+
+impl Footprint {
+    pub fn of(views: &[&View], kind: Kind) -> Footprint {
+        Footprint(views.iter().flat_map(|view| regions(view, kind.bytes())).collect())
+    }
+
+    pub fn meets(&self, other: &Footprint) -> bool {
+        self.0.iter().any(|one| other.0.iter().any(|other| one.meets(other)))
+    }
 }
 
 fn overlap(input: &View, output: &View, element: usize) -> bool {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::{Accelerator, Engine, HostMemory};
+use super::{Accelerator, Engine, HostMemory, Operation, Room, Step};
 use crate::data::call::Call;
 use crate::data::dims::Operand;
 use crate::data::error::{Error, Result};
@@ -38,7 +38,7 @@ pub struct Forecast {
     pub traffic: Vec<Traffic>,
     /// What each node exchanges with other nodes.
     pub node_traffic: Vec<Traffic>,
-    /// Whether the traffic is exact. If a product has too many steps to walk, it is an upper bound.
+    /// Whether the traffic is exact. It is an estimate if a product has too many steps to walk, or a routine too many panels.
     pub is_exact: bool,
     /// What each rank reserves for messages and temporary matrices.
     pub workspace_bytes: usize,
@@ -70,6 +70,8 @@ pub(super) struct Rehearsal {
     /// The bytes of a driver's temporary matrices.
     scratch: usize,
     counted: usize,
+    /// How many parts the next one stands for.
+    weight: f64,
     /// Recursion on a cyclic layout meets the same small blocks again and again.
     known: LruCache<Rehearsed, Part>,
 }
@@ -84,17 +86,19 @@ impl Rehearsal {
     fn add(&mut self, key: Rehearsed, count: impl FnOnce(&mut Rehearsal) -> Result<Part>) -> Result<()> {
         let part = self.known.pop(&key).map_or_else(|| count(self), Ok)?;
         self.reserve(self.scratch, part.workspace);
+        let weight = self.weight;
+        let weighed = |bytes: u64| if weight == 1.0 { bytes } else { (weight * bytes as f64) as u64 };
         let Forecast { traffic, node_traffic, prediction: total, .. } = &mut self.forecast;
         for (sum, more) in traffic.iter_mut().zip(&part.ranks).chain(node_traffic.iter_mut().zip(&part.nodes)) {
-            sum.sent = sum.sent.saturating_add(more.sent);
-            sum.received = sum.received.saturating_add(more.received);
+            sum.sent = sum.sent.saturating_add(weighed(more.sent));
+            sum.received = sum.received.saturating_add(weighed(more.received));
         }
-        total.seconds += part.time.seconds;
-        total.arithmetic_seconds += part.time.arithmetic_seconds;
-        total.copying_seconds += part.time.copying_seconds;
-        total.gpu_link_seconds += part.time.gpu_link_seconds;
-        total.network_seconds += part.time.network_seconds;
-        total.messages += part.time.messages;
+        total.seconds += weight * part.time.seconds;
+        total.arithmetic_seconds += weight * part.time.arithmetic_seconds;
+        total.copying_seconds += weight * part.time.copying_seconds;
+        total.gpu_link_seconds += weight * part.time.gpu_link_seconds;
+        total.network_seconds += weight * part.time.network_seconds;
+        total.messages += weight * part.time.messages;
         let effort = 16 + part.ranks.len() / 32;
         self.known.put(key, part);
         self.spend(effort)
@@ -166,9 +170,13 @@ impl Engine {
             engine.accelerator.policy = super::accelerator::Policy::Always;
         }
         let known = LruCache::new(NonZeroUsize::MIN.saturating_add(MOST_KNOWN / ranks.max(256)));
-        engine.rehearsal = Some(Box::new(Rehearsal { forecast, scratch: 0, counted: 0, known }));
+        engine.rehearsal = Some(Box::new(Rehearsal { forecast, scratch: 0, counted: 0, weight: 1.0, known }));
         body(&mut engine)?;
         Ok(engine.rehearsal.expect("it was set above").forecast)
+    }
+
+    pub fn is_rehearsing(&self) -> bool {
+        self.rehearsal.is_some()
     }
 
     /// Counts a product, or without a `problem` a sum, instead of running it.
@@ -202,7 +210,7 @@ impl Engine {
     fn rehearse_sum(&mut self, call: &Call) -> Result<()> {
         let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
         let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], &self.machine);
-        rehearsal.forecast.moves += 1;
+        rehearsal.forecast.moves += rehearsal.weight.round() as usize;
         rehearsal.add(Rehearsed::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
             let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
             rehearsal.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
@@ -210,10 +218,42 @@ impl Engine {
         })
     }
 
+    /// Counts the operations of a program one after another, so its time is predicted as if none overlapped.
+    pub(super) fn count_program(
+        &mut self,
+        room: &Room,
+        kind: Kind,
+        list: impl FnOnce(&mut dyn FnMut(Operation)),
+    ) -> Result<()> {
+        let (whole, mut outcome) = (std::mem::replace(&mut self.machine, room.machine.clone()), Ok(()));
+        list(&mut |operation| {
+            if let Some(rehearsal) = &mut self.rehearsal {
+                rehearsal.weight = operation.weight;
+                rehearsal.forecast.is_exact &= operation.weight == 1.0;
+            }
+            let [rows, cols] =
+                operation.views[Operand::C].layout.axes.each_ref().map(|axis| axis.longest_class() as f64);
+            let share = if operation.triangle.is_some() { 0.5 } else { 1.0 };
+            let terms = match operation.step {
+                _ if outcome.is_err() => return,
+                Step::Sum { .. } => return outcome = self.rehearse_sum(&operation.call(kind)),
+                Step::Update { .. } => share * rows * cols * operation.views[Operand::A].shape()[1] as f64,
+                Step::Local { terms, .. } => terms,
+            };
+            self.rehearses_kernel(kind, || terms);
+            let products =
+                if matches!(operation.step, Step::Update { .. }) { operation.weight.round() as usize } else { 0 };
+            self.rehearsal.iter_mut().for_each(|rehearsal| rehearsal.forecast.products += products);
+        });
+        self.machine = whole;
+        self.rehearsal.iter_mut().for_each(|rehearsal| rehearsal.weight = 1.0);
+        outcome
+    }
+
     /// In a dry run, counts a local kernel in which the busiest rank does `terms` multiply-adds, and returns true.
     pub fn rehearses_kernel(&mut self, kind: Kind, terms: impl FnOnce() -> f64) -> bool {
         let Some(rehearsal) = &mut self.rehearsal else { return false };
-        let seconds = terms() * self.machine.rates.term_seconds(kind, false);
+        let seconds = rehearsal.weight * terms() * self.machine.rates.term_seconds(kind, false);
         rehearsal.forecast.prediction.seconds += seconds;
         rehearsal.forecast.prediction.arithmetic_seconds += seconds;
         true

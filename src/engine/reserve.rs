@@ -174,6 +174,13 @@ impl Engine {
         taken.ok_or_else(|| Error::OutOfMemory { rank: self.transport.rank(), needed: workspace + scratch, allowed })
     }
 
+    /// Some of the workspace that a driver has reserved.
+    pub(super) fn reserved_workspace(&mut self, workspace: usize) -> Result<*mut u8> {
+        let memory = self.take_from_pools(&Need { workspace, scratch: 0, plan: None, call: None, can_go_on: true })?;
+        self.note_peak();
+        Ok(memory[0])
+    }
+
     /// Collective: the maxima of at most four `values`, or else the error of the lowest rank that has one.
     pub(super) fn exchange<T, const COUNT: usize>(
         &mut self,

@@ -1,6 +1,6 @@
 //! The Cholesky factorisation, the product of its factors, and the reduction of a generalised eigenproblem, on lower triangles.
 
-use super::driver::{Driver, local_size, twin};
+use super::driver::{Driver, local_size, padded_size, twin};
 use super::symmetric::LOWER;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
@@ -28,8 +28,8 @@ impl Driver<'_> {
     pub fn transform_on_one_rank(&mut self, transform: Transform, t: &Factor) -> Result<Option<usize>> {
         let (layout, [order, _]) = (&t.view.layout, t.view.shape());
         let work = |driver: &mut Self, whole: &View| {
-            driver.engine.rehearses_kernel(driver.kind, || (order as f64).powi(3) / 6.0);
-            let block = driver.blocks(whole).next()?;
+            driver.engine.rehearses_kernel(driver.frame.kind, || (order as f64).powi(3) / 6.0);
+            let block = driver.frame.blocks(whole).next()?;
             // SAFETY: the block is the call's output, which has passed its check, or this rank's scratch memory.
             driver.engine.compute(|_| unsafe { block.transform(transform, t.triangle) })
         };
@@ -48,6 +48,11 @@ impl Driver<'_> {
     /// `a := l`, where `a = l lᴴ`. `before` rows of the whole matrix lie above `a`. After a failure, the rows above
     /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
+        let upper = self.frame.flip(a);
+        if let Some(panels) = self.panels_for(&upper, a.op) {
+            let failure = self.by_panels(&panels, |list, sweep| list.potrf(sweep, &upper))?;
+            return failure.map_or(Ok(()), |order| Err(Error::NotPositiveDefinite { order: before + order }));
+        }
         if self.is_small(a) {
             let mut failure = [self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?.unwrap_or(0) as u64];
             self.engine.transport.max(&mut failure)?;
@@ -56,26 +61,29 @@ impl Driver<'_> {
                 [order] => Err(Error::NotPositiveDefinite { order: before + order as usize }),
             };
         }
-        let [a11, a21, a22] = self.lower_blocks(a);
+        let [a11, a21, a22] = self.frame.lower_blocks(a);
         self.potrf(&a11, before)?;
         // A21 := A21 L11⁻ᴴ
-        self.triangular(Solve, Right, ONE, &self.flip_factor(&Factor::lower(&a11)), &a21)?;
+        self.triangular(Solve, Right, ONE, &self.frame.flip_factor(&Factor::lower(&a11)), &a21)?;
         // A22 := A22 − A21 A21ᴴ
-        self.product(-ONE, [&a21, &self.flip(&a21)], ONE, &a22, LOWER)?;
+        self.product(-ONE, [&a21, &self.frame.flip(&a21)], ONE, &a22, LOWER)?;
         self.potrf(&a22, before + a11.shape()[0])
     }
 
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
+        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op) {
+            return self.by_panels(&panels, |list, sweep| list.lauum(sweep, a)).map(drop);
+        }
         if self.is_small(a) {
             return self.transform_on_one_rank(Transform::Gram, &Factor::lower(a)).map(drop);
         }
-        let [a11, a21, a22] = self.lower_blocks(a);
+        let [a11, a21, a22] = self.frame.lower_blocks(a);
         // A11 := L11ᴴ L11 + L21ᴴ L21
         self.lauum(&a11)?;
-        self.product(ONE, [&self.flip(&a21), &a21], ONE, &a11, LOWER)?;
+        self.product(ONE, [&self.frame.flip(&a21), &a21], ONE, &a11, LOWER)?;
         // A21 := L22ᴴ L21
-        self.triangular(Multiply, Left, ONE, &self.flip_factor(&Factor::lower(&a22)), &a21)?;
+        self.triangular(Multiply, Left, ONE, &self.frame.flip_factor(&Factor::lower(&a22)), &a21)?;
         self.lauum(&a22)
     }
 
@@ -84,43 +92,71 @@ impl Driver<'_> {
         if self.is_small(a) {
             return self.with_copies(a.shape(), Op::Plain, |driver, copy| {
                 driver.copy(l, copy, LOWER)?;
-                let l = Factor::lower(copy);
-                let (apply, t) = if form == Form::Inverse { (Solve, l) } else { (Multiply, driver.flip_factor(&l)) };
-                driver.apply_to_both_sides(apply, &t, a)
+                let ((apply, t), [order, _], ranks) = (driver.sandwiching(form, copy), a.shape(), driver.ranks());
+                let [rows, cols] =
+                    [order, order.div_ceil(ranks).max(FEWEST_COLUMNS)].map(|block| Cyclic::new(order, block));
+                let columns = Layout::cyclic(rows, cols, &Grid::new(1, ranks))?;
+                driver.on_both_sides(a, (&columns, Op::Plain), |driver, b| driver.apply_locally(apply, &t, b))
             });
         }
-        let ([a11, a21, a22], [l11, l21, l22]) = (self.lower_blocks(a), self.lower_blocks(l));
-        let ([a12, l12], [t11, t22]) = ([&a21, &l21].map(|view| self.flip(view)), [&l11, &l22].map(Factor::lower));
+        if self.is_bound_by_messages(a) {
+            let t = self.sandwiching(form, l);
+            let columns = self.streaming_for(&t.1, a)?.map(|streaming| streaming.columns);
+            let layout = columns.map_or_else(|| twin(&a.layout, self.ranks()), Ok)?;
+            if 4 * padded_size(&layout) <= self.room() {
+                // This is twice the arithmetic of the recursion, but in two lists.
+                return self.on_both_sides(a, (&layout, a.op), |driver, b| driver.triangular(t.0, Left, ONE, &t.1, b));
+            }
+        }
+        let ([a11, a21, a22], [l11, l21, l22]) = (self.frame.lower_blocks(a), self.frame.lower_blocks(l));
+        let ([a12, l12], [t11, t22]) =
+            ([&a21, &l21].map(|view| self.frame.flip(view)), [&l11, &l22].map(Factor::lower));
         self.hegst(form, &a11, &l11)?;
         if form == Form::Inverse {
             // A21 := A21 L11⁻ᴴ − ½ L21 A11;  A22 := A22 − A21 L21ᴴ − L21 A21ᴴ;  A21 := L22⁻¹ (A21 − ½ L21 A11)
-            self.triangular(Solve, Right, ONE, &self.flip_factor(&t11), &a21)?;
+            self.triangular(Solve, Right, ONE, &self.frame.flip_factor(&t11), &a21)?;
             self.add_twice(-0.5, [&a11, &l12], &a12, |driver| driver.syr2k(-ONE, [&a21, &l21], ONE, &a22, LOWER))?;
             self.triangular(Solve, Left, ONE, &t22, &a21)?;
         } else {
             // A21 := A21 L11 + ½ A22 L21;  A11 := A11 + A21ᴴ L21 + L21ᴴ A21;  A21 := L22ᴴ (A21 + ½ A22 L21)
             self.triangular(Multiply, Right, ONE, &t11, &a21)?;
             self.add_twice(0.5, [&a22, &l21], &a21, |driver| driver.syr2k(ONE, [&a12, &l12], ONE, &a11, LOWER))?;
-            self.triangular(Multiply, Left, ONE, &self.flip_factor(&t22), &a21)?;
+            self.triangular(Multiply, Left, ONE, &self.frame.flip_factor(&t22), &a21)?;
         }
         self.hegst(form, &a22, &l22)
     }
 
-    /// `a := t a tᴴ` or `a := t⁻¹ a t⁻ᴴ`, for a small `t` of which every rank has a copy. The ranks share the columns.
-    fn apply_to_both_sides(&mut self, apply: Apply, t: &Factor, a: &View) -> Result<()> {
-        let ([order, _], ranks) = (a.shape(), self.ranks());
-        let [rows, cols] = [order, order.div_ceil(ranks).max(FEWEST_COLUMNS)].map(|block| Cyclic::new(order, block));
-        let columns = Layout::cyclic(rows, cols, &Grid::new(1, ranks))?;
-        self.with_mirrored(a, (&columns, Op::Plain), |driver, half| {
-            driver.apply_locally(apply, t, half)?;
-            driver.with_temporary(&columns, Op::Plain, |driver, whole| {
-                driver.copy(&driver.flip(half), whole, None)?;
-                driver.apply_locally(apply, t, whole)?;
+    /// What `hegst` does with `l` from the left.
+    fn sandwiching(&self, form: Form, l: &View) -> (Apply, Factor) {
+        let l = Factor::lower(l);
+        if form == Form::Inverse { (Solve, l) } else { (Multiply, self.frame.flip_factor(&l)) }
+    }
+
+    /// `a := t a tᴴ`, where `from_left` multiplies a temporary matrix in this layout by `t`.
+    fn on_both_sides(
+        &mut self,
+        a: &View,
+        (layout, op): (&Layout, Op),
+        from_left: impl Fn(&mut Self, &View) -> Result<()>,
+    ) -> Result<()> {
+        self.with_mirrored(a, (layout, op), |driver, half| {
+            from_left(driver, half)?;
+            driver.with_temporary(layout, op, |driver, whole| {
+                driver.copy(&driver.frame.flip(half), whole, None)?;
+                from_left(driver, whole)?;
                 // The two triangles have different rounding errors, and only their mean has a small backward error.
                 driver.sum(ONE / 2.0, whole, ZERO, a, LOWER)?;
-                driver.sum(ONE / 2.0, &driver.flip(whole), ONE, a, LOWER)
+                driver.sum(ONE / 2.0, &driver.frame.flip(whole), ONE, a, LOWER)
             })
         })
+    }
+
+    /// Whether moving a matrix a few times would take longer than multiplying two of its size.
+    fn is_bound_by_messages(&self, a: &View) -> bool {
+        let (order, machine) = (a.shape()[0] as f64, &self.engine.machine);
+        let arithmetic = order.powi(3) * machine.rates.term_seconds(self.frame.kind, false) / self.ranks() as f64;
+        self.panels_for(a, a.op).is_some()
+            && arithmetic < 8.0 * machine.spreading_seconds(self.frame.kind, order * order)
     }
 
     /// Adds `alpha a b` to `c` before `between` and after it. The Hermitian product is computed once if there is room to keep it.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
+use super::frame::Frame;
 use super::{ONE, ZERO};
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
@@ -14,7 +15,6 @@ use crate::data::scalar::{Kind, Op};
 use crate::data::view::View;
 use crate::engine::Engine;
 use crate::planning::plan::{ALIGN, Problem};
-use crate::system::backend::cpu::Block;
 
 /// The smallest budget that a driver works in.
 const LEAST_BUDGET: usize = 64 << 10;
@@ -26,9 +26,10 @@ const ALIASING_STRIDE: usize = 1024;
 
 pub(super) struct Driver<'a> {
     pub engine: &'a mut Engine,
-    pub kind: Kind,
-    /// What a flip is. Every view has this operation or none.
-    mirror: Op,
+    pub call: &'a Call<'a>,
+    pub frame: Frame,
+    /// The call's larger products would run on GPUs.
+    pub has_gpus: bool,
     /// The scratch memory that is free. All ranks have the same amount.
     next: *mut u8,
     room: usize,
@@ -40,6 +41,11 @@ pub(super) struct Driver<'a> {
 /// The most elements that a rank holds of a layout on a grid.
 pub(super) fn local_size(layout: &Layout) -> usize {
     layout.axes[0].longest_class().saturating_mul(layout.axes[1].longest_class())
+}
+
+/// No temporary matrix in a layout takes more elements of the scratch memory than this.
+pub(super) fn padded_size(layout: &Layout) -> usize {
+    local_size(layout).saturating_add(16 * (layout.axes[1].longest_class() + 1))
 }
 
 /// The layout for a temporary twin of a matrix.
@@ -100,8 +106,10 @@ impl Driver<'_> {
         let workspace = AMPLE_WORKSPACE.max(2 * (whole / engine.machine.ranks())).min(useful).min(budget - room);
         // The other routines read their matrices themselves, or need an agreement in any case.
         let can_go_on = matches!(call.routine, Routine::Trmm(..) | Routine::Trsm(..));
+        let has_gpus = engine.finds_gpus_for(call.kind, call.sizes().map(|size| size.div_ceil(2)))?;
         engine.with_scratch([room, workspace], (ready, can_go_on), |engine, next, unagreed| {
-            let mut driver = Driver { engine, kind: call.kind, mirror, next, room, unagreed };
+            let mut driver =
+                Driver { engine, call, frame: Frame { kind: call.kind, mirror }, has_gpus, next, room, unagreed };
             body(&mut driver).and(driver.unagreed.unwrap_or(Ok(())))
         })
     }
@@ -111,7 +119,7 @@ impl Driver<'_> {
     }
 
     /// Runs one of the engine's operations, which is told of this rank's fault.
-    fn step(&mut self, operation: impl FnOnce(&mut Engine, Result<()>) -> Result<()>) -> Result<()> {
+    pub fn step(&mut self, operation: impl FnOnce(&mut Engine, Result<()>) -> Result<()>) -> Result<()> {
         let Some(fate) = &mut self.unagreed else { return operation(self.engine, Ok(())) };
         let outcome = operation(self.engine, fate.clone());
         if fate.is_ok() {
@@ -126,27 +134,7 @@ impl Driver<'_> {
 
     /// The elements of scratch memory that are free.
     pub fn room(&self) -> usize {
-        self.room / self.kind.bytes()
-    }
-
-    pub fn flip(&self, view: &View) -> View {
-        View { op: if view.op.transposes() { Op::Plain } else { self.mirror }, ..view.clone() }
-    }
-
-    /// A factor as it stands in a flipped equation.
-    pub fn turn(&self, factor: Complex64) -> Complex64 {
-        if self.mirror == Op::ConjTranspose { factor.conj() } else { factor }
-    }
-
-    /// Rows × columns of a view, in the indices after its operation.
-    pub fn sub(&self, view: &View, rows: &Range<usize>, cols: &Range<usize>) -> View {
-        view.sub(rows.clone(), cols.clone(), self.kind.bytes()).expect("a driver stays within its matrices")
-    }
-
-    /// The blocks 11, 21 and 22 of a square matrix.
-    pub fn lower_blocks(&self, view: &View) -> [View; 3] {
-        let [first, second] = &halves(view.shape()[0]);
-        [self.sub(view, first, first), self.sub(view, second, first), self.sub(view, second, second)]
+        self.room / self.frame.kind.bytes()
     }
 
     /// `c := alpha a b + beta c`, within `triangle` if there is one.
@@ -160,15 +148,15 @@ impl Driver<'_> {
     ) -> Result<()> {
         if c.op.transposes() {
             return self.product(
-                self.turn(alpha),
-                [&self.flip(b), &self.flip(a)],
-                self.turn(beta),
-                &self.flip(c),
+                self.frame.turn(alpha),
+                [&self.frame.flip(b), &self.frame.flip(a)],
+                self.frame.turn(beta),
+                &self.frame.flip(c),
                 triangle.map(Triangle::mirrored),
             );
         }
         let call =
-            Call { routine: Routine::Gemm, kind: self.kind, alpha, beta, views: PerOperand([a, b, c]), triangle };
+            Call { routine: Routine::Gemm, kind: self.frame.kind, alpha, beta, views: PerOperand([a, b, c]), triangle };
         self.step(|engine, ready| product(engine, &call, false, ready))
     }
 
@@ -183,14 +171,15 @@ impl Driver<'_> {
     ) -> Result<()> {
         if c.op.transposes() {
             return self.sum(
-                self.turn(alpha),
-                &self.flip(a),
-                self.turn(beta),
-                &self.flip(c),
+                self.frame.turn(alpha),
+                &self.frame.flip(a),
+                self.frame.turn(beta),
+                &self.frame.flip(c),
                 triangle.map(Triangle::mirrored),
             );
         }
-        let call = Call { routine: Routine::Add, kind: self.kind, alpha, beta, views: PerOperand([a, a, c]), triangle };
+        let call =
+            Call { routine: Routine::Add, kind: self.frame.kind, alpha, beta, views: PerOperand([a, a, c]), triangle };
         self.step(|engine, ready| engine.sum(&call, ready))
     }
 
@@ -200,14 +189,30 @@ impl Driver<'_> {
 
     /// Runs `body` with a temporary matrix on a grid, for which there is room. It holds nothing yet.
     pub fn with_temporary<T>(&mut self, layout: &Layout, op: Op, body: impl FnOnce(&mut Self, &View) -> T) -> T {
-        let ([rows, cols], element) = (layout.axes.each_ref().map(|axis| axis.longest_class()), self.kind.bytes());
+        self.freeing(|driver| {
+            let view = driver.temporary(layout, op);
+            body(driver, &view)
+        })
+    }
+
+    /// Runs `body`, and then frees the temporary matrices that it has taken.
+    pub fn freeing<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.next, self.room);
+        let outcome = body(self);
+        (self.next, self.room) = before;
+        outcome
+    }
+
+    pub fn temporary(&mut self, layout: &Layout, op: Op) -> View {
+        let ([rows, cols], element) =
+            (layout.axes.each_ref().map(|axis| axis.longest_class()), self.frame.kind.bytes());
         let is_padded = (rows * element).is_multiple_of(ALIASING_STRIDE) && 3 * rows * cols <= self.room();
         let padding = if is_padded { ALIGN / element } else { 0 };
         let bytes = ((rows + padding) * cols * element).next_multiple_of(ALIGN);
-        let (rank, before) = (self.engine.transport.rank(), (self.next, self.room));
+        let rank = self.engine.transport.rank();
         assert!(bytes <= self.room, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
         if cfg!(debug_assertions) && rank < self.ranks() {
-            let single = matches!(self.kind, Kind::F32 | Kind::C32);
+            let single = matches!(self.frame.kind, Kind::F32 | Kind::C32);
             let poison: u64 = if single { 0x7fa0_0000_7fa0_0000 } else { 0x7ff4 << 48 };
             // SAFETY: the bytes are free scratch memory, and aligned. They now read as signalling NaNs, so that tests
             // notice if they are used, even if the result is dropped.
@@ -216,9 +221,7 @@ impl Driver<'_> {
         let ld = layout.cells(rank).first().map_or(1, |&cell| layout.cell_shape(cell)[0] + padding);
         let view = View { op, ..View::single(layout, rank, self.next, ld) };
         (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes);
-        let outcome = body(self, &view);
-        (self.next, self.room) = before;
-        outcome
+        view
     }
 
     /// Runs `body` with a temporary matrix of `shape`, as it is stored, of which every rank has a copy.
@@ -230,17 +233,6 @@ impl Driver<'_> {
     ) -> Result<T> {
         let [rows, cols] = shape.map(|len| Cyclic::new(len, 1).replicated());
         self.with_temporary(&Layout::cyclic(rows, cols, &Grid::new(1, self.ranks()))?, op, body)
-    }
-
-    /// This rank's local blocks of a view, for the local kernels.
-    pub fn blocks<'v>(&self, view: &'v View) -> impl Iterator<Item = Block> + use<'v> {
-        let kind = self.kind;
-        view.blocks().map(move |(cell, array)| Block { kind, array, shape: view.layout.cell_shape(cell), op: view.op })
-    }
-
-    /// This rank's copy of a matrix that it holds whole.
-    pub fn block(&self, view: &View) -> Block {
-        self.blocks(view).next().expect("this rank has a copy")
     }
 }
 

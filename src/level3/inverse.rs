@@ -44,11 +44,11 @@ impl Driver<'_> {
         let (mut zero, mut extreme) = (0, false);
         let inspect = |index: usize, value: Complex64| {
             zero = if value == ZERO { zero.max(!(index as u64 + 1)) } else { zero };
-            extreme |= is_extreme(self.kind, value);
+            extreme |= is_extreme(self.frame.kind, value);
             None
         };
         // SAFETY: the caller's promise.
-        unsafe { for_each_diagonal(self.kind, &t.view, inspect) };
+        unsafe { for_each_diagonal(self.frame.kind, &t.view, inspect) };
         let mut found = [zero, extreme.into()];
         self.engine.transport.max(&mut found)?;
         match found {
@@ -68,7 +68,7 @@ impl Driver<'_> {
     /// As for [`Driver::invert`].
     #[cold]
     unsafe fn invert_balanced(&mut self, t: &Factor) -> Result<()> {
-        let (kind, order, mut exponents) = (self.kind, t.view.shape()[0], Vec::new());
+        let (kind, order, mut exponents) = (self.frame.kind, t.view.shape()[0], Vec::new());
         let (rank, allowed) = (self.engine.transport.rank(), self.engine.machine.budget.host);
         let lack = |_| Error::OutOfMemory { rank, needed: order * size_of::<u64>(), allowed };
         self.engine.agree(exponents.try_reserve_exact(order).map_err(lack))?;
@@ -94,14 +94,18 @@ impl Driver<'_> {
     }
 
     fn trtri(&mut self, t: &Factor) -> Result<()> {
+        let flipped = self.frame.flip_factor(t);
+        if let Some(panels) = self.panels_for(&flipped.view, flipped.view.op) {
+            return self.by_panels(&panels, |list, sweep| list.invert(sweep, &flipped)).map(drop);
+        }
         if self.is_small(&t.view) {
             return self.transform_on_one_rank(Transform::Inverse, t).map(drop);
         }
         // The halves are numbered so that T12 is zero.
         let [top, bottom] = halves(t.view.shape()[0]);
         let [one, two] = &if t.triangle.uplo == Uplo::Lower { [top, bottom] } else { [bottom, top] };
-        let [t11, t22] = [one, two].map(|half| Factor { view: self.sub(&t.view, half, half), ..*t });
-        let t21 = self.sub(&t.view, two, one);
+        let [t11, t22] = [one, two].map(|half| Factor { view: self.frame.sub(&t.view, half, half), ..*t });
+        let t21 = self.frame.sub(&t.view, two, one);
         // X22 := T22⁻¹;  X21 := −X22 T21 T11⁻¹;  X11 := T11⁻¹
         self.trtri(&t22)?;
         self.triangular(Multiply, Left, ONE, &t22, &t21)?;

@@ -8,9 +8,15 @@
 //! Unlike processors round differently. So each element is computed by one rank, and sent to all that hold or use it.
 
 mod cholesky;
+mod columns;
 mod driver;
 mod elements;
+mod frame;
 mod inverse;
+mod list;
+mod panels;
+mod streaming;
+mod sweeps;
 mod symmetric;
 mod triangular;
 
@@ -61,10 +67,16 @@ pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result
         // With alpha = 0 these only scale their output.
         routine if !routine.inputs().is_empty() && call.inputs().is_empty() => engine.sum(call, ready),
         Routine::Symm(symmetry, side, uplo) => Driver::run(engine, call, symmetry.mirror(), ready, |driver| {
-            let a = if uplo == Uplo::Lower { a.clone() } else { driver.flip(a) };
+            let a = if uplo == Uplo::Lower { a.clone() } else { driver.frame.flip(a) };
             match side {
                 Side::Left => driver.symm(alpha, &a, b, beta, c),
-                Side::Right => driver.symm(driver.turn(alpha), &a, &driver.flip(b), driver.turn(beta), &driver.flip(c)),
+                Side::Right => driver.symm(
+                    driver.frame.turn(alpha),
+                    &a,
+                    &driver.frame.flip(b),
+                    driver.frame.turn(beta),
+                    &driver.frame.flip(c),
+                ),
             }
         }),
         Routine::Trmm(side, uplo, diag) | Routine::Trsm(side, uplo, diag) => {
@@ -79,7 +91,7 @@ pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result
         | Routine::Lauum(uplo)
         | Routine::Hegst(_, uplo) => Driver::run(engine, call, Op::ConjTranspose, ready, |driver| {
             let lower =
-                |x: Operand| if uplo == Uplo::Lower { call.views[x].clone() } else { driver.flip(call.views[x]) };
+                |x: Operand| if uplo == Uplo::Lower { call.views[x].clone() } else { driver.frame.flip(call.views[x]) };
             let (factor, a) = (lower(Operand::A), lower(Operand::C));
             // SAFETY: `a` is the output, and these routines run only if the views passed their check on every rank.
             unsafe {

@@ -36,10 +36,10 @@ impl Driver<'_> {
     ) -> Result<()> {
         self.with_temporary(layout, op, |driver, whole| {
             driver.copy(a, whole, LOWER)?;
-            driver.copy(&driver.flip(a), whole, ABOVE)?;
-            if driver.turn(Complex64::I) != Complex64::I {
+            driver.copy(&driver.frame.flip(a), whole, ABOVE)?;
+            if driver.frame.turn(Complex64::I) != Complex64::I {
                 // SAFETY: a temporary matrix is this rank's own scratch memory.
-                unsafe { make_diagonal_real(driver.kind, whole) };
+                unsafe { make_diagonal_real(driver.frame.kind, whole) };
             }
             body(driver, whole)
         })
@@ -53,11 +53,12 @@ impl Driver<'_> {
             return self
                 .with_mirrored(a, (&layout, c.op), |driver, whole| driver.product(alpha, [whole, b], beta, c, None));
         }
-        let ([a11, a21, a22], rows) = (self.lower_blocks(a), halves(order));
-        let [[b1, b2], [c1, c2]] = [b, c].map(|view| rows.each_ref().map(|rows| self.sub(view, rows, &(0..width))));
+        let ([a11, a21, a22], rows) = (self.frame.lower_blocks(a), halves(order));
+        let [[b1, b2], [c1, c2]] =
+            [b, c].map(|view| rows.each_ref().map(|rows| self.frame.sub(view, rows, &(0..width))));
         // C1 := α (A11 B1 + A21ᴴ B2) + β C1
         self.symm(alpha, &a11, &b1, beta, &c1)?;
-        self.product(alpha, [&self.flip(&a21), &b2], ONE, &c1, None)?;
+        self.product(alpha, [&self.frame.flip(&a21), &b2], ONE, &c1, None)?;
         // C2 := α (A22 B2 + A21 B1) + β C2
         self.symm(alpha, &a22, &b2, beta, &c2)?;
         self.product(alpha, [&a21, &b1], ONE, &c2, None)
@@ -66,7 +67,7 @@ impl Driver<'_> {
     /// The lower triangle of `c := alpha a b`, where `b` is `a` flipped.
     fn gram(&mut self, alpha: Complex64, [a, b]: [&View; 2], c: &View) -> Result<()> {
         let views = PerOperand([a, b, c]);
-        let call = Call { routine: Routine::Gemm, kind: self.kind, alpha, beta: ZERO, views, triangle: LOWER };
+        let call = Call { routine: Routine::Gemm, kind: self.frame.kind, alpha, beta: ZERO, views, triangle: LOWER };
         driver::product(self.engine, &call, true, Ok(()))
     }
 
@@ -79,8 +80,8 @@ impl Driver<'_> {
         c: &View,
         triangle: Option<Triangle>,
     ) -> Result<()> {
-        self.product(alpha, [a, &self.flip(b)], beta, c, triangle)?;
-        self.product(self.turn(alpha), [b, &self.flip(a)], ONE, c, triangle)
+        self.product(alpha, [a, &self.frame.flip(b)], beta, c, triangle)?;
+        self.product(self.frame.turn(alpha), [b, &self.frame.flip(a)], ONE, c, triangle)
     }
 }
 
@@ -157,7 +158,7 @@ pub(crate) fn is_gram(engine: &mut Engine, problem: &Problem, call: &Call, willi
 fn weigh_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool) -> Result<Gram> {
     let ([a, b, _], [n, _, k], ranks) = (call.views.0, problem.sizes(), engine.machine.ranks());
     let is_large = n >= GRAM_ORDER && k >= GRAM_DEPTH && problem.flops() >= GRAM_FLOPS * ranks as f64;
-    if !is_large && !engine.may_offload(problem) {
+    if !is_large && !engine.may_offload(problem.kind, problem.sizes()) {
         return Ok(Gram::No);
     }
     let mut votes = [!willing || !a.is_same_matrix(b) || a.location != b.location, call.is_resident()].map(u64::from);
@@ -194,12 +195,12 @@ pub(crate) fn gram(engine: &mut Engine, call: &Call) -> Result<()> {
     Driver::run_in(engine, call, (a.op.max(b.op), scratch), Ok(()), |driver| {
         if scratch == 0 {
             driver.gram(call.alpha, [a, b], c)?;
-            return driver.copy(&driver.flip(c), c, ABOVE);
+            return driver.copy(&driver.frame.flip(c), c, ABOVE);
         }
         driver.with_temporary(&twin(&c.layout, driver.ranks())?, Op::Plain, |driver, half| {
             driver.gram(ONE, [a, b], half)?;
             driver.sum(call.alpha, half, call.beta, c, LOWER)?;
-            driver.sum(call.alpha, &driver.flip(half), call.beta, c, ABOVE)
+            driver.sum(call.alpha, &driver.frame.flip(half), call.beta, c, ABOVE)
         })
     })
 }

@@ -6,7 +6,7 @@ use num_complex::Complex64;
 use super::driver::{Driver, halves, local_size};
 use super::{ONE, ZERO};
 use crate::data::error::Result;
-use crate::data::layout::{Cyclic, Grid, Layout, Triangle, Uplo};
+use crate::data::layout::{Cyclic, Layout, Triangle, Uplo};
 use crate::data::routine::Side;
 use crate::data::view::View;
 use crate::system::backend::cpu::Apply;
@@ -32,19 +32,29 @@ impl Factor {
 }
 
 impl Driver<'_> {
-    pub fn flip_factor(&self, t: &Factor) -> Factor {
-        Factor { view: self.flip(&t.view), triangle: t.triangle.mirrored() }
-    }
-
     /// `b := alpha t b` or `b := alpha t⁻¹ b`, or the same from the right.
     pub fn triangular(&mut self, apply: Apply, side: Side, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
         if side == Side::Right {
-            return self.triangular(apply, Side::Left, self.turn(alpha), &self.flip_factor(t), &self.flip(b));
+            return self.triangular(
+                apply,
+                Side::Left,
+                self.frame.turn(alpha),
+                &self.frame.flip_factor(t),
+                &self.frame.flip(b),
+            );
+        }
+        if let Some(streaming) = self.streaming_for(t, b)? {
+            self.sum(ZERO, b, alpha, b, None)?;
+            return self.stream(&streaming, apply, t, b);
+        }
+        // Panels send the triangle along the rows of the grid. With very few right-hand sides it should stay.
+        let [order, width] = b.shape();
+        if let Some(panels) = self.panels_for(b, t.view.op).filter(|_| 8 * width >= order) {
+            self.sum(ZERO, b, alpha, b, None)?;
+            return self.by_panels(&panels, |list, sweep| list.triangular(sweep, apply, t, b)).map(drop);
         }
         // A copied block costs every rank its whole area, so with few right-hand sides for each it must be small.
-        let [order, width] = b.shape();
-        let largest =
-            (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.engine.prefers_gpu())]);
+        let largest = (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.has_gpus)]);
         let cut = self.boundary(b);
         if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
             return self.apply_block(apply, alpha, t, b);
@@ -61,8 +71,9 @@ impl Driver<'_> {
         // Half 1 is the one that does not depend on the other.
         let [top, bottom] = cut.map_or_else(|| halves(order), |cut| [0..cut, cut..order]);
         let [one, two] = &if t.triangle.uplo == Uplo::Lower { [top, bottom] } else { [bottom, top] };
-        let [t11, t22] = [one, two].map(|half| Factor { view: self.sub(&t.view, half, half), ..*t });
-        let (t21, [b1, b2]) = (self.sub(&t.view, two, one), [one, two].map(|half| self.sub(b, half, &(0..width))));
+        let [t11, t22] = [one, two].map(|half| Factor { view: self.frame.sub(&t.view, half, half), ..*t });
+        let (t21, [b1, b2]) =
+            (self.frame.sub(&t.view, two, one), [one, two].map(|half| self.frame.sub(b, half, &(0..width))));
         if apply == Apply::Solve {
             // B1 := α T11⁻¹ B1;  B2 := T22⁻¹ (α B2 − T21 B1)
             self.triangular(apply, side, alpha, &t11, &b1)?;
@@ -113,7 +124,7 @@ impl Driver<'_> {
         let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let (first, block) = rows.block_sizes().filter(|_| rows.classes() > 1)?;
         let terms = 0.5 * block as f64 * block as f64 * width as f64;
-        let is_light = width <= order && self.engine.machine.rates.is_not_worth_sharing(self.kind, terms, 0.0);
+        let is_light = width <= order && self.engine.machine.rates.is_not_worth_sharing(self.frame.kind, terms, 0.0);
         let between = ((order / 2).saturating_sub(first) + block / 2).min(order - first - 1) / block;
         (is_light && (block >= LONG_BLOCK || order <= first + block)).then_some(first + between * block)
     }
@@ -123,7 +134,7 @@ impl Driver<'_> {
         let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let elements = order as f64 * width as f64;
         let is_trifling =
-            self.engine.machine.rates.is_not_worth_sharing(self.kind, 0.5 * order as f64 * elements, elements);
+            self.engine.machine.rates.is_not_worth_sharing(self.frame.kind, 0.5 * order as f64 * elements, elements);
         let is_spread = || 2 * cols.longest_class() * self.ranks() <= 3 * width;
         // Each holder of a replicated column would compute its own, and their copies could differ.
         rows.classes() == 1 && b.layout.replicas() == 1 && (is_trifling || is_spread())
@@ -137,10 +148,10 @@ impl Driver<'_> {
             return self.apply_locally(apply, t, b);
         }
         // A rank's share of a panel may be twice an even one.
-        let most = ((PANEL_BYTES / self.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
+        let most = ((PANEL_BYTES / self.frame.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
         let step = width.div_ceil(width.div_ceil(most));
         for start in (0..width).step_by(step) {
-            let panel = self.sub(b, &(0..order), &(start..width.min(start + step)));
+            let panel = self.frame.sub(b, &(0..order), &(start..width.min(start + step)));
             self.with_temporary(&self.whole_columns(&panel)?, b.op, |driver, spread| {
                 driver.sum(alpha, &panel, ZERO, spread, None)?;
                 driver.apply_locally(apply, t, spread)?;
@@ -150,44 +161,19 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// A layout in which the columns of `b` are whole, and are shared evenly by all ranks. Across nodes, each stays
-    /// among the ranks that hold it now, if that is nearly as even. A rank's share is then at most twice an even one.
-    fn whole_columns(&self, b: &View) -> Result<Layout> {
-        let ([order, width], ranks) = (b.shape(), self.ranks());
-        let (mut cols, mut holders) = (Cyclic::new(width, width.div_ceil(ranks)), None);
-        if let Some((rows, columns, grid)) = b.layout.as_cyclic().filter(|_| self.engine.machine.nodes.count() > 1) {
-            let ([_, dealt], [height, count]) = (b.op.orient([rows, columns]), b.op.orient(grid.shape));
-            let fits = |layout: &Layout| {
-                4 * layout.axes[1].longest_class() <= 5 * cols.block + 4 * dealt.block.min(cols.block) / 2
-            };
-            if dealt.source.is_some()
-                && height * count == ranks
-                && fits(&Layout::cyclic(Cyclic::new(1, 1), dealt, &Grid::new(1, ranks))?)
-            {
-                cols = dealt;
-                holders = Some(
-                    (0..ranks).map(|place| grid.rank(b.op.orient([place / count, place % count]))).collect::<Vec<_>>(),
-                );
-            }
-        }
-        let ([rows, cols], [height, count]) = (b.op.orient([Cyclic::new(order, order), cols]), b.op.orient([1, ranks]));
-        Layout::cyclic(
-            rows,
-            cols,
-            &holders.map_or(Ok(Grid::new(height, count)), |ranks| Grid::with_ranks(height, count, &ranks))?,
-        )
-    }
-
     /// Applies a `t` of which this rank has a copy to the whole columns that it holds of `b`.
     pub fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
         let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
-        if self.engine.rehearses_kernel(self.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64) {
+        if self
+            .engine
+            .rehearses_kernel(self.frame.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64)
+        {
             return Ok(());
         }
         if b.arrays.is_empty() || self.has_failed() {
             return Ok(());
         }
-        let (factor, blocks) = ((self.block(&t.view), t.triangle), self.blocks(b));
+        let (factor, blocks) = ((self.frame.block(&t.view), t.triangle), self.frame.blocks(b));
         // SAFETY: the views are sound, and do not overlap.
         self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(apply, factor, block) }));
         Ok(())

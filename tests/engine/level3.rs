@@ -8,6 +8,8 @@ use fastrand::Rng;
 use crate::cases::{OPS, entry, first_wrong};
 use crate::{in_nodes, on_threads, options, random, square};
 
+/// The number of `trmm` and `trsm` in [`one_call`].
+const TRIANGULAR: usize = 3;
 const NAN: Complex64 = Complex64::new(f64::NAN, f64::NAN);
 
 /// A whole matrix, column-major.
@@ -94,9 +96,9 @@ fn assert_near<T: Scalar>(name: &str, found: &Matrix<T>, wanted: &Dense) {
     }
 }
 
-fn one_call<T: Scalar>(context: &mut Context, rng: &mut Rng, routine: usize, longest: usize) {
-    let [m, n] = [(); 2].map(|()| if rng.u8(..12) == 0 { rng.usize(..2) } else { rng.usize(1..longest) });
+fn one_call<T: Scalar>(context: &mut Context, rng: &mut Rng, routine: usize, sizes: [usize; 2]) {
     let (side, uplo) = ([Side::Left, Side::Right][rng.usize(..2)], [Uplo::Upper, Uplo::Lower][rng.usize(..2)]);
+    let [m, n] = if side == Side::Right && routine == TRIANGULAR { [sizes[1], sizes[0]] } else { sizes };
     let (diag, hermitian, order) =
         ([Diag::Unit, Diag::NonUnit][rng.usize(..2)], rng.bool(), if side == Side::Left { m } else { n });
     let [alpha, beta] = [(); 2].map(|()| {
@@ -193,9 +195,35 @@ fn one_call<T: Scalar>(context: &mut Context, rng: &mut Rng, routine: usize, lon
 fn calls(context: &mut Context, seed: u64, count: usize, longest: usize) {
     let rng = &mut Rng::with_seed(seed);
     for routine in (0..8).cycle().take(count) {
-        [one_call::<f32>, one_call::<f64>, one_call::<Complex32>, one_call::<Complex64>][rng.usize(..4)](
-            context, rng, routine, longest,
-        );
+        let sizes = [(); 2].map(|()| if rng.u8(..12) == 0 { rng.usize(..2) } else { rng.usize(1..longest) });
+        in_any_type(context, rng, routine, sizes);
+    }
+}
+
+fn in_any_type(context: &mut Context, rng: &mut Rng, routine: usize, sizes: [usize; 2]) {
+    let types = [one_call::<f32>, one_call::<f64>, one_call::<Complex32>, one_call::<Complex64>];
+    types[rng.usize(..4)](context, rng, routine, sizes);
+}
+
+/// Slow links make panels low. A call that goes by panels alone plans no product.
+#[test]
+fn routines_by_panels_are_right_on_any_layouts_and_nodes() {
+    for (seed, nodes) in
+        [&[0, 0, 1, 1][..], &[0, 1, 2, 3], &[0, 1, 0, 1, 2, 2], &[0, 0, 1, 1, 2, 2, 3, 3, 4]].into_iter().enumerate()
+    {
+        let settings = [("max_memory", ["1G", "3M"][seed % 2]), ("network", "1MB"), ("count_limit", "5000")];
+        let by_panels = in_nodes(nodes, options(&settings), |context| {
+            let rng = &mut Rng::with_seed(seed as u64);
+            let mut is_by_panels = |routine: usize, wide: usize| {
+                let (before, sizes) = (context.stats().plans_made, [rng.usize(40..120), wide + rng.usize(20..80)]);
+                in_any_type(context, rng, routine, sizes);
+                context.stats().plans_made == before
+            };
+            // So many right-hand sides stay where they are.
+            let calls = (TRIANGULAR..8).map(|routine| (routine, 0)).chain([(TRIANGULAR, 64 * nodes.len()); 2]);
+            calls.cycle().take(42).filter(|&(routine, wide)| is_by_panels(routine, wide)).count()
+        });
+        assert!(by_panels[0] >= 10, "{by_panels:?}");
     }
 }
 
@@ -242,8 +270,10 @@ fn an_update_and_a_factorisation_of_every_small_order_keep_to_their_triangle() {
 
 #[test]
 fn a_failed_factorisation_or_inversion_gives_all_ranks_the_same_order() {
-    for (budget, uplo) in [("64K", Uplo::Upper), ("1G", Uplo::Lower)] {
-        on_threads(4, options(&[("max_memory", budget)]), |context| {
+    for (budget, uplo, nodes) in
+        [("64K", Uplo::Upper, [0; 4]), ("1G", Uplo::Lower, [0; 4]), ("1G", Uplo::Upper, [0, 1, 2, 3])]
+    {
+        in_nodes(&nodes, options(&[("max_memory", budget), ("network", "1MB")]), |context| {
             for (bad, value) in [(0, 0.0), (37, -1.0), (199, f64::NAN)] {
                 let with = |value: f64| {
                     Matrix::from_fn(context, &square(200, 8, 4), |i, j| {

@@ -70,6 +70,20 @@ impl RankList {
 }
 
 impl Grid {
+    /// The same ranks, with rows for columns.
+    pub(crate) fn transposed(&self) -> Grid {
+        let [rows, cols] = self.shape;
+        let order = match &self.order {
+            RankOrder::RowMajor => RankOrder::ColumnMajor,
+            RankOrder::ColumnMajor => RankOrder::RowMajor,
+            RankOrder::Listed(_) => {
+                let ranks = (0..rows * cols).map(|place| self.rank([place % rows, place / rows]));
+                RankOrder::Listed(Arc::new(RankList::new(ranks.collect())))
+            }
+        };
+        Grid { shape: [cols, rows], order }
+    }
+
     /// Ranks 0, 1, 2, … fill row after row.
     pub fn new(rows: usize, cols: usize) -> Grid {
         Grid { shape: [rows, cols], order: RankOrder::RowMajor }

@@ -21,6 +21,15 @@ impl<'a> Arrays<'a> {
         Arrays { call, memories, arena: arena.map(|it| &it.0) }
     }
 
+    /// The same memory, for another call.
+    pub fn of<'c>(&self, call: &'c Call<'c>) -> Arrays<'c> {
+        Arrays { call, memories: self.memories, arena: None }
+    }
+
+    pub fn workspace_bytes(&self) -> usize {
+        self.memories[0].1
+    }
+
     /// Where one of an operand's buffers for messages is in the workspace, even if the schedule has it in the arena.
     #[cold]
     pub fn on_host(&self, operand: Operand, mut address: Address) -> Address {

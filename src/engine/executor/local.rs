@@ -2,55 +2,59 @@
 
 use num_complex::Complex64;
 
-use super::Executor;
-use crate::data::dims::{Operand, PerOperand};
+use super::arrays::Arrays;
+use super::staircase::Staircase;
+use crate::data::dims::{Dim, Operand, PerOperand};
 use crate::data::index::Span;
 use crate::data::layout::Stairs;
-use crate::data::pack::{Mask, Move, Numbering};
+use crate::data::pack::{self, Mask, Move, Numbering};
+use crate::data::routine::Routine;
 use crate::data::scalar::Op;
-use crate::planning::schedule::{Address, Blend, Multiply, Tables, Task, Work};
-use crate::system::backend::cpu::{self, Job};
-use crate::system::backend::{Gemm, Order};
-use crate::system::stats::Phase;
+use crate::planning::plan::{Place, Plan};
+use crate::planning::schedule::{Address, Blend, Multiply, Tables, Work};
+use crate::system::backend::cpu::{self, Cpu, Job};
+use crate::system::backend::{Gemm, Order, Poll};
 
-impl<'a> Executor<'a> {
-    /// Says whether the task has ended. If not, the GPU has it.
+/// All that the tasks of one call refer to.
+#[derive(Clone, Copy)]
+pub(super) struct Hands<'a> {
+    pub arrays: Arrays<'a>,
+    pub plan: Option<&'a Plan>,
+    /// Where the room for the corners of a triangle starts, if there is no plan to say so. It is the rest of the workspace.
+    pub corner: usize,
+    pub rank: usize,
+}
+
+impl<'a> Hands<'a> {
+    /// Does a task on the cores.
     ///
     /// # Safety
     /// The task is ready, and the call's views have passed their check.
-    pub(super) unsafe fn work(&mut self, task: &Task, tables: &Tables) -> bool {
-        if self.gpu.is_some() && task.is_offloaded() {
-            let Some(order) = self.order(&task.work, tables) else { return true };
-            // SAFETY: the caller's promise; the task's buffers are released only when the GPU has freed them.
-            return self.with_gpu(|gpu, host| unsafe { gpu.start(task, &order, host) }).is_none();
-        }
-        let is_product = matches!(task.work, Work::Multiply(_));
-        self.courier.meter.enter(Some(if is_product { Phase::Computing } else { Phase::Packing }));
+    pub unsafe fn work(&self, work: &Work, tables: &Tables, cpu: &mut Cpu, poll: Poll) {
         // SAFETY: the caller's promise.
         unsafe {
-            match task.work {
-                Work::Multiply(ref multiply) => self.multiply(multiply),
+            match *work {
+                Work::Multiply(ref multiply) => self.multiply(multiply, cpu, poll),
                 Work::Copy { indices, from, to, blend } => {
                     let stairs = [to.0, from.0].map(|address| self.stairs(address));
                     let mask = stairs[0].as_ref().map(Mask::Target).or(stairs[1].as_ref().map(Mask::Source));
                     let job = Move { mask, ..self.copy(indices.map(|set| tables.spans(set)), [from, to], blend) };
-                    self.cpu.copy(&job, Some(&mut || self.courier.poll()))
+                    cpu.copy(&job, Some(poll))
                 }
                 Work::Scale { target, shape, zero } => {
                     if let Some(factor) = self.factor(zero) {
-                        let arrays = &self.courier.arrays;
+                        let arrays = &self.arrays;
                         cpu::scale(arrays.call.kind, arrays.resolve(target, shape), shape, self.stairs(target), factor)
                     }
                 }
-                _ => unreachable!("the courier or the GPU starts these"),
+                _ => unreachable!("this is no task for the cores"),
             }
         }
-        true
     }
 
-    /// `None` if there is nothing to do.
-    fn order<'t>(&self, work: &Work, tables: &'t Tables) -> Option<Order<'t>> {
-        let (arrays, kind) = (&self.courier.arrays, self.courier.arrays.call.kind);
+    /// A task for the GPU; `None` if there is nothing to do.
+    pub fn order<'t>(&self, work: &Work, tables: &'t Tables) -> Option<Order<'t>> {
+        let (arrays, kind) = (&self.arrays, self.arrays.call.kind);
         Some(match *work {
             Work::Multiply(ref multiply) => Order::Multiply(self.gemm(multiply), multiply.half),
             Work::Copy { indices, .. } if indices.iter().any(|set| set.len == 0) => return None,
@@ -72,27 +76,27 @@ impl<'a> Executor<'a> {
                     order,
                 }
             }
-            Work::Send { .. } | Work::Receive { .. } | Work::Fence => unreachable!("the courier starts these"),
+            _ => unreachable!("this is no task for a GPU"),
         })
     }
 
     /// The triangle that may be touched of one of the caller's arrays, if not all may.
     fn stairs(&self, address: Address) -> Option<Stairs<'a>> {
-        let call = self.courier.arrays.call;
+        let call = self.arrays.call;
         let (Some(triangle), Address::Caller { operand, array, origin, .. }) = (call.triangle, address) else {
             return None;
         };
         let view = call.views[operand];
         let triangle = if view.op.transposes() { triangle.mirrored() } else { triangle };
-        (operand == Operand::C || self.schedule.plan().is_none())
-            .then(|| view.layout.stairs(triangle, view.layout.cells(self.courier.rank)[array], origin))
+        (operand == Operand::C || call.routine == Routine::Add)
+            .then(|| view.layout.stairs(triangle, view.layout.cells(self.rank)[array], origin))
     }
 
     fn beta(&self, blend: Blend) -> Complex64 {
         match blend {
             Blend::Replace => Complex64::ZERO,
             Blend::Add => Complex64::ONE,
-            Blend::Beta | Blend::Transform => self.courier.arrays.call.beta,
+            Blend::Beta | Blend::Transform => self.arrays.call.beta,
         }
     }
 
@@ -103,27 +107,39 @@ impl<'a> Executor<'a> {
 
     #[inline(always)]
     fn gemm(&self, &Multiply { ref tiles, size, blend, .. }: &Multiply) -> Gemm {
-        let (arrays, call) = (&self.courier.arrays, self.courier.arrays.call);
+        let (arrays, call) = (&self.arrays, self.arrays.call);
         let tiles =
             PerOperand::new(|x| arrays.resolve(tiles[x], call.views[x].op.orient(x.dims().map(|dim| size[dim]))));
         let ops = Operand::INPUTS.map(|x| call.views[x].op);
         Gemm { kind: call.kind, ops, sizes: size.0, alpha: call.alpha, beta: self.beta(blend), arrays: tiles.0 }
     }
 
-    unsafe fn multiply(&mut self, multiply: &Multiply) {
-        let job = Job { gemm: self.gemm(multiply), overlapped: multiply.overlapped, diagonal: false };
-        // SAFETY: as for `work`.
+    unsafe fn multiply(&self, step: &Multiply, cpu: &mut Cpu, poll: Poll) {
+        let job = Job { gemm: self.gemm(step), overlapped: step.overlapped, diagonal: false };
+        let (Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. }, target) = (job.gemm, step.tiles[Operand::C]);
+        let stairs = match self.plan {
+            Some(plan) if plan.is_for_gpus() => None,
+            Some(plan) => plan.stairs(step.start[Dim::M], step.start[Dim::N]),
+            None => self.stairs(target),
+        };
+        // SAFETY: as for `work`; and the corner is the rest of the workspace.
         unsafe {
-            match self.schedule.plan().filter(|plan| plan.division.triangular && !plan.is_for_gpus()) {
-                Some(plan) => self.multiply_triangle(plan, multiply, &job),
-                None => self.cpu.multiply(&job, &mut || self.courier.poll()),
+            let Some(stairs) = stairs else { return cpu.multiply(&job, poll) };
+            // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
+            let is_summed = self.plan.is_some_and(|plan| plan.division.is_relayed(Operand::C));
+            if is_summed && matches!(target, Address::Workspace { .. }) && beta == Complex64::ZERO {
+                pack::scale(kind, arrays[2], [rows, cols], Complex64::ZERO);
             }
+            let start = self.plan.map_or(self.corner, |plan| plan.buffers.0.iter().map(|it| it.total()).sum());
+            let bytes = self.arrays.workspace_bytes() - start;
+            let corner = (self.arrays.ours(Place::Pageable, start, bytes), bytes / kind.bytes());
+            Staircase { stairs, corner, cpu, poll }.descend(&job, 0..rows, 0..cols)
         }
     }
 
     #[inline(always)]
     fn copy<'t>(&self, spans: [&'t [Span]; 2], ends: [(Address, Numbering); 2], blend: Blend) -> Move<'t> {
-        let (arrays, call) = (&self.courier.arrays, self.courier.arrays.call);
+        let (arrays, call) = (&self.arrays, self.arrays.call);
         // Only a copy into the caller's C transposes, so the workspace has the rows and columns of the spans.
         let [from, to] = ends.map(|(address, numbering)| match address {
             Address::Workspace { .. } => (arrays.resolve(address, spans.map(|it| numbering.extent(it))), numbering),

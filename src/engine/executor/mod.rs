@@ -10,15 +10,18 @@
 mod arrays;
 mod courier;
 mod local;
+pub(crate) mod program;
 mod staircase;
 
 use arrays::Arrays;
 use courier::Courier;
+use local::Hands;
 
 use crate::data::call::Call;
 use crate::data::dims::Operand;
 use crate::data::error::Result;
 use crate::data::view::{Location, View};
+use crate::planning::plan::Plan;
 use crate::planning::schedule::{Local, Paced, Queue, Runner, Schedule, Storage, Tables, Task, Window, Work};
 use crate::system::backend::cpu::Cpu;
 use crate::system::backend::{Host, Offloader};
@@ -54,7 +57,7 @@ struct Executor<'a> {
     courier: Courier<'a>,
     cpu: &'a mut Cpu,
     gpu: Option<&'a mut dyn Offloader>,
-    schedule: Schedule<'a>,
+    plan: Option<&'a Plan>,
 }
 
 /// The [`Local::stride`] of a call whose views may or may not be `sound`.
@@ -86,7 +89,7 @@ pub(crate) unsafe fn run<'a>(
     let Desk { storage, window, message_limit } = on.desk;
     window.receives_last = on.gpu.is_none() && on.cpu.multiplies_beside();
     let courier = Courier::new((on.transport, on.meter, window), arrays, ready);
-    let runner = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), schedule };
+    let runner = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), plan: schedule.plan() };
     let mut paced = Paced { runner, capacity: schedule.window_tasks() };
     let local = Local { rank, message_limit: *message_limit, stride: &stride, arena: arena.as_ref().map(|it| &it.0) };
     schedule.write(local, storage, &mut paced);
@@ -94,6 +97,25 @@ pub(crate) unsafe fn run<'a>(
 }
 
 impl Executor<'_> {
+    /// Gives a task to the cores or to the GPU. Says whether it has ended; if not, the GPU has it.
+    ///
+    /// # Safety
+    /// As for [`Hands::work`].
+    #[inline(always)]
+    unsafe fn work(&mut self, task: &Task, tables: &Tables) -> bool {
+        let hands = Hands { arrays: self.courier.arrays, plan: self.plan, corner: 0, rank: self.courier.rank };
+        if self.gpu.is_some() && task.is_offloaded() {
+            let Some(order) = hands.order(&task.work, tables) else { return true };
+            // SAFETY: the caller's promise; the task's buffers are released only when the GPU has freed them.
+            return self.with_gpu(|gpu, host| unsafe { gpu.start(task, &order, host) }).is_none();
+        }
+        let is_product = matches!(task.work, Work::Multiply(_));
+        self.courier.meter.enter(Some(if is_product { Phase::Computing } else { Phase::Packing }));
+        // SAFETY: the caller's promise.
+        unsafe { hands.work(&task.work, tables, self.cpu, &mut || self.courier.poll()) };
+        true
+    }
+
     /// Ends all tasks, after all have started.
     fn finish(&mut self) -> Result<()> {
         while self.courier.has_open() || self.gpu.as_ref().is_some_and(|gpu| gpu.is_busy()) {

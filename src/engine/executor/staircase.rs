@@ -7,16 +7,12 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::Executor;
-use crate::data::dims::{Dim, Operand};
 use crate::data::index::Span;
 use crate::data::layout::{Stairs, Uplo};
-use crate::data::pack::{self, Mask, Move, Numbering};
+use crate::data::pack::{Mask, Move, Numbering};
 use crate::data::view::Array;
-use crate::planning::plan::{Place, Plan};
-use crate::planning::schedule::{Address, Multiply};
-use crate::system::backend::Gemm;
-use crate::system::backend::cpu::Job;
+use crate::system::backend::cpu::{Cpu, Job};
+use crate::system::backend::{Gemm, Poll};
 
 /// Halves are cut at multiples of this, or of a larger power of two: GEMM likes those, and so do block sizes.
 const GRAIN: usize = 16;
@@ -27,33 +23,19 @@ const SMALL_BLOCK: usize = 64 << 10;
 /// Cutting a corner further costs more than computing this many terms in vain.
 const CORNER_TERMS: usize = 1 << 16;
 
-impl Executor<'_> {
-    /// # Safety
-    /// As for [`Cpu::multiply`](crate::system::backend::cpu::Cpu::multiply), for this step of `plan`.
-    pub(super) unsafe fn multiply_triangle(&mut self, plan: &Plan, step: &Multiply, job: &Job) {
-        let stairs = plan.stairs(step.start[Dim::M], step.start[Dim::N]).expect("the plan has a triangle");
-        let start = plan.buffers.0.iter().map(|buffers| buffers.total()).sum();
-        let bytes = plan.workspace_bytes() - start;
-        let corner = (self.courier.arrays.ours(Place::Pageable, start, bytes), bytes / job.gemm.kind.bytes());
-        let Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. } = job.gemm;
-        let is_buffer = matches!(step.tiles[Operand::C], Address::Workspace { .. });
-        // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
-        if plan.division.is_relayed(Operand::C) && is_buffer && beta == Complex64::ZERO {
-            // SAFETY: the caller's promise.
-            unsafe { pack::scale(kind, arrays[2], [rows, cols], Complex64::ZERO) };
-        }
-        // SAFETY: the caller's promise, and the corner is the rest of the workspace.
-        unsafe { self.descend(job, &stairs, corner, 0..rows, 0..cols) }
-    }
+/// The triangle of one tile of C, and room for so many elements of a corner.
+pub(super) struct Staircase<'a> {
+    pub stairs: Stairs<'a>,
+    pub corner: (*mut u8, usize),
+    pub cpu: &'a mut Cpu,
+    pub poll: Poll<'a>,
+}
 
-    unsafe fn descend(
-        &mut self,
-        job: &Job,
-        stairs: &Stairs,
-        corner: (*mut u8, usize),
-        rows: Range<usize>,
-        cols: Range<usize>,
-    ) {
+impl Staircase<'_> {
+    /// # Safety
+    /// As for [`Cpu::multiply`], and nothing else uses the corner.
+    pub unsafe fn descend(&mut self, job: &Job, rows: Range<usize>, cols: Range<usize>) {
+        let (stairs, corner) = (self.stairs, self.corner);
         let [mut rows, common] = stairs.reach(&rows, &cols);
         let (area, depth) = (|rows: &Range<usize>| rows.len() * cols.len(), job.gemm.sizes[2]);
         let is_corner = |area: usize| area <= corner.1 && (cols.len() <= NARROWEST || area * depth <= CORNER_TERMS);
@@ -63,7 +45,7 @@ impl Executor<'_> {
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.
             if !common.is_empty() && (4 * common.len() >= rows.len() || cols.len() == 1) {
-                self.cpu.multiply(&Job { gemm: part(&common), ..*job }, &mut || self.courier.poll());
+                self.cpu.multiply(&Job { gemm: part(&common), ..*job }, self.poll);
                 rows =
                     if stairs.triangle.uplo == Uplo::Upper { common.end..rows.end } else { rows.start..common.start };
             }
@@ -76,16 +58,16 @@ impl Executor<'_> {
                 let middle =
                     rounded.checked_sub(stairs.origin[1]).filter(|middle| (cols.start + 1..cols.end).contains(middle));
                 let middle = middle.unwrap_or(cols.start + cols.len() / 2);
-                self.descend(job, stairs, corner, rows.clone(), cols.start..middle);
-                return self.descend(job, stairs, corner, rows, middle..cols.end);
+                self.descend(job, rows.clone(), cols.start..middle);
+                return self.descend(job, rows, middle..cols.end);
             }
             let (target, apart) = (part(&rows), Array { ptr: corner.0, ld: rows.len() });
             let gemm = Gemm { beta: Complex64::ZERO, arrays: [target.arrays[0], target.arrays[1], apart], ..target };
-            self.cpu.multiply(&Job { gemm, ..*job }, &mut || self.courier.poll());
+            self.cpu.multiply(&Job { gemm, ..*job }, self.poll);
             let spans = [[Span::run(0, rows.start, rows.len())], [Span::run(0, cols.start, cols.len())]];
             let blend = Move {
                 beta: target.beta,
-                mask: Some(Mask::Target(stairs)),
+                mask: Some(Mask::Target(&stairs)),
                 ..Move::copy(
                     gemm.kind,
                     [&spans[0], &spans[1]],

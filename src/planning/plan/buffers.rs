@@ -6,7 +6,7 @@ use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 /// Buffers start on cache lines.
 pub(crate) const ALIGN: usize = 64;
 /// Where the diagonal cuts a tile of C, up to this many elements at a time are computed apart and then added.
-const CORNER: usize = 8192;
+pub(crate) const CORNER: usize = 8192;
 /// A tile of C leaves in at most this many slabs, which are at least this wide.
 const MOST_SLABS: usize = 32;
 const NARROWEST_SLAB: usize = if cfg!(test) { 4 } else { 128 };

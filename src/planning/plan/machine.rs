@@ -37,6 +37,11 @@ impl Budget {
         (self.host - self.for_tables()).saturating_sub(ALIGN)
     }
 
+    /// A budget that leaves at most this much for the workspace, and nearly that.
+    pub fn with_workspace(self, bytes: usize) -> Budget {
+        Budget { host: bytes + ALIGN + (bytes / (TABLE_SHARE - 1)).min(MOST_TABLE_BYTES), ..self }
+    }
+
     /// The error for a call that needs this much workspace.
     pub fn too_small(&self, workspace: usize) -> Error {
         let needed = workspace.saturating_add(ALIGN);

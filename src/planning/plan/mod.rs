@@ -37,7 +37,7 @@ mod transfer;
 use std::sync::OnceLock;
 
 pub(crate) use arena::{Arena, Home, Place, Site};
-pub(crate) use buffers::{ALIGN, Buffers};
+pub(crate) use buffers::{ALIGN, Buffers, CORNER};
 pub(crate) use division::{Brick, Division, MAX_DEPTH, Nest};
 pub(crate) use machine::{Budget, Machine};
 pub(crate) use moves::Moves;

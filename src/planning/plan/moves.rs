@@ -1,4 +1,4 @@
-//! The time of a redistribution whose messages have been counted.
+//! The time of redistributions: of one whose messages have been counted, and of those that level 3 weighs.
 
 use super::cost::{Cost, Overlap};
 use super::machine::Machine;
@@ -31,5 +31,41 @@ impl Moves {
             ..Cost::default()
         };
         machine.price(kind, &cost)
+    }
+}
+
+impl Machine {
+    /// The seconds that it takes to give a matrix of so many elements to all ranks along one side of a square grid.
+    pub fn spreading_seconds(&self, kind: Kind, elements: f64) -> f64 {
+        let [rank_words, node_words] = [self.ranks(), self.nodes.count()].map(|count| elements / (count as f64).sqrt());
+        let cost = Cost { copied: rank_words, rank_words, node_words, overlap: Overlap::None, ..Cost::default() };
+        self.price(kind, &cost).seconds
+    }
+
+    /// The rows in a panel of a matrix of `order`, each with about `width` elements. Wide panels are fewer, and make
+    /// GEMM faster. But all ranks wait while one factorises a diagonal block, and while each gets it.
+    pub fn panel_rows(&self, kind: Kind, order: usize, width: usize) -> usize {
+        /// A panel takes this many sums, each of which costs a rank about this many seconds to plan and to write.
+        const SUMS: f64 = 8.0;
+        const WRITING: f64 = 20e-6;
+        let (ranks, term) = (self.ranks() as f64, self.rates.term_seconds(kind, false));
+        let fixed = SUMS * (WRITING + 4.0 * ranks.sqrt() * self.rates.latency);
+        let seconds = |rows: usize| {
+            let (rows, area) = (rows as f64, order as f64 * width as f64 / ranks);
+            let block = rows * rows;
+            let sent = Cost {
+                copied: 3.0 * block,
+                rank_words: 3.0 * block,
+                node_words: 3.0 * block,
+                overlap: Overlap::None,
+                ..Cost::default()
+            };
+            let diagonal = self.price(kind, &sent).seconds + 0.5 * rows * block * term;
+            let fed = 0.5 * area * kind.bytes() as f64 / (self.rates.feed * self.rates.threads);
+            order as f64 / rows * (fixed + diagonal + fed) + 0.5 * area * rows * term
+        };
+        let choices = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768];
+        crate::data::traps::untrapped(|| choices.into_iter().min_by(|&a, &b| seconds(a).total_cmp(&seconds(b))))
+            .unwrap_or(32)
     }
 }

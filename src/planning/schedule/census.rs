@@ -92,7 +92,7 @@ impl Plan {
                 Work::Multiply(multiply) => Action::Multiply { sizes: multiply.size.0 },
                 Work::Copy { indices: [rows, cols], .. } => copy(rows.len * cols.len),
                 Work::Scale { shape: [rows, cols], .. } => copy(rows.saturating_mul(cols)),
-                Work::Mirror { .. } | Work::Fence => return,
+                Work::Mirror { .. } | Work::Kernel | Work::Fence => return,
             })
         });
         while let Some(&(_, group)) = open.first() {

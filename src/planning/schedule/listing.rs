@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 
 use super::task::Mode;
-use super::{Blend, Buffer, Schedule, Sink, Tables, Task, Work};
+use super::{Blend, Buffer, STREAMS, Schedule, Sink, Tables, Task, Work};
 use crate::data::dims::PerOperand;
 use crate::planning::plan::{Arena, Place, Plan, Site};
 
@@ -45,7 +45,8 @@ impl<W: Write> Sink for Listing<W> {
         let element = self.element;
         self.line(|out| {
             write_work(out, task, element)?;
-            write!(out, " q{}", task.queue.number())?;
+            // A product has one stream, with three operands.
+            write!(out, " q{}", task.queue_number() / STREAMS * 3 + task.queue_number() % STREAMS)?;
             task.accesses.iter().filter(|access| access.buffer != Buffer::INPUTS).try_for_each(|access| {
                 let letter = match access.mode {
                     Mode::Read => 'r',
@@ -91,6 +92,6 @@ fn write_work(out: &mut impl Write, task: &Task, element: usize) -> io::Result<(
         }
         Work::Scale { shape, .. } => write!(out, "{on}copy {}", bytes(shape)),
         Work::Mirror { order, .. } => write!(out, "gpu-copy {}", bytes([order; 2])),
-        Work::Fence => write!(out, "fence"),
+        Work::Fence | Work::Kernel => write!(out, "fence"),
     }
 }

@@ -8,6 +8,7 @@ mod census;
 mod listing;
 mod offload;
 mod product;
+mod program;
 mod runner;
 mod script;
 mod slots;
@@ -21,13 +22,14 @@ mod window;
 mod writer;
 
 pub use census::{Action, Census};
+pub(crate) use program::{PROGRAM_BUFFERS, SEATS, Seat, Seated};
 pub(crate) use runner::{Paced, Runner};
 pub(crate) use script::{Book, Script};
 pub(crate) use tables::Tables;
-pub(crate) use task::{Address, Blend, Buffer, Message, Multiply, Queue, Task, Work};
+pub(crate) use task::{Address, Blend, Buffer, Message, Multiply, Queue, STREAMS, Task, Work};
 pub(crate) use window::Window;
-pub(crate) use writer::{Local, Storage};
-use writer::{Sink, Writer};
+use writer::Writer;
+pub(crate) use writer::{Local, Sink, Storage};
 
 use crate::data::layout::Layout;
 use crate::planning::plan::{Plan, Transfer};
@@ -61,7 +63,7 @@ impl<'a> Schedule<'a> {
             Schedule::Scale(layout) => product::scale(layout, &mut out),
             Schedule::Script(..) => {}
         }
-        out.finish();
+        out.end();
     }
 
     /// The memory for the index tables, and as much again for the window.

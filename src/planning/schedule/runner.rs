@@ -24,7 +24,7 @@ pub(crate) struct Paced<R> {
 
 impl<R: Runner> Paced<R> {
     /// Starts the most urgent task that is ready, or else waits.
-    fn advance(&mut self, tables: &Tables) {
+    pub fn advance(&mut self, tables: &Tables) {
         let window = self.runner.window();
         // Only a product that is overlapped polls, and so starts the receives that have been put off.
         let polls = |task: &Task| !matches!(task.work, Work::Multiply(multiply) if !multiply.overlapped);

@@ -45,6 +45,11 @@ impl Buffer {
         Buffer(u32::try_from(8 + 4 * number).expect("a workspace has fewer than 2³⁰ buffers"))
     }
 
+    /// Its number in the workspace.
+    pub fn number(self) -> usize {
+        (self.0 as usize - 8) / 4
+    }
+
     /// A slot of the arena, by its number there.
     pub fn of_slot(number: usize) -> Buffer {
         Buffer(Buffer::of_workspace(number).0 + 3)
@@ -115,21 +120,10 @@ pub(crate) enum Queue {
     Products,
 }
 
-impl Queue {
-    pub const COUNT: usize = 13;
-
-    /// Of several tasks that are ready, the one with the lowest number starts: other ranks wait for those.
-    #[inline]
-    pub fn number(self) -> usize {
-        match self {
-            Queue::Relay(x) => x as usize,
-            Queue::Tiles(x) => 3 + x as usize,
-            Queue::Owner(x) => 6 + x as usize,
-            Queue::Copies(x) => 9 + x as usize,
-            Queue::Products => 12,
-        }
-    }
-}
+/// The sums of a program that may be under way side by side.
+pub(crate) const STREAMS: usize = 6;
+/// The queues of all streams. A product has one stream, and a program's sums have only A.
+pub(crate) const QUEUES: usize = 4 * STREAMS + 2;
 
 /// Where a column-major array starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,6 +221,8 @@ pub(crate) enum Work {
         shape: [usize; 2],
         zero: bool,
     },
+    /// The local kernel of a program's operation.
+    Kernel,
     /// Nothing. It holds up its queue until its buffers are free.
     Fence,
 }
@@ -237,6 +233,9 @@ pub(crate) struct Task {
     pub queue: Queue,
     /// Filled up with reads of [`Buffer::INPUTS`]. A transfer has at most two others.
     pub accesses: [Access; 3],
+    /// In a program, as in its [`Seat`](super::Seat). Otherwise 0.
+    pub seat: u8,
+    pub stream: u8,
 }
 
 impl Task {
@@ -245,6 +244,8 @@ impl Task {
         Task {
             work,
             queue,
+            seat: 0,
+            stream: 0,
             accesses: std::array::from_fn(|at| accesses.get(at).copied().unwrap_or(Buffer::INPUTS.read())),
         }
     }
@@ -268,6 +269,19 @@ impl Task {
         Task::new(Queue::Products, [a.read(), b.read(), c.write()], Work::Multiply(multiply))
     }
 
+    /// The number of its queue. Of several tasks that are ready, that with the lowest starts: other ranks wait for those.
+    #[inline]
+    pub fn queue_number(&self) -> usize {
+        let first = match self.queue {
+            Queue::Relay(x) => x as usize,
+            Queue::Tiles(x) => STREAMS + x as usize,
+            Queue::Owner(x) => 2 * STREAMS + x as usize,
+            Queue::Copies(x) => 3 * STREAMS + x as usize,
+            Queue::Products => 4 * STREAMS,
+        };
+        first + usize::from(self.stream)
+    }
+
     pub fn is_transfer(&self) -> bool {
         matches!(self.work, Work::Send { .. } | Work::Receive { .. })
     }
@@ -280,7 +294,7 @@ impl Task {
             Work::Multiply(Multiply { tiles: PerOperand([.., target]), .. })
             | Work::Scale { target, .. }
             | Work::Mirror { to: target, .. } => target.place() == Place::Device,
-            Work::Send { .. } | Work::Receive { .. } | Work::Fence => false,
+            Work::Send { .. } | Work::Receive { .. } | Work::Kernel | Work::Fence => false,
         }
     }
 
@@ -298,11 +312,12 @@ pub(crate) struct Message {
     pub operand: Operand,
     /// It runs within a relay group, rather than to or from an owner.
     pub relayed: bool,
+    pub stream: u8,
     pub bytes: usize,
 }
 
 impl Message {
     pub fn tag(&self) -> u8 {
-        2 * self.operand as u8 + u8::from(self.relayed)
+        2 * (self.operand as u8 + self.stream) + u8::from(self.relayed)
     }
 }

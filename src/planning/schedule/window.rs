@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 
-use super::task::{Buffer, Mode, Queue, Task, Work};
+use super::task::{Buffer, Mode, QUEUES, Task, Work};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Uses {
@@ -22,7 +22,7 @@ struct Uses {
 #[derive(Debug, Default)]
 pub(crate) struct Window {
     buffers: Vec<Uses>,
-    queues: [VecDeque<(Task, [u64; 3])>; Queue::COUNT],
+    queues: [VecDeque<(Task, [u64; 3])>; QUEUES],
     /// A bit for each queue that has a task.
     occupied: u32,
     len: usize,
@@ -42,7 +42,7 @@ impl Window {
     #[inline]
     pub fn admit(&mut self, task: &Task) -> bool {
         let tickets = self.tickets(task);
-        let queue = task.queue.number();
+        let queue = task.queue_number();
         if self.occupied & 1 << queue == 0 && !task.is_long() && !self.puts_off(task) && self.is_ready(task, &tickets) {
             return true;
         }
@@ -121,6 +121,11 @@ impl Window {
         if buffer != Buffer::INPUTS {
             self.buffers[buffer.0 as usize].ended += 1;
         }
+    }
+
+    /// Whether all tasks that use a buffer have ended.
+    pub fn is_idle(&self, buffer: Buffer) -> bool {
+        self.buffers.get(buffer.0 as usize).is_none_or(|uses| uses.admitted == uses.ended)
     }
 
     /// The tasks that have not started.

@@ -30,6 +30,16 @@ pub(crate) trait Sink {
 
     /// Returns when all tasks so far have started, so that none needs the tables any longer.
     fn flush(&mut self, _tables: &Tables) {}
+
+    /// Whether the rank has nothing to do but this schedule.
+    fn is_alone(&self) -> bool {
+        true
+    }
+
+    /// The last task has been written.
+    fn end(&mut self, tables: &Tables) {
+        self.flush(tables);
+    }
 }
 
 impl<F: FnMut(&Task, &Tables)> Sink for F {
@@ -83,6 +93,12 @@ pub(crate) struct Storage {
     pub peak_bytes: usize,
 }
 
+impl Storage {
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Lanes {
     current: usize,
@@ -109,10 +125,18 @@ impl<'a> Writer<'a> {
         local: Local<'a>,
         storage: &'a mut Storage,
         sink: &'a mut dyn Sink,
-        (element, chunked, table_budget): (usize, bool, usize),
+        (element, is_one_step, table_budget): (usize, bool, usize),
     ) -> Self {
         storage.tables.clear();
-        Writer { local, storage, sink, element, chunked, table_budget, lanes: PerOperand::default() }
+        Writer {
+            chunked: is_one_step && sink.is_alone(),
+            local,
+            storage,
+            sink,
+            element,
+            table_budget,
+            lanes: PerOperand::default(),
+        }
     }
 
     pub fn tables(&mut self) -> &mut Tables {
@@ -138,7 +162,7 @@ impl<'a> Writer<'a> {
         while at < end {
             let bytes = size.min(self.local.message_limit).min(end - at);
             let Channel { operand, relayed, peer, .. } = channel;
-            visit(self, Message { peer, operand, relayed, bytes }, at);
+            visit(self, Message { peer, operand, relayed, stream: 0, bytes }, at);
             at += bytes;
         }
     }
@@ -236,7 +260,8 @@ impl<'a> Writer<'a> {
         self.storage.peak_bytes = self.storage.peak_bytes.max(bytes);
         // Growing vectors may take twice what they hold.
         if 2 * bytes > self.table_budget {
-            self.finish();
+            self.write_deferred(|_| true);
+            self.sink.flush(&self.storage.tables);
             self.storage.tables.clear();
         }
     }
@@ -247,9 +272,8 @@ impl<'a> Writer<'a> {
         self.sink.pause(depth, &self.storage.tables);
     }
 
-    /// Writes what has been deferred, and returns when all tasks have started.
-    pub fn finish(&mut self) {
+    pub fn end(&mut self) {
         self.write_deferred(|_| true);
-        self.sink.flush(&self.storage.tables);
+        self.sink.end(&self.storage.tables);
     }
 }

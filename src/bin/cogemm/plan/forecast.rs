@@ -79,7 +79,7 @@ impl Report {
         let (Report { case, forecast, .. }, nodes) = (self, self.forecast.node_traffic.len());
         let traffic = |traffic| {
             let [received, sent] = most(traffic).map(|count| bytes(count as f64));
-            let bound = if forecast.is_exact { "" } else { " at most" };
+            let bound = if forecast.is_exact { "" } else { " about" };
             format!("receives{bound} {received} and sends{bound} {sent}")
         };
         let busiest = format!("the busiest of {nodes} nodes {}", traffic(&forecast.node_traffic));

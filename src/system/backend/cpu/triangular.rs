@@ -102,6 +102,32 @@ fn update(alpha: Complex64, [a, b, c]: [Block; 3]) -> Gemm {
 }
 
 impl Cpu {
+    /// Replaces the lower triangle of `a` by its Cholesky factor, and the rest by numbers of no meaning. If that fails,
+    /// this is the order of the first minor that is not positive definite, and the rows above its last are right.
+    ///
+    /// # Safety
+    /// The block is valid host memory, and all of it holds finite numbers or the matrix's own.
+    pub unsafe fn factorise(&mut self, a: Block) -> Option<usize> {
+        let (order, lower) = (a.shape[0], Triangle::of(Uplo::Lower));
+        let middle = (order / 2).next_multiple_of(GRAIN);
+        // SAFETY: parts of a valid block are valid.
+        unsafe {
+            if order <= 2 * TRIANGLE_LEAF {
+                return a.transform(Transform::Cholesky, lower);
+            }
+            let (one, two) = (&(0..middle), &(middle..order));
+            let [a11, a21, a22] = [(one, one), (two, one), (two, two)].map(|(rows, cols)| a.part(rows, cols));
+            let a12 = Block { op: if a.op.transposes() { Op::Plain } else { Op::ConjTranspose }, ..a21 };
+            self.factorise(a11).or_else(|| {
+                self.apply(Apply::Solve, (a11, lower), a12);
+                let (sizes, arrays) = ([two.len(), two.len(), middle], [a21.array, a21.array, a22.array]);
+                let [alpha, beta] = [-Complex64::ONE, Complex64::ONE];
+                self.gemm(&Gemm { kind: a.kind, ops: [a21.op, a12.op], sizes, alpha, beta, arrays });
+                self.factorise(a22).map(|order| middle + order)
+            })
+        }
+    }
+
     /// Applies `triangle` of `t` to `b`; a strict one has a unit diagonal. A large `t` is halved, so that most of the
     /// work goes to the rank's GEMM.
     ///

@@ -1,0 +1,117 @@
+//! A triangle and many right-hand sides: each rank takes whole columns, and the triangle streams past them by panels.
+//!
+//! No rank's work waits for another's. It looks left, so rows are spread just before they are needed, and are sent
+//! back as soon as they are done.
+
+use std::ops::Range;
+
+use super::driver::{Driver, local_size, padded_size};
+use super::list::List;
+use super::sweeps::dependents;
+use super::triangular::Factor;
+use crate::data::error::Result;
+use crate::data::layout::{Cyclic, Grid, Layout, Uplo};
+use crate::data::view::View;
+use crate::system::backend::cpu::Apply;
+
+/// With fewer columns than this for each, a rank would spend more time on copying the triangle than on using it.
+const FEWEST_COLUMNS: usize = 64;
+/// Streaming has no chain of messages, and so is worth this much more traffic between nodes.
+const WORTH: f64 = 1.3;
+
+pub(super) struct Streaming {
+    /// The layout in which the right-hand sides are worked on. It may be their own.
+    pub columns: Layout,
+    /// Some rows of the triangle, on every rank.
+    panel: Layout,
+}
+
+impl Driver<'_> {
+    /// How `t` streams past `b`, if that costs no more than keeping `b` on a grid, and there is room.
+    pub fn streaming_for(&self, t: &Factor, b: &View) -> Result<Option<Streaming>> {
+        let ([order, width], ranks, nodes) = (b.shape(), self.ranks(), self.engine.machine.nodes.count() as f64);
+        // A node gets the whole triangle, and its columns. On a square grid of nodes it would get its share of both.
+        let [triangle, sides] = [0.5 * order as f64, width as f64];
+        let is_lean = triangle * (nodes - 1.0) / nodes + sides / nodes <= WORTH * (triangle + sides) / nodes.sqrt();
+        if !self.can_list() || width < FEWEST_COLUMNS * ranks || !is_lean {
+            return Ok(None);
+        }
+        let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
+        let stays = rows.classes() == 1 && b.layout.is_plain_grid() && 4 * cols.longest_class() * ranks <= 5 * width;
+        let columns = if stays { b.layout.clone() } else { self.whole_columns(b)? };
+        let (room, share) =
+            (self.room().saturating_sub(if stays { 0 } else { padded_size(&columns) }), local_size(&columns) / order);
+        let panel = |rows: usize| {
+            let [rows, cols] = t.view.op.orient([rows, order]).map(|len| Cyclic::new(len, len).replicated());
+            Layout::cyclic(rows, cols, &Grid::new(1, ranks))
+        };
+        for rows in self.panel_heights(order, width) {
+            let panel = panel(rows)?;
+            if 2 * (padded_size(&panel) + (rows + 16) * (share + 16)) <= room {
+                return Ok(Some(Streaming { columns, panel }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// `b := t b` or `b := t⁻¹ b`.
+    pub fn stream(
+        &mut self,
+        Streaming { columns, panel }: &Streaming,
+        apply: Apply,
+        t: &Factor,
+        b: &View,
+    ) -> Result<()> {
+        let (frame, [order, width], uplo) = (self.frame, b.shape(), t.triangle.uplo);
+        let ([height, _], stays, all) = (t.view.op.orient(panel.shape().into()), *columns == b.layout, &(0..width));
+        // In place, a product must go towards the rows that it still needs as they were.
+        let is_downwards = (uplo == Uplo::Lower) != (apply == Apply::Multiply && stays);
+        let (count, [top, left]) = (order.div_ceil(height), b.op.orient([0..height, 0..width]));
+        let rows = |turn: usize| {
+            let start = height * if is_downwards { turn } else { count - 1 - turn };
+            start..order.min(start + height)
+        };
+        let (earlier, short) = (dependents(uplo.mirrored(), order), columns.sub(top, left)?);
+        self.freeing(|driver| {
+            let x = if stays { b.clone() } else { driver.temporary(columns, b.op) };
+            let stocks = [(); 2].map(|()| [driver.temporary(panel, t.view.op), driver.temporary(&short, b.op)]);
+            let part = |turn: usize, which: usize, cols: &Range<usize>| {
+                frame.sub(&stocks[turn % 2][which], &(0..rows(turn).len()), cols)
+            };
+            let fetch = |list: &mut List, turn: usize| {
+                let rows = &rows(turn);
+                list.copy(&frame.sub(&t.view, rows, rows), &part(turn, 0, rows), Some(t.triangle));
+                list.copy(&frame.sub(&t.view, rows, &earlier(rows)), &part(turn, 0, &earlier(rows)), None);
+                (!stays).then(|| list.copy(&frame.sub(b, rows, all), &frame.sub(&x, rows, all), None));
+            };
+            let work = |list: &mut List, turn: usize| {
+                let rows = &rows(turn);
+                let (t10, t11) = (part(turn, 0, &earlier(rows)), (&part(turn, 0, rows), t.triangle));
+                let (x0, mut x1) = (frame.sub(&x, &earlier(rows), all), frame.sub(&x, rows, all));
+                if apply == Apply::Solve {
+                    // X1 := T11⁻¹ (B1 − T10 X0)
+                    list.update((-1.0, true), [&t10, &x0, &x1], None);
+                    list.apply(apply, t11, &x1);
+                } else {
+                    // X1 := T11 B1 + T10 B0
+                    if !stays {
+                        let old = std::mem::replace(&mut x1, part(turn, 1, all));
+                        list.copy(&old, &x1, None);
+                    }
+                    list.apply(apply, t11, &x1);
+                    list.update((1.0, true), [&t10, &x0, &x1], None);
+                }
+                (!stays).then(|| list.copy(&x1, &frame.sub(b, rows, all), None));
+            };
+            driver.list(local_size(panel).max(local_size(&short)), |list| {
+                let mut last = None;
+                for turn in list.turns(count) {
+                    fetch(list, turn);
+                    last.replace(turn).inspect(|&last| work(list, last));
+                }
+                last.inspect(|&last| work(list, last));
+            })
+        })
+        .map(drop)
+    }
+}

@@ -1,0 +1,181 @@
+//! The drivers for many ranks: right-looking, by panels, and one panel ahead.
+
+use std::ops::Range;
+
+use super::elements::for_each_diagonal;
+use super::list::List;
+use super::panels::{Panel, Stock, Sweep};
+use super::symmetric::LOWER;
+use super::triangular::Factor;
+use super::{ONE, ZERO};
+use crate::data::layout::{Triangle, Uplo};
+use crate::data::view::View;
+use crate::system::backend::cpu::Apply;
+
+const UPPER: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: false });
+/// One link sends a block to up to this many nodes sooner than the matrix's owners could after getting it back.
+const FEW_NODES: usize = 3;
+
+/// The rows on which those of a triangular matrix's panel act.
+pub(super) fn dependents(uplo: Uplo, order: usize) -> impl Fn(&Range<usize>) -> Range<usize> {
+    move |rows| if uplo == Uplo::Lower { rows.end..order } else { 0..rows.start }
+}
+
+impl List<'_> {
+    /// Some columns of a panel, or of any matrix.
+    fn columns(&self, view: &View, cols: &Range<usize>) -> View {
+        self.frame.sub(view, &(0..view.shape()[0]), cols)
+    }
+
+    /// Gives the ranks of each row of the grid their rows of `left`, which are `rows` of the matrix.
+    fn place_beside(&mut self, left: &View, stock: &Stock, rows: &Range<usize>) {
+        self.copy(left, &self.frame.sub(&stock.beside, rows, &(0..left.shape()[1])), None);
+    }
+
+    /// `x := x + alpha beside above`, on these rows and columns. A triangle's diagonal starts at the first of both.
+    fn update_from(
+        &mut self,
+        how: (f64, bool),
+        (x, stock): (&View, &Stock),
+        [rows, cols]: [&Range<usize>; 2],
+        triangle: Option<Triangle>,
+    ) {
+        let (frame, terms) = (self.frame, &(0..stock.above.shape()[0]));
+        let views =
+            [frame.sub(&stock.beside, rows, terms), frame.sub(&stock.above, terms, cols), frame.sub(x, rows, cols)];
+        self.update(how, views.each_ref(), triangle);
+    }
+
+    /// `b := t b` or `b := t⁻¹ b`.
+    pub fn triangular(&mut self, sweep: &Sweep, apply: Apply, t: &Factor, b: &View) {
+        let (frame, [order, width], is_solve) = (self.frame, b.shape(), apply == Apply::Solve);
+        let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
+            let own = frame.sub(b, rows, &(0..width));
+            list.copy(&frame.sub(&t.view, rows, rows), &stock.diagonal, Some(t.triangle));
+            list.place_beside(&frame.sub(&t.view, rest, rows), stock, rest);
+            if is_solve {
+                // B1 := T11⁻¹ B1;  B2 := B2 − T21 B1
+                list.copy(&own, &stock.spread, None);
+                list.apply(apply, (&stock.diagonal, t.triangle), &stock.spread);
+                list.copy(&stock.spread, &stock.above, None);
+                list.copy(&stock.above, &own, None);
+            } else {
+                // B2 := B2 + T21 B1;  B1 := T11 B1
+                list.copy(&own, &stock.above, None);
+                list.copy(&stock.above, &stock.spread, None);
+                list.apply(apply, (&stock.diagonal, t.triangle), &stock.spread);
+                list.copy(&stock.spread, &own, None);
+            }
+        };
+        let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
+            list.update_from(
+                (if is_solve { -1.0 } else { 1.0 }, is_urgent),
+                (b, &panel.stock),
+                [&rows, &(0..width)],
+                None,
+            );
+        };
+        let uplo = t.triangle.uplo;
+        sweep.run(self, (order, is_solve == (uplo == Uplo::Lower)), dependents(uplo, order), prepare, update);
+    }
+
+    /// `t := t⁻¹`, by solving `t x = 1` in place. A panel of `x` reaches as far as its diagonal block.
+    pub fn invert(&mut self, sweep: &Sweep, t: &Factor) {
+        let (frame, x, order, uplo) = (self.frame, &t.view, t.view.shape()[0], t.triangle.uplo);
+        let reach = |rows: &Range<usize>| if uplo == Uplo::Lower { 0..rows.end } else { rows.start..order };
+        let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
+            let (done, [t11, t21]) =
+                (dependents(uplo.mirrored(), order)(rows), [rows, rest].map(|it| frame.sub(x, it, rows)));
+            let [sides, unit, spread] = [&done, rows, &reach(rows)].map(|cols| list.columns(&stock.spread, cols));
+            list.copy(&t11, &stock.diagonal, Some(t.triangle));
+            list.place_beside(&t21, stock, rest);
+            list.clear(&t21, None);
+            // X1 := T11⁻¹ [X10 1];  X2 := X2 − T21 X1
+            list.copy(&frame.sub(x, rows, &done), &sides, None);
+            list.clear(&unit, None);
+            list.locally([&unit, &unit], 0.0, move |_, [_, unit]| {
+                // SAFETY: it is this rank's scratch memory.
+                unsafe { for_each_diagonal(frame.kind, unit, |_, _| Some(ONE)) };
+                None
+            });
+            list.apply(Apply::Solve, (&stock.diagonal, t.triangle), &spread);
+            list.copy(&spread, &list.columns(&stock.above, &reach(rows)), None);
+            list.copy(&list.columns(&stock.above, &done), &frame.sub(x, rows, &done), None);
+            list.copy(&list.columns(&stock.above, rows), &t11, Some(t.triangle));
+        };
+        let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
+            list.update_from((-1.0, is_urgent), (x, &panel.stock), [&rows, &reach(&panel.rows)], None);
+        };
+        sweep.run(self, (order, uplo == Uplo::Lower), dependents(uplo, order), prepare, update);
+    }
+
+    /// `a := u`, where `a = uᴴ u`. If a minor is not positive definite, a kernel fails on every rank with its order.
+    pub fn potrf(&mut self, sweep: &Sweep, a: &View) {
+        let (frame, order) = (self.frame, a.shape()[0]);
+        let prepare = |list: &mut List, panel @ Panel { rows, rest, stock, .. }: &Panel| {
+            let (a12, spread) = (frame.sub(a, rows, rest), list.columns(&stock.spread, rest));
+            list.factorise(&frame.flip(&frame.sub(a, rows, rows)), stock, rows.start, |list| {
+                list.copy(&a12, &spread, None)
+            });
+            // A12 := U11⁻ᴴ A12;  A22 := A22 − A12ᴴ A12
+            list.apply(Apply::Solve, (&stock.diagonal, Triangle::of(Uplo::Lower)), &spread);
+            list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.next)), stock, &panel.next);
+            list.copy(&spread, &list.columns(&stock.above, rest), None);
+            list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.later())), stock, &panel.later());
+            list.copy(&list.columns(&stock.above, rest), &a12, None);
+        };
+        let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
+            list.update_from((-1.0, is_urgent), (a, &panel.stock), [&rows, &(rows.start..order)], UPPER);
+        };
+        sweep.run(self, (order, true), dependents(Uplo::Lower, order), prepare, update);
+    }
+
+    /// Factorises a lower diagonal block on one rank, and gives it to all. `before` rows lie above it.
+    /// A pivot that fails is sent as zero, which no other is, so the ranks need not ask each other.
+    fn factorise(&mut self, a11: &View, stock: &Stock, before: usize, meanwhile: impl FnOnce(&mut Self)) {
+        let (frame, order) = (self.frame, a11.shape()[0]);
+        let pivot = &stock.pivot_on(a11.layout.supplier([0, 0], 0));
+        self.clear(pivot, None);
+        self.copy(a11, pivot, LOWER);
+        meanwhile(self);
+        self.locally([pivot; 2], (order as f64).powi(3) / 6.0, move |cpu, [_, pivot]| {
+            // SAFETY: it is this rank's scratch memory, and has been filled.
+            unsafe {
+                let failed = cpu.factorise(frame.block(pivot))?;
+                for_each_diagonal(frame.kind, pivot, |index, _| (index + 1 == failed).then_some(ZERO));
+            }
+            None
+        });
+        let route = if self.nodes <= FEW_NODES { [&stock.diagonal, a11] } else { [a11, &stock.diagonal] };
+        self.copy(pivot, route[0], LOWER);
+        self.copy(route[0], route[1], LOWER);
+        self.locally([&stock.diagonal; 2], 0.0, move |_, [_, diagonal]| {
+            let mut failed = None;
+            let look = |index: usize, value| {
+                failed = failed.or((value == ZERO).then_some(before + index + 1));
+                None
+            };
+            // SAFETY: it is this rank's scratch memory, and its triangle has been filled.
+            unsafe { for_each_diagonal(frame.kind, diagonal, look) };
+            failed
+        });
+    }
+
+    /// `a := lᴴ l`, where `l` is `a`: the sum of that product over the panels of `l`.
+    pub fn lauum(&mut self, sweep: &Sweep, a: &View) {
+        let frame = self.frame;
+        let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
+            for (cols, triangle) in [(&(0..rows.start), None), (rows, LOWER)] {
+                let (own, copy) = (frame.sub(a, rows, cols), list.columns(&stock.above, cols));
+                triangle.inspect(|_| list.clear(&copy, None));
+                list.copy(&own, &copy, triangle);
+                list.clear(&own, triangle);
+            }
+            list.place_beside(&frame.flip(&list.columns(&stock.above, rest)), stock, rest);
+        };
+        let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
+            list.update_from((1.0, is_urgent), (a, &panel.stock), [&rows, &rows], LOWER);
+        };
+        sweep.run(self, (a.shape()[0], true), |rows| 0..rows.end, prepare, update);
+    }
+}
