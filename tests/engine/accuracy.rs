@@ -3,7 +3,7 @@
 
 use cogemm::{Complex32, Complex64, Context, Diag, Error, Layout, Matrix, Op, Options, Scalar, Side, Uplo};
 
-use crate::{on_threads, options, square};
+use crate::{in_nodes, on_threads, options, square};
 
 pub const UPLOS: [Uplo; 2] = [Uplo::Lower, Uplo::Upper];
 
@@ -148,8 +148,9 @@ fn the_minor_before_a_negative_or_nan_pivot_is_factorised() {
             );
         }
     }
-    for (ranks, budget) in [(1, "1G"), (4, "64K")] {
-        on_threads(ranks, options(&[("max_memory", budget)]), |context| {
+    // The last goes by panels, which a slow link makes low.
+    for (nodes, budget) in [(&[0][..], "1G"), (&[0; 4], "64K"), (&[0, 1, 2, 3], "1G")] {
+        in_nodes(nodes, options(&[("max_memory", budget), ("network", "1MB")]), |context| {
             [failures::<f32>, failures::<f64>, failures::<Complex32>, failures::<Complex64>].map(|run| run(context))
         });
     }
