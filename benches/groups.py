@@ -143,6 +143,16 @@ def all_groups(ranks: int) -> list[Group]:
         Case("large k TN, 720 × 720 × 46080", "m=720 k=46080 op=TN block=30 grid=4x8 rounds=1 seconds=0"),
         Case("flat, 3840 × 3840 × 480", "m=3840 k=480 beta=1 block=60 grid=4x8 rounds=1 seconds=0"),
     ]
+    many_level3 = [
+        Case(label, f"{arguments} rounds=1 seconds=0")
+        for label, arguments in (
+            ("syrk, 3584", "kind=syrk m=3584 block=32 grid=4x8"),
+            ("trsm, 3584", "kind=trsm m=3584 uplo=L block=32 grid=4x8"),
+            ("potrf, 4608", "kind=potrf m=4608 block=32 grid=8x4"),
+            ("potri, 3072", "kind=potri m=3072 block=32 grid=8x4"),
+            ("sygst, 2304", "kind=sygst m=2304 block=32 grid=4x8"),
+        )
+    ]
     kernels = [
         Case(f"{kernel}, {name}, {n}³", f"m={n} type={letter} {wide}", {"COGEMM_KERNEL": kernel})
         for name, letter, n in (("f32", "s", 2200), ("f64", "d", 1800), ("c32", "c", 1400), ("c64", "z", 1100))
@@ -183,6 +193,7 @@ def all_groups(ranks: int) -> list[Group]:
         Group("hosts", "Products on several hosts", "time", on_hosts, 32, hosts=4, with_peers=False),
         Group("hosts-level3", "Level 3 on several hosts", "time", level3_on_hosts, 32, hosts=4, with_peers=False),
         Group("many", "Many ranks, in slow motion", "mean share", many, 32, hosts=8, slow_motion=True),
+        Group("many-level3", "Level 3 on many ranks", "mean share", many_level3, 32, hosts=8, slow_motion=True),
         Group("kernel", "The built-in kernel and the BLAS", "share", kernels, ranks, with_wide=False, with_peers=False),
         Group("threads", "One rank with two threads, free or bound by OpenMP", "share", threads, 1, threads=2),
         Group("link", "A slow link", "mean share", classes, ranks, slow_link=True),
