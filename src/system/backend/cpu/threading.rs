@@ -9,6 +9,10 @@ use super::loaded::Scope;
 use crate::system::fork::Lock;
 
 type Get = unsafe extern "C" fn() -> c_int;
+/// The threads that hold a shared count down, and the host's count if they have lowered it.
+type Hold = Lock<(usize, Option<usize>)>;
+
+static OPENBLAS: Hold = Lock::new((0, None));
 
 /// A count that can be read and set. BLIS takes 64 bits, and the others read the low half.
 #[derive(Clone, Copy)]
@@ -26,6 +30,8 @@ enum ThreadCount {
     OpenMp,
     /// The setter is for the calling thread, and returns what to set afterwards.
     Mkl(Get, unsafe extern "C" fn(c_int) -> c_int),
+    /// It belongs to the process.
+    Shared(Dial),
     /// It belongs to the process, or in a newer BLIS to the calling thread.
     Own(Dial),
 }
@@ -81,6 +87,24 @@ impl Dial {
         work();
         change(&|count| count.max(before));
     }
+
+    /// The same for a count that all threads share. Only the last to leave puts it back: a product that got more threads
+    /// than it asked for would be cut elsewhere, and so round differently.
+    fn within_shared(&self, holders: &'static Hold, limit: usize, work: impl FnOnce()) {
+        let (mut hold, before) = (holders.lock(), self.read());
+        hold.0 += 1;
+        if before > limit {
+            hold.1 = hold.1.max(Some(before));
+            self.write(limit);
+        }
+        drop(hold);
+        work();
+        let mut hold = holders.lock();
+        hold.0 -= 1;
+        if hold.0 == 0 {
+            hold.1.take().inspect(|&count| self.write(count));
+        }
+    }
 }
 
 impl Threading {
@@ -101,7 +125,7 @@ impl Threading {
                     0 => plain(ThreadCount::Serial),
                     1 => {
                         let dial = Dial::find(home, c"openblas_get_num_threads", c"openblas_set_num_threads")?;
-                        Threading { variable: Some("OPENBLAS_NUM_THREADS"), ..plain(ThreadCount::Own(dial)) }
+                        Threading { variable: Some("OPENBLAS_NUM_THREADS"), ..plain(ThreadCount::Shared(dial)) }
                     }
                     _ => Threading { openmp: Some(self::openmp(home)?), by_openmp: true, ..plain(ThreadCount::OpenMp) },
                 });
@@ -145,13 +169,14 @@ impl Threading {
             ThreadCount::OpenMp => self.openmp.map(|dial| dial.read()),
             // SAFETY: it takes nothing and gives a number.
             ThreadCount::Mkl(get, _) => Some(unsafe { get() }.max(1) as usize),
-            ThreadCount::Own(dial) => Some(dial.read()),
+            ThreadCount::Shared(dial) | ThreadCount::Own(dial) => Some(dial.read()),
         }
     }
 
     /// Runs `work` with the library held to `limit` threads, and leaves the host's settings as they were.
     pub fn within(&self, limit: usize, work: impl FnOnce()) {
         let own = || match self.count {
+            ThreadCount::Shared(dial) => dial.within_shared(&OPENBLAS, limit, work),
             ThreadCount::Own(dial) => dial.within(limit, work),
             // SAFETY: these functions take and give plain numbers.
             ThreadCount::Mkl(get, swap) if unsafe { get() } > limit as c_int => unsafe {
@@ -215,5 +240,29 @@ mod tests {
             leaves.send(()).unwrap();
         });
         assert_eq!(get(), 8);
+    }
+
+    #[test]
+    fn a_shared_count_stays_low_until_the_last_thread_is_out() {
+        static COUNT: AtomicI32 = AtomicI32::new(8);
+        extern "C" fn get() -> c_int {
+            COUNT.load(SeqCst)
+        }
+        extern "C" fn set(count: i64) {
+            COUNT.store(count as i32, SeqCst);
+        }
+        static HOLD: Hold = Lock::new((0, None));
+        let (dial, (enters, entered), (leaves, left)) = (Dial { get, set }, channel(), channel());
+        let meanwhile = std::thread::scope(|scope| {
+            dial.within_shared(&HOLD, 1, || {
+                let wait = move || enters.send(()).map(|()| left.recv().unwrap()).unwrap();
+                scope.spawn(move || dial.within_shared(&HOLD, 1, wait));
+                entered.recv().unwrap();
+            });
+            let meanwhile = get();
+            leaves.send(()).unwrap();
+            meanwhile
+        });
+        assert_eq!((meanwhile, get()), (1, 8));
     }
 }
