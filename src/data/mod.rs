@@ -10,5 +10,6 @@ pub(crate) mod pack;
 pub(crate) mod routine;
 pub(crate) mod scalar;
 pub(crate) mod traps;
+#[cfg(feature = "cuda")]
 mod uncached;
 pub(crate) mod view;

@@ -11,7 +11,7 @@ use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
 use crate::data::error::{Error, Result};
 use crate::data::routine::Routine;
-use crate::data::scalar::{Kind, Op};
+use crate::data::scalar::Op;
 use crate::data::view::{Array, Location, View};
 use crate::planning::plan::Transfer;
 
@@ -49,13 +49,13 @@ fn regions(view: &View, element: usize) -> impl Iterator<Item = Region> {
     view.blocks().map(move |(cell, array)| Region::new(&array, view.layout.cell_shape(cell), element))
 }
 
-/// The memory of some views on this rank.
+/// The memory of some of a call's operands on this rank.
 #[derive(Default)]
 pub(super) struct Footprint(SmallVec<[Region; 2]>);
 
 impl Footprint {
-    pub fn of(views: &[&View], kind: Kind) -> Footprint {
-        Footprint(views.iter().flat_map(|view| regions(view, kind.bytes())).collect())
+    pub fn of(call: &Call, operands: &[Operand]) -> Footprint {
+        Footprint(operands.iter().flat_map(|&x| regions(call.views[x], call.kind.bytes())).collect())
     }
 
     pub fn meets(&self, other: &Footprint) -> bool {

@@ -77,12 +77,13 @@ fn layouts(frame: Frame, x: &View, rows: usize, beside: Op, ranks: usize) -> Opt
     };
     let turned = (beside.transposes() != x.op.transposes()).then(|| grid.transposed());
     let (line, op) = (Grid::new(1, ranks), if beside.transposes() { frame.mirror } else { Op::Plain });
+    let block = (Layout::cyclic(copied, copied, &line).ok()?, op);
     Some(Stock {
         spread: (spread, x.op),
         above: layout(x.op, [copied, across], grid)?,
         beside: layout(beside, [down, copied], turned.as_ref().unwrap_or(grid))?,
-        diagonal: (Layout::cyclic(copied, copied, &line).ok()?, op),
-        pivot: (Layout::cyclic(copied, copied, &line).ok()?, op),
+        diagonal: block.clone(),
+        pivot: block,
     })
 }
 

@@ -180,7 +180,7 @@ impl Program<'_> {
         let (call, rank) = (operation.call(kind), self.paced.runner.courier.rank);
         let ([a, b, c], triangle, is_scaling) =
             (operation.views.0.clone(), operation.triangle, call.inputs().is_empty());
-        let footprints = [&[&a, &b][..if is_scaling { 0 } else { 2 }], &[&c]].map(|views| Footprint::of(views, kind));
+        let footprints = [call.inputs(), &[Operand::C]].map(|operands| Footprint::of(&call, operands));
         let [to_read, to_write] = self.hazards(&footprints);
         let (stream, is_sum) = match operation.step {
             Step::Sum { .. } => ((self.counts[1] % STREAMS) as u8, true),
