@@ -32,10 +32,10 @@ extern "C" {
 /* ---- Version ---- */
 
 #define COGEMM_VERSION_MAJOR 0
-#define COGEMM_VERSION_MINOR 1
+#define COGEMM_VERSION_MINOR 2
 #define COGEMM_VERSION_PATCH 0
 
-/* The version of the library that is loaded, such as "0.1.0". */
+/* The version of the library that is loaded, such as "0.2.0". */
 const char *cogemm_version(void);
 
 /* ---- Statuses. Later versions may add more. ---- */

@@ -1,6 +1,6 @@
 # For rattler-build. It builds the archive of `make dist`, so it fetches no crate. `make conda` runs both.
 context:
-  version: "0.1.0"
+  version: "0.2.0"
   number: 0
 
 package:

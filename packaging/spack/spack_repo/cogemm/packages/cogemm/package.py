@@ -10,12 +10,12 @@ class Cogemm(MakefilePackage):
     """Distributed dense matrix multiplication over MPI, on CPUs and NVIDIA GPUs, with drop-ins for ScaLAPACK."""
 
     # The archive of `make dist`. It holds this file, which therefore cannot hold its checksum.
-    url = f"file://{os.getcwd()}/cogemm-0.1.0.tar.gz"
+    url = f"file://{os.getcwd()}/cogemm-0.2.0.tar.gz"
     manual_download = True
 
     license("MIT OR Apache-2.0")
 
-    version("0.1.0")
+    version("0.2.0")
 
     variant("fortran", default=True, description="Build the Fortran module")
 
