@@ -31,7 +31,7 @@ mod system;
 pub use api::context::Context;
 pub use api::matrix::Matrix;
 pub use data::error::{Error, Result};
-pub use data::layout::{Cyclic, Grid, Layout, LocalBlock, Uplo};
+pub use data::layout::{Cyclic, Grid, Layout, LocalBlock, Order, Uplo};
 pub use data::routine::{Diag, Form, Routine, Side, Symmetry};
 pub use data::scalar::{Kind, Op, Scalar};
 pub use data::view::{MatMut, MatRef};
@@ -41,6 +41,9 @@ pub use faer;
 /// The version of the `mpi` crate that [`Context::new`] takes its communicator from.
 #[cfg(feature = "mpi")]
 pub use mpi;
+/// The version of ndarray that [`MatRef::from_ndarray`] borrows from.
+#[cfg(feature = "ndarray")]
+pub use ndarray;
 pub use num_complex::{Complex32, Complex64};
 pub use planning::plan::{Plan, Planner, Prediction, Problem, Rate, Rates, Recipe, Source, Traffic};
 pub use planning::schedule::{Action, Census};

@@ -9,6 +9,7 @@ pub(crate) mod nodes;
 pub(crate) mod pack;
 pub(crate) mod routine;
 pub(crate) mod scalar;
+pub(crate) mod stored;
 pub(crate) mod traps;
 #[cfg(feature = "cuda")]
 mod uncached;

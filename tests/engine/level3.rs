@@ -6,6 +6,7 @@ use cogemm::{Complex32, Complex64, Context, Diag, Error, Form, Grid, Layout, Mat
 use fastrand::Rng;
 
 use crate::cases::{OPS, entry, first_wrong};
+use crate::orders::ORDERS;
 use crate::{in_nodes, on_threads, options, random, square};
 
 /// The number of `trmm` and `trsm` in [`one_call`].
@@ -78,7 +79,7 @@ fn stored(uplo: Uplo, i: usize, j: usize) -> bool {
 }
 
 fn spread<T: Scalar>(context: &Context, rng: &mut Rng, whole: &Dense) -> Matrix<T> {
-    let layout = random::layout(rng, (whole.0, whole.1), context.ranks());
+    let layout = random::layout(rng, (whole.0, whole.1), context.ranks()).with_order(ORDERS[rng.clone().usize(..2)]);
     Matrix::from_fn(context, &layout, |i, j| T::narrow(whole.at(i, j))).unwrap()
 }
 

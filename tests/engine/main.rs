@@ -1,6 +1,7 @@
 //! The engine as its Rust users see it.
 
 mod accuracy;
+mod between;
 mod cases;
 mod errors;
 #[cfg(target_arch = "x86_64")]
@@ -9,6 +10,7 @@ mod hiding;
 mod level3;
 mod memory;
 mod nodes;
+mod orders;
 #[cfg(feature = "mpi")]
 mod over_mpi;
 mod overlap;

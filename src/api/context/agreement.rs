@@ -11,7 +11,7 @@ use crate::system::transport::Transport;
 use crate::system::transport::link::NodeLink;
 
 /// A hash that is the same in every process of one build.
-fn fingerprint(value: &impl Hash) -> u64 {
+pub(crate) fn fingerprint(value: &impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -62,6 +62,7 @@ pub(super) fn compare_arguments(transport: &mut dyn Transport, call: &Call) -> R
         ("k (the columns of op(A))", a.shape()[1] as u64),
         ("alpha", scalar(call.alpha)),
         ("beta", scalar(call.beta)),
+        ("the storage order of an operand", fingerprint(&[a, b, c].map(|view| view.layout.order()))),
         ("the layout of A (its descriptor or offsets)", fingerprint(&a.layout)),
         ("the layout of B (its descriptor or offsets)", fingerprint(&b.layout)),
         ("the layout of C (its descriptor or offsets)", fingerprint(&c.layout)),

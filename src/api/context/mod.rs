@@ -5,9 +5,12 @@ mod forecast;
 #[cfg(feature = "mpi")]
 mod job;
 mod operations;
+mod row_major;
+mod slabs;
 mod structured;
 
 use agreement::agree_on_settings;
+pub(super) use agreement::fingerprint;
 
 use crate::data::error::{Error, Result};
 use crate::data::layout::MAX_RANKS;

@@ -134,22 +134,33 @@ impl Context {
     }
 
     /// Runs `work` on a call whose global arguments have been checked, and shows it to the observer.
-    /// `work` also gets the fault that this rank alone finds in its views, if there is one.
+    /// `work` gets the call on column-major views, and the fault that this rank alone finds in them, if there is one.
     #[inline]
     pub(super) fn perform(
         &mut self,
         call: &Call,
+        mut work: impl FnMut(&mut Engine, &Call, Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        stack::with_ample(|| match call.check(self.rank) {
+            ready if call.is_column_major() => self.observed(call, ready, work),
+            ready => self.perform_as_stored(call, ready, &mut work),
+        })
+    }
+
+    #[inline]
+    pub(super) fn observed(
+        &mut self,
+        call: &Call,
+        ready: Result<()>,
         work: impl FnMut(&mut Engine, &Call, Result<()>) -> Result<()>,
     ) -> Result<()> {
-        stack::with_ample(|| {
-            let (engine, ready) = (&mut self.engine, call.check(self.rank));
-            engine.meter.stats.calls += 1;
-            let Some(observer) = &mut self.observer else { return engine.perform(call, ready, work) };
-            let watch = observer.before(engine.stats(), &mut *engine.transport, call)?;
-            let outcome = engine.perform(call, ready, work);
-            let ending = (engine.stats(), engine.meter.take_events());
-            observer.after(watch, ending, &mut *engine.transport, call, outcome)
-        })
+        let engine = &mut self.engine;
+        engine.meter.stats.calls += 1;
+        let Some(observer) = &mut self.observer else { return engine.perform(call, ready, work) };
+        let watch = observer.before(engine.stats(), &mut *engine.transport, call)?;
+        let outcome = engine.perform(call, ready, work);
+        let ending = (engine.stats(), engine.meter.take_events());
+        observer.after(watch, ending, &mut *engine.transport, call, outcome)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Matrix;
 use crate::api::context::Context;
 use crate::data::error::{Error, Result};
-use crate::data::layout::{Layout, LocalBlock};
+use crate::data::layout::{Layout, LocalBlock, Order};
 use crate::data::scalar::Scalar;
 use crate::data::view::{Location, MatMut};
 
@@ -12,8 +12,7 @@ impl<T: Scalar> Matrix<T> {
     pub fn from_local(context: &Context, layout: &Layout, data: Vec<T>) -> Result<Self> {
         layout.check_fits("layout", context.ranks())?;
         let (rank, given) = (context.rank(), data.len());
-        let shapes = layout.local_blocks(rank).into_iter().map(|block| block.shape());
-        match shapes.fold(0usize, |len, (rows, cols)| len.saturating_add(rows.saturating_mul(cols))) {
+        match layout.local_len(rank) {
             len if len == given => Ok(Matrix { layout: layout.clone(), rank, data }),
             len => Err(Error::argument("data", format!("it has {given} elements, but rank {rank} stores {len}"))),
         }
@@ -25,17 +24,23 @@ impl<T: Scalar> Matrix<T> {
         self.layout.local_blocks(self.rank).into_iter().map(move |block| {
             let (rows, cols) = block.shape();
             let elements = rest.split_off(..rows * cols).expect("the blocks tile the data");
-            (block, faer::MatRef::from_column_major_slice(elements, rows, cols))
+            match self.layout.order() {
+                Order::ColumnMajor => (block, faer::MatRef::from_column_major_slice(elements, rows, cols)),
+                Order::RowMajor => (block, faer::MatRef::from_row_major_slice(elements, rows, cols)),
+            }
         })
     }
 
     /// The same, to be changed.
     pub fn faer_blocks_mut(&mut self) -> impl Iterator<Item = (LocalBlock, faer::MatMut<'_, T>)> {
-        let mut rest = &mut self.data[..];
+        let (mut rest, order) = (&mut self.data[..], self.layout.order());
         self.layout.local_blocks(self.rank).into_iter().map(move |block| {
             let (rows, cols) = block.shape();
             let elements = rest.split_off_mut(..rows * cols).expect("the blocks tile the data");
-            (block, faer::MatMut::from_column_major_slice_mut(elements, rows, cols))
+            match order {
+                Order::ColumnMajor => (block, faer::MatMut::from_column_major_slice_mut(elements, rows, cols)),
+                Order::RowMajor => (block, faer::MatMut::from_row_major_slice_mut(elements, rows, cols)),
+            }
         })
     }
 }
@@ -49,14 +54,23 @@ impl<T: Scalar> MatMut<'_, T> {
         if view.location != Location::Host {
             return Err(Error::argument("a", "it lies in GPU memory; fill a matrix on the host and redistribute that"));
         }
-        for (block, array) in view.layout.local_blocks(view.rank).iter().zip(&view.arrays) {
-            let rows: Vec<usize> = block.rows().collect();
-            for (col, j) in block.cols().enumerate() {
-                let column = array.at([0, col], size_of::<T>()).ptr.cast::<T>();
-                // SAFETY: the view passed its check, and its maker answers for the memory.
-                rows.iter().enumerate().for_each(|(row, &i)| unsafe { column.add(row).write(element(i, j)) });
+        let order = view.layout.order();
+        for (block, array) in view.local_blocks() {
+            let (inner, outer) = indices(&block, order);
+            for (run, outer) in outer.enumerate() {
+                let start = array.at([0, run], size_of::<T>()).ptr.cast::<T>();
+                for (step, [i, j]) in inner.iter().map(|&inner| order.orient([inner, outer])).enumerate() {
+                    // SAFETY: the view passed its check, and its maker answers for the memory.
+                    unsafe { start.add(step).write(element(i, j)) };
+                }
             }
         }
         Ok(())
     }
+}
+
+/// A block's global indices on the axis that varies fastest in memory, and on the other.
+pub(super) fn indices(block: &LocalBlock, order: Order) -> (Vec<usize>, impl Iterator<Item = usize>) {
+    let [inner, outer] = order.orient([0, 1]).map(|side| block.indices(side));
+    (inner.collect(), outer)
 }

@@ -1,7 +1,10 @@
 //! A distributed matrix that owns its storage, and the calls that make or take apart a whole one.
 
+mod changes;
 mod local;
+mod pieces;
 mod reductions;
+mod vectors;
 
 use crate::api::context::Context;
 use crate::data::error::{Error, Result};
@@ -30,8 +33,12 @@ impl<T: Scalar> Matrix<T> {
     pub fn from_fn(context: &Context, layout: &Layout, mut element: impl FnMut(usize, usize) -> T) -> Result<Self> {
         let (mut matrix, _) = Self::with_room(context, layout)?;
         for block in layout.local_blocks(matrix.rank) {
-            let rows: Vec<usize> = block.rows().collect();
-            block.cols().for_each(|j| matrix.data.extend(rows.iter().map(|&i| element(i, j))));
+            let (inner, outer) = local::indices(&block, layout.order());
+            let mut element = |inner, outer| {
+                let [i, j] = layout.order().orient([inner, outer]);
+                element(i, j)
+            };
+            outer.for_each(|outer| matrix.data.extend(inner.iter().map(|&inner| element(inner, outer))));
         }
         Ok(matrix)
     }
@@ -40,8 +47,7 @@ impl<T: Scalar> Matrix<T> {
     fn with_room(context: &Context, layout: &Layout) -> Result<(Self, usize)> {
         layout.check_fits("layout", context.ranks())?;
         let (rank, mut data) = (context.rank(), Vec::new());
-        let sizes = layout.cells(rank).into_iter().map(|cell| layout.cell_shape(cell));
-        let len = sizes.fold(0usize, |len, [rows, cols]| len.saturating_add(rows.saturating_mul(cols)));
+        let len = layout.local_len(rank);
         let refused = |_| {
             Error::argument(
                 "layout",
@@ -57,7 +63,7 @@ impl<T: Scalar> Matrix<T> {
         &self.layout
     }
 
-    /// This rank's elements: its [local blocks](Layout::local_blocks), each column-major, one after another.
+    /// This rank's elements: its [local blocks](Layout::local_blocks), each in the layout's order, one after another.
     pub fn local(&self) -> &[T] {
         &self.data
     }
@@ -74,30 +80,22 @@ impl<T: Scalar> Matrix<T> {
 
     /// This rank's elements as (row, column, value), in the order of [`Matrix::local`].
     pub fn entries(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        let axes = &self.layout.axes;
+        let order = self.layout.order();
+        let axes = order.orient(self.layout.axes.each_ref());
         let indices = move |side: usize, class: usize| {
             (0..axes[side].class_len(class)).map(move |local| axes[side].global(class, local).0)
         };
-        let places = self
-            .layout
-            .cells(self.rank)
-            .into_iter()
-            .flat_map(move |[row, col]| indices(1, col).flat_map(move |j| indices(0, row).map(move |i| (i, j))));
-        places.zip(&self.data).map(|((i, j), &value)| (i, j, value))
-    }
-
-    /// The offset and leading dimension of each local block.
-    fn blocks(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.layout.cells(self.rank).into_iter().scan(0, |end, cell| {
-            let [rows, cols] = self.layout.cell_shape(cell);
-            Some((std::mem::replace(end, *end + rows * cols), rows))
-        })
+        let places =
+            self.layout.cells(self.rank).into_iter().map(move |cell| order.orient(cell)).flat_map(move |[row, col]| {
+                indices(1, col).flat_map(move |j| indices(0, row).map(move |i| order.orient([i, j])))
+            });
+        places.zip(&self.data).map(|([i, j], &value)| (i, j, value))
     }
 
     /// Borrows the matrix for reading.
     pub fn view(&self) -> MatRef<'_, T> {
         let blocks: Blocks<*const T> =
-            self.blocks().map(|(offset, ld)| (self.data.as_ptr().wrapping_add(offset), ld)).collect();
+            self.layout.packed(self.rank).map(|(offset, ld)| (self.data.as_ptr().wrapping_add(offset), ld)).collect();
         // SAFETY: the blocks tile `data`, which stays borrowed.
         unsafe { MatRef::from_raw_blocks(&self.layout, self.rank, &blocks) }
     }
@@ -105,7 +103,8 @@ impl<T: Scalar> Matrix<T> {
     /// Borrows the matrix for writing.
     pub fn view_mut(&mut self) -> MatMut<'_, T> {
         let start = self.data.as_mut_ptr();
-        let blocks: Blocks<*mut T> = self.blocks().map(|(offset, ld)| (start.wrapping_add(offset), ld)).collect();
+        let blocks: Blocks<*mut T> =
+            self.layout.packed(self.rank).map(|(offset, ld)| (start.wrapping_add(offset), ld)).collect();
         // SAFETY: the blocks tile `data`, which stays borrowed exclusively.
         unsafe { MatMut::from_raw_blocks(&self.layout, self.rank, &blocks) }
     }
@@ -117,9 +116,10 @@ impl<T: Scalar> Matrix<T> {
 }
 
 impl Context {
-    /// Collective: spreads a column-major matrix that `root` holds whole. Other ranks' `whole` is not used.
+    /// Collective: spreads a matrix that `root` holds whole, in the [order](Layout::order) of `layout`.
+    /// Other ranks' `whole` is not used.
     pub fn scatter<T: Scalar>(&mut self, root: usize, whole: &[T], layout: &Layout) -> Result<Matrix<T>> {
-        let (source, rank) = (Layout::on_rank(layout.shape(), root), self.rank());
+        let (source, rank) = (Layout::on_rank(layout.shape(), root).with_order(layout.order()), self.rank());
         source.check_fits("root", self.ranks())?;
         let (rows, cols) = layout.shape();
         let made = match rows.checked_mul(cols) {
@@ -130,14 +130,15 @@ impl Context {
             _ => Matrix::zeros(self, layout),
         };
         let mut matrix = self.agree_on(made)?;
-        self.redistribute(MatRef::from_slice(&source, rank, whole, rows)?, &mut matrix)?;
+        let ld = layout.order().orient([rows, cols])[0];
+        self.redistribute(MatRef::from_slice(&source, rank, whole, ld)?, &mut matrix)?;
         Ok(matrix)
     }
 
-    /// Collective: the whole of `a`, column-major, on `root`; and `None` on the other ranks.
+    /// Collective: the whole of `a` on `root`, in the [order](Layout::order) of its layout; and `None` on the other ranks.
     pub fn gather<'a, T: Scalar>(&mut self, root: usize, a: impl Into<MatRef<'a, T>>) -> Result<Option<Vec<T>>> {
         let a = a.into();
-        let target = Layout::on_rank(a.shape(), root);
+        let target = Layout::on_rank(a.shape(), root).with_order(a.layout().order());
         target.check_fits("root", self.ranks())?;
         let mut whole = self.agree_on(Matrix::zeros(self, &target))?;
         self.redistribute(a, &mut whole)?;

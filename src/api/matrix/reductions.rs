@@ -5,15 +5,16 @@
 //!
 //! A sum is first tried without scaling. The host must not notice if that overflows, so it runs with no traps.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use num_complex::Complex64;
+use smallvec::SmallVec;
 
 use super::Matrix;
+use super::pieces::halves;
 use crate::api::context::Context;
 use crate::data::error::{Error, Result};
-use crate::data::layout::{Layout, LocalBlock};
+use crate::data::layout::LocalBlock;
 use crate::data::scalar::{Op, Scalar};
 use crate::data::traps::untrapped;
 use crate::data::view::{Array, Location, MatRef, View};
@@ -22,8 +23,6 @@ use crate::data::view::{Array, Location, MatRef, View};
 const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
 /// 2⁻⁹⁰⁰. A sum of squares above it has lost nothing that counts to underflow.
 const TINY: f64 = f64::from_bits((1023 - 900) << 52);
-/// The most that a rank holds of a piece that is copied, unless a quarter of the budget is less.
-const PIECE_BYTES: usize = 32 << 20;
 
 /// What is summed.
 #[derive(Clone, Copy, Hash, PartialEq)]
@@ -36,12 +35,14 @@ enum Terms {
     Products { conjugate: bool },
 }
 
-/// A sum over matrices of one shape. Only products use `b`, and only it may be transposed.
+/// A sum over column-major matrices of one shape. Only products use `b`, and only it may be transposed.
 #[derive(Clone)]
 struct Sum<'a, T> {
     terms: Terms,
     a: MatRef<'a, T>,
     b: MatRef<'a, T>,
+    /// The fault that this rank finds in the views, if there is one.
+    ready: Result<()>,
 }
 
 /// All of these are collective, take any layouts, and give every rank the same bits. They overflow only if the
@@ -63,12 +64,11 @@ impl Context {
     pub fn norm<'a, T: Scalar>(&mut self, a: impl Into<MatRef<'a, T>>) -> Result<f64> {
         let a = a.into().op(Op::Plain);
         let sum = self.admit_sum(Terms::Squares, a.clone(), a)?;
-        let scale = match untrapped(|| self.total(&sum, 1.0))?.re {
-            f64::INFINITY => SCALE.recip(),
-            ..TINY => SCALE,
-            squares => return Ok(squares.sqrt()),
-        };
-        Ok(self.total(&sum, scale)?.re.sqrt() / scale)
+        let squares = untrapped(|| self.total(&sum, 1.0))?.re;
+        match scale_for(squares) {
+            1.0 => Ok(squares.sqrt()),
+            scale => Ok(self.total(&sum, scale)?.re.sqrt() / scale),
+        }
     }
 
     /// The sum of `conj(a[i, j]) * b[i, j]`, which is the trace of `aᴴ * b`. Each carries its own [`Op`].
@@ -91,20 +91,7 @@ impl Context {
 
     /// Checks the global arguments.
     fn admit_sum<'a, T: Scalar>(&mut self, terms: Terms, a: MatRef<'a, T>, b: MatRef<'a, T>) -> Result<Sum<'a, T>> {
-        self.engine.transport.check_alive()?;
-        if self.options().check_arguments {
-            let call = (terms, T::KIND, a.layout(), b.layout(), b.view.op);
-            if self
-                .engine
-                .transport
-                .first_difference(&[BuildHasherDefault::<DefaultHasher>::default().hash_one(call)])?
-                .is_some()
-            {
-                return Err(Error::Mismatch {
-                    argument: "the routine, the element type, a layout or an operation".into(),
-                });
-            }
-        }
+        self.admit_alike((terms, T::KIND, a.layout(), b.layout(), b.view.op))?;
         let [(m, n), (rows, cols)] = [a.shape(), b.shape()];
         if terms == Terms::Diagonal && m != n {
             return Err(Error::argument("a", format!("it is {m} x {n}, but only a square matrix has a trace")));
@@ -114,12 +101,17 @@ impl Context {
         }
         a.layout().check_fits("a", self.ranks())?;
         b.layout().check_fits("b", self.ranks())?;
-        Ok(Sum { terms, a, b })
+        let ready = a.view.check("a", self.rank()).and(b.view.check("b", self.rank()));
+        let is_turned = b.view.op.transposes() != (a.layout().order() != b.layout().order());
+        let [a, b] = [(a, false), (b, is_turned)].map(|(x, is_turned)| {
+            MatRef::wrap(View { op: if is_turned { Op::Transpose } else { Op::Plain }, ..x.view.stored() })
+        });
+        Ok(Sum { terms, a, b, ready })
     }
 
     /// The sum over all ranks, with each element multiplied by `scale`.
     fn total<T: Scalar>(&mut self, sum: &Sum<T>, scale: f64) -> Result<Complex64> {
-        let ready = sum.a.view.check("a", self.rank()).and(sum.b.view.check("b", self.rank()));
+        let ready = sum.ready.clone();
         let on_gpu = [&sum.a, &sum.b].map(|x| x.view.location != Location::Host);
         let in_place = ready.is_ok() && on_gpu == [false; 2] && sum.is_aligned();
         // SAFETY: the views passed their check, lie in host memory and are aligned.
@@ -135,43 +127,45 @@ impl Context {
             values[..2].copy_from_slice(&[mine.re, mine.im]);
             self.engine.transport.sum(&mut values[..2])?;
         }
-        // MPI may round a sum differently on each rank. Any one of the results will do.
-        let mut bits = [values[0].to_bits(), values[1].to_bits()];
-        self.engine.transport.max(&mut bits)?;
-        Ok(Complex64::new(f64::from_bits(bits[0]), f64::from_bits(bits[1])))
+        self.make_alike(&mut values[..2])?;
+        Ok(Complex64::new(values[0], values[1]))
+    }
+
+    /// Collective: MPI may round a sum differently on each rank. Any one of the results will do.
+    pub(super) fn make_alike(&mut self, sums: &mut [f64]) -> Result<()> {
+        sums.chunks_mut(1 << 16).try_for_each(|sums| {
+            let mut bits: SmallVec<[u64; 2]> = sums.iter().map(|sum| sum.to_bits()).collect();
+            self.engine.transport.max(&mut bits)?;
+            sums.iter_mut().zip(bits).for_each(|(sum, bits)| *sum = f64::from_bits(bits));
+            Ok(())
+        })
     }
 
     /// This rank's part of the sum, from copies in host memory that have the layout of `a`.
     fn local_by_pieces<T: Scalar>(&mut self, sum: &Sum<T>, scale: f64, copy_a: bool) -> Result<Complex64> {
-        let (layout, (m, n)) = (sum.a.layout(), sum.a.shape());
-        let allowed = self.options().max_memory.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 4));
-        if m.max(n) > 1 && largest_share(layout) > allowed / size_of::<T>() / (1 + usize::from(copy_a)) {
-            let halves = match sum.terms {
-                Terms::Diagonal => [(0..m / 2, 0..m / 2), (m / 2..m, m / 2..m)],
-                _ if m > n => [(0..m / 2, 0..n), (m / 2..m, 0..n)],
-                _ => [(0..m, 0..n / 2), (0..m, n / 2..n)],
-            };
-            return halves
+        let layout = sum.a.layout();
+        if self.exceeds_a_piece::<T>(layout, 1 + usize::from(copy_a)) {
+            return halves(sum.a.view.shape(), sum.terms == Terms::Diagonal)
                 .into_iter()
-                .map(|(rows, cols)| self.local_by_pieces(&sum.sub(rows, cols)?, scale, copy_a))
+                .map(|[rows, cols]| self.local_by_pieces(&sum.sub(rows, cols)?, scale, copy_a))
                 .sum();
         }
-        let mut copy = |x: &MatRef<T>| -> Result<Matrix<T>> {
-            let made = Matrix::zeros(self, layout);
-            let mut made = self.agree_on(made)?;
-            self.redistribute(x.clone(), &mut made).map(|()| made)
-        };
+        let mut copy = |x: &MatRef<T>| self.copy_to_host(x, layout);
         let a = copy_a.then(|| copy(&sum.a)).transpose()?;
         let b = matches!(sum.terms, Terms::Products { .. }).then(|| copy(&sum.b)).transpose()?;
         let a = a.as_ref().map_or(sum.a.clone(), Matrix::view);
         // SAFETY: a view that is not a copy passed its check and lies in host memory, and both have one layout.
-        Ok(unsafe { Sum { terms: sum.terms, b: b.as_ref().map_or(a.clone(), Matrix::view), a }.local(scale) })
+        Ok(unsafe { Sum { b: b.as_ref().map_or(a.clone(), Matrix::view), a, ..sum.clone() }.local(scale) })
     }
 }
 
-/// No rank holds more elements than this.
-fn largest_share(layout: &Layout) -> usize {
-    layout.axes.iter().fold(layout.most_cells(), |elements, axis| elements.saturating_mul(axis.longest_class()))
+/// What the elements must be multiplied by if the sum of their squares, unscaled, is this.
+pub(super) fn scale_for(squares: f64) -> f64 {
+    match squares {
+        f64::INFINITY => SCALE.recip(),
+        ..TINY => SCALE,
+        _ => 1.0,
+    }
 }
 
 impl<T: Scalar> Sum<'_, T> {
@@ -183,6 +177,7 @@ impl<T: Scalar> Sum<'_, T> {
     fn sub(&self, rows: Range<usize>, cols: Range<usize>) -> Result<Self> {
         Ok(Sum {
             terms: self.terms,
+            ready: self.ready.clone(),
             a: self.a.clone().sub(rows.clone(), cols.clone())?,
             b: self.b.clone().sub(rows, cols)?,
         })
@@ -193,25 +188,17 @@ impl<T: Scalar> Sum<'_, T> {
     /// # Safety
     /// The views have passed their check, lie in host memory, and are aligned.
     unsafe fn local(&self, scale: f64) -> Complex64 {
-        let (View { layout, rank, arrays, .. }, others) = (&self.a.view, &self.b.view.arrays);
-        let counts = |block: &LocalBlock| {
-            block.rows().zip(block.cols()).next().and_then(|(i, j)| layout.owner(i, j)) == Some(*rank)
-        };
         let wide = |x: T| x.widen() * scale;
         let mut total = Complex64::ZERO;
-        for (block, (&a, &b)) in
-            layout.local_blocks(*rank).iter().zip(arrays.iter().zip(others)).filter(|(block, _)| counts(block))
-        {
+        for ((block, a), (_, b)) in self.a.view.counted_blocks().zip(self.b.view.counted_blocks()) {
             let (rows, cols) = block.shape();
             // SAFETY: a column of the block has only elements of the view, which nothing writes during this call.
-            let column = |x: Array, col| unsafe {
-                std::slice::from_raw_parts(x.at([0, col], size_of::<T>()).ptr.cast::<T>(), rows)
-            };
+            let column = |x: Array, col| unsafe { &*x.column::<T>(col, rows) };
             let over_columns = |term: &dyn Fn(&[T], &[T]) -> Complex64| {
                 (0..cols).map(|col| term(column(a, col), column(b, col))).sum()
             };
             total += match self.terms {
-                Terms::Diagonal => diagonal(block).map(|[row, col]| wide(column(a, col)[row])).sum::<Complex64>(),
+                Terms::Diagonal => diagonal(&block).map(|(_, [row, col])| wide(column(a, col)[row])).sum::<Complex64>(),
                 Terms::Squares => over_columns(&|x, _| add_up(x, x, |x, _| wide(x).norm_sqr().into())),
                 Terms::Products { .. } if !T::KIND.is_complex() => {
                     over_columns(&|x, y| add_up(x, y, |x, y| (wide(x).re * wide(y).re).into()))
@@ -226,17 +213,17 @@ impl<T: Scalar> Sum<'_, T> {
     }
 }
 
-/// The local row and column of each diagonal element in a block.
-fn diagonal(block: &LocalBlock) -> impl Iterator<Item = [usize; 2]> {
+/// Each diagonal element in a block: its index, and its local row and column.
+pub(super) fn diagonal(block: &LocalBlock) -> impl Iterator<Item = (usize, [usize; 2])> {
     let mut rows = block.rows().enumerate().peekable();
     block.cols().enumerate().filter_map(move |(col, global)| {
         while rows.next_if(|&(_, row)| row < global).is_some() {}
-        rows.next_if(|&(_, row)| row == global).map(|(row, _)| [row, col])
+        rows.next_if(|&(_, row)| row == global).map(|(row, _)| (global, [row, col]))
     })
 }
 
 /// The sum of `term` over two columns. Several running sums keep each addition from waiting for the last.
-fn add_up<T: Copy>(x: &[T], y: &[T], term: impl Fn(T, T) -> Complex64) -> Complex64 {
+pub(super) fn add_up<T: Copy>(x: &[T], y: &[T], term: impl Fn(T, T) -> Complex64) -> Complex64 {
     let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<4>(), y.as_chunks::<4>());
     let sums = x
         .iter()

@@ -3,6 +3,7 @@
 
 mod axis;
 mod grid;
+mod order;
 mod owners;
 mod shapes;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub(crate) use axis::Axis;
 use grid::RankList;
 pub use grid::{Cyclic, Grid};
+pub use order::Order;
 pub(crate) use owners::Cell;
 use owners::{Owners, wrap};
 pub use triangle::Uplo;
@@ -30,12 +32,14 @@ const SIDES: [&str; 2] = ["rows", "cols"];
 
 /// How the elements of a matrix are spread over ranks. Cloning is cheap.
 ///
-/// A rank stores its share as [local blocks](Layout::local_blocks), each a column-major array.
+/// A rank stores its share as [local blocks](Layout::local_blocks), each an array in the layout's [`Order`].
 /// In a block-cyclic layout it has at most one, exactly as in ScaLAPACK.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub(crate) axes: [Axis; 2],
     owners: Owners,
+    /// Only the API sees layouts that are not column-major.
+    order: Order,
 }
 
 impl Layout {
@@ -54,7 +58,7 @@ impl Layout {
         rows.check(SIDES[0], grid_rows)?;
         cols.check(SIDES[1], grid_cols)?;
         let owners = Owners::Grid { grid: grid.clone(), source: [rows.source, cols.source] };
-        Ok(Layout { axes: [rows.axis(grid_rows), cols.axis(grid_cols)], owners })
+        Ok(Layout::of([rows.axis(grid_rows), cols.axis(grid_cols)], owners))
     }
 
     /// Custom blocks. Each list of cuts starts at 0, never decreases and ends at the length of its axis.
@@ -91,8 +95,13 @@ impl Layout {
         Layout::table([Axis::whole(shape.0), Axis::whole(shape.1)], vec![rank])
     }
 
+    #[inline(always)]
+    fn of(axes: [Axis; 2], owners: Owners) -> Layout {
+        Layout { axes, owners, order: Order::ColumnMajor }
+    }
+
     fn table(axes: [Axis; 2], ranks: Vec<usize>) -> Layout {
-        Layout { axes, owners: Owners::Table(Arc::new(RankList::new(ranks))) }
+        Layout::of(axes, Owners::Table(Arc::new(RankList::new(ranks))))
     }
 
     /// The numbers of rows and columns.
@@ -119,13 +128,13 @@ impl Layout {
             Owners::Grid { grid, source } => {
                 let source =
                     [0, 1].map(|side| source[side].map(|source| wrap(source + [top, left][side], grid.shape[side])));
-                Layout { axes: [rows, cols], owners: Owners::Grid { grid: grid.clone(), source } }
+                Layout { axes: [rows, cols], owners: Owners::Grid { grid: grid.clone(), source }, order: self.order }
             }
             Owners::Table(_) => {
                 let cells =
                     (0..rows.classes()).flat_map(|row| (0..cols.classes()).map(move |col| [top + row, left + col]));
                 let ranks = cells.map(|cell| self.supplier(cell, 0)).collect();
-                Layout::table([rows, cols], ranks)
+                Layout::table([rows, cols], ranks).with_order(self.order)
             }
         })
     }
@@ -154,6 +163,20 @@ impl Layout {
     #[inline]
     pub(crate) fn cell_shape(&self, cell: Cell) -> [usize; 2] {
         [self.axes[0].class_len(cell[0]), self.axes[1].class_len(cell[1])]
+    }
+
+    /// The number of elements that a rank stores, or `usize::MAX` if they are more.
+    pub(crate) fn local_len(&self, rank: usize) -> usize {
+        let shapes = self.cells(rank).into_iter().map(|cell| self.cell_shape(cell));
+        shapes.fold(0, |len, [rows, cols]| len.saturating_add(rows.saturating_mul(cols)))
+    }
+
+    /// The offset and leading dimension of each of a rank's blocks, if they follow each other without padding.
+    pub(crate) fn packed(&self, rank: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.cells(rank).into_iter().scan(0, |end, cell| {
+            let [run, runs] = self.order.orient(self.cell_shape(cell));
+            Some((std::mem::replace(end, *end + run * runs), run))
+        })
     }
 
     /// A quick number that tells most windows of one matrix apart.
@@ -199,7 +222,7 @@ pub(crate) fn check_len(name: &str, len: usize) -> Result<()> {
     }
 }
 
-/// One column-major array that a rank stores.
+/// One array that a rank stores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalBlock {
     axes: [Axis; 2],
@@ -222,7 +245,7 @@ impl LocalBlock {
         self.indices(1)
     }
 
-    fn indices(&self, side: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+    pub(crate) fn indices(&self, side: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
         let (axis, class) = (&self.axes[side], self.cell[side]);
         (0..axis.class_len(class)).map(move |local| axis.global(class, local).0)
     }

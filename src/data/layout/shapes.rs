@@ -1,7 +1,7 @@
 //! Layouts that programs often have already, and one local block at a time.
 
 use super::owners::Owners;
-use super::{Cyclic, Grid, Layout, LocalBlock};
+use super::{Cyclic, Grid, Layout, LocalBlock, check_len};
 use crate::data::error::{Error, Result};
 
 impl Layout {
@@ -35,6 +35,25 @@ impl Layout {
         Layout::block_cyclic((rows, cols), (rows.max(1), slab(cols, ranks)?), &Grid::new(1, ranks))
     }
 
+    /// Rank r has the next `counts[r]` whole rows, which may be none. [`Context::row_slabs`](crate::Context::row_slabs)
+    /// asks the ranks for their counts.
+    pub fn uneven_row_slabs(counts: &[usize], cols: usize) -> Result<Layout> {
+        let (cuts, ranks) = (cuts_of(counts)?, Vec::from_iter(0..counts.len()));
+        match as_one_round(counts, &cuts) {
+            Some(rows) => Layout::cyclic(rows, Cyclic::new(cols, cols.max(1)), &Grid::new(ranks.len(), 1)),
+            None => Layout::blocks(&cuts, &[0, cols], &ranks),
+        }
+    }
+
+    /// The same with whole columns.
+    pub fn uneven_column_slabs(rows: usize, counts: &[usize]) -> Result<Layout> {
+        let (cuts, ranks) = (cuts_of(counts)?, Vec::from_iter(0..counts.len()));
+        match as_one_round(counts, &cuts) {
+            Some(cols) => Layout::cyclic(Cyclic::new(rows, rows.max(1)), cols, &Grid::new(1, ranks.len())),
+            None => Layout::blocks(&[0, rows], &cuts, &ranks),
+        }
+    }
+
     /// Each of `ranks` ranks has the whole matrix. An operation that writes it writes every copy.
     pub fn replicated((rows, cols): (usize, usize), ranks: usize) -> Result<Layout> {
         let whole = |len| slab(len, ranks).map(|block| Cyclic::new(len, block).replicated());
@@ -61,6 +80,28 @@ impl Layout {
         };
         Some(LocalBlock { axes: self.axes.clone(), cell })
     }
+}
+
+/// Where each slab starts, and the last one ends.
+fn cuts_of(counts: &[usize]) -> Result<Vec<usize>> {
+    if counts.is_empty() {
+        return Err(Error::argument("counts", "it is empty; there must be one for each rank"));
+    }
+    check_len("counts", counts.iter().fold(0, |len, &count| count.saturating_add(len)))?;
+    Ok([0]
+        .iter()
+        .chain(counts)
+        .scan(0, |end, count| {
+            *end += count;
+            Some(*end)
+        })
+        .collect())
+}
+
+/// The block-cyclic axis with these slabs, if there is one. Level 3 has faster forms for it.
+fn as_one_round(counts: &[usize], cuts: &[usize]) -> Option<Cyclic> {
+    let (len, block) = (cuts[counts.len()], counts[0].max(1));
+    counts.iter().zip(cuts).all(|(&count, start)| count == block.min(len - start)).then(|| Cyclic::new(len, block))
 }
 
 fn slab(len: usize, ranks: usize) -> Result<usize> {

@@ -3,8 +3,9 @@
 use super::Place;
 use crate::data::dims::{Dim, Operand, PerDim, PerOperand};
 use crate::data::error::{Error, Result};
-use crate::data::layout::{Axis, Layout, Triangle};
+use crate::data::layout::{Axis, Layout, Order, Triangle};
 use crate::data::scalar::{Kind, Op};
+use crate::data::stored::stored_product;
 
 /// A product `C = op(A) op(B)` without its data: all that a plan depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +23,10 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Checks that the shapes agree. Layouts describe the matrices as they are stored.
+    /// Checks that the shapes agree. Layouts describe the matrices before their operations.
+    ///
+    /// A problem has only column-major layouts. A row-major matrix becomes its transpose, and with a row-major C
+    /// the product becomes Cᵀ = Bᵀ Aᵀ.
     #[inline]
     pub fn new(kind: Kind, a: (&Layout, Op), b: (&Layout, Op), c: &Layout) -> Result<Problem> {
         let (layouts, ops) = (PerOperand([a.0, b.0, c]), PerOperand([a.1, b.1, Op::Plain]));
@@ -36,6 +40,9 @@ impl Problem {
         if c != [m, n] {
             return Err(Error::argument("c", format!("C is {} x {}, but op(A) op(B) is {m} x {n}", c[0], c[1])));
         }
+        if layouts.0.iter().any(|layout| layout.order() == Order::RowMajor) {
+            return Problem::as_stored(kind, [a, b], layouts[Operand::C]);
+        }
         Ok(Problem {
             kind,
             layouts: PerOperand::new(|x| layouts[x].clone()),
@@ -44,6 +51,12 @@ impl Problem {
             is_gram: false,
             place: Place::Pageable,
         })
+    }
+
+    #[cold]
+    fn as_stored(kind: Kind, inputs: [(&Layout, Op); 2], c: &Layout) -> Result<Problem> {
+        let ([a, b], c) = stored_product(kind, inputs, c);
+        Problem::new(kind, (&a.0, a.1), (&b.0, b.1), &c)
     }
 
     /// The same product if one matrix is passed as both A and B, as in Aᵀ A. A plan may then move it only once.

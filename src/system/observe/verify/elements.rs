@@ -158,7 +158,8 @@ impl<'a> Whole<'a> {
 
 /// The Cholesky factor in operand `x`, as a lower triangular matrix.
 pub(super) fn lower_factor<'a>(call: &Call<'a>, x: Operand, uplo: Uplo) -> Whole<'a> {
-    let factor = Whole::new(call, x, Structure::Triangular(uplo, Diag::NonUnit));
+    let stored = if call.views[x].op.transposes() { uplo.mirrored() } else { uplo };
+    let factor = Whole::new(call, x, Structure::Triangular(stored, Diag::NonUnit));
     factor.op(if uplo == Uplo::Lower { Op::Plain } else { Op::ConjTranspose })
 }
 

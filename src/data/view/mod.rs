@@ -3,6 +3,8 @@
 //! Views hold raw pointers and never form slices, because A, B and C may be interleaved windows of
 //! one array.
 
+mod strided;
+
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -10,7 +12,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use crate::data::error::{Error, Result};
-use crate::data::layout::{Cell, Layout};
+use crate::data::layout::{Cell, Layout, LocalBlock, Order};
 use crate::data::scalar::{Op, Scalar};
 
 /// A column-major array of unknown element type. `ld` counts elements.
@@ -25,6 +27,11 @@ impl Array {
     pub fn at(self, [row, col]: [usize; 2], element: usize) -> Array {
         let offset = col.wrapping_mul(self.ld).wrapping_add(row).wrapping_mul(element);
         Array { ptr: self.ptr.wrapping_add(offset), ld: self.ld }
+    }
+
+    /// The first `rows` elements of a column.
+    pub fn column<T>(self, col: usize, rows: usize) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(self.at([0, col], size_of::<T>()).ptr.cast(), rows)
     }
 }
 
@@ -60,33 +67,45 @@ impl View {
         View { layout: layout.clone(), op: Op::Plain, rank, arrays, location: Location::Host }
     }
 
-    fn of_slice<T>(layout: &Layout, rank: usize, ptr: *const T, len: usize, ld: usize) -> Result<View> {
+    /// The shape of a rank's block, if it has one. It must not have more.
+    fn only_block(layout: &Layout, rank: usize) -> Result<Option<[usize; 2]>> {
         match layout.cells(rank)[..] {
-            [] => {}
-            [cell] => {
-                let [rows, cols] = layout.cell_shape(cell);
-                if ld < rows {
-                    return Err(Error::argument("ld", format!("{ld} is less than the {rows} local rows")));
-                }
-                if ld
-                    .checked_mul(cols - 1)
-                    .and_then(|before| before.checked_add(rows))
-                    .is_none_or(|needed| needed > len)
-                {
-                    return Err(Error::argument(
-                        "data",
-                        format!("{len} elements cannot hold {rows} x {cols} with ld = {ld}"),
-                    ));
-                }
-            }
-            ref cells => {
+            [] => Ok(None),
+            [cell] => Ok(Some(layout.cell_shape(cell))),
+            ref cells => Err(Error::argument(
+                "layout",
+                format!("rank {rank} has {} local blocks; one array holds one", cells.len()),
+            )),
+        }
+    }
+
+    fn of_slice<T>(layout: &Layout, rank: usize, ptr: *const T, len: usize, ld: usize) -> Result<View> {
+        if let Some([rows, cols]) = View::only_block(layout, rank)? {
+            let [run, runs] = layout.order().orient([rows, cols]);
+            if ld < run {
                 return Err(Error::argument(
-                    "layout",
-                    format!("rank {rank} has {} local blocks; one slice holds one", cells.len()),
+                    "ld",
+                    format!("{ld} is less than the {run} local {}", layout.order().counted()),
+                ));
+            }
+            if ld.checked_mul(runs - 1).and_then(|before| before.checked_add(run)).is_none_or(|needed| needed > len) {
+                return Err(Error::argument(
+                    "data",
+                    format!("{len} elements cannot hold {rows} x {cols} with ld = {ld}"),
                 ));
             }
         }
         Ok(View::single(layout, rank, ptr, ld))
+    }
+
+    /// The same memory as a column-major matrix, which is the transpose of a row-major one. The operation stays.
+    pub fn stored(&self) -> View {
+        if self.layout.order() == Order::ColumnMajor {
+            return self.clone();
+        }
+        let layout = self.layout.transposed();
+        let array = |[col, row]: Cell| self.arrays.get(self.layout.ordinal([row, col])).copied();
+        View { arrays: layout.cells(self.rank).into_iter().filter_map(array).collect(), layout, ..*self }
     }
 
     /// A submatrix, in the indices after the operation.
@@ -98,7 +117,8 @@ impl View {
             let spots = [0, 1]
                 .map(|side| self.layout.axes[side].locate(origin[side] + layout.axes[side].global(cell[side], 0).0));
             let array = *self.arrays.get(self.layout.ordinal([spots[0].class, spots[1].class]))?;
-            Some(if array.ptr.is_null() { array } else { array.at([spots[0].local, spots[1].local], element) })
+            let corner = self.layout.order().orient([spots[0].local, spots[1].local]);
+            Some(if array.ptr.is_null() { array } else { array.at(corner, element) })
         });
         Ok(View { arrays: arrays.collect(), layout, ..*self })
     }
@@ -111,6 +131,17 @@ impl View {
     /// This rank's cells, each with its array.
     pub fn blocks(&self) -> impl Iterator<Item = (Cell, Array)> {
         self.layout.cells(self.rank).into_iter().zip(self.arrays.iter().copied())
+    }
+
+    /// The same, with the global indices of each.
+    pub fn local_blocks(&self) -> impl Iterator<Item = (LocalBlock, Array)> {
+        self.layout.local_blocks(self.rank).into_iter().zip(self.arrays.iter().copied())
+    }
+
+    /// Those that count in a sum over all ranks: of a replicated block, only the first copy.
+    pub fn counted_blocks(&self) -> impl Iterator<Item = (LocalBlock, Array)> {
+        let counts = |cell: Cell| self.layout.holders(cell).next() == Some(self.rank);
+        self.local_blocks().zip(self.blocks()).filter_map(move |(block, (cell, _))| counts(cell).then_some(block))
     }
 
     /// Whether this rank has elements of the view in GPU memory.
@@ -129,10 +160,12 @@ impl View {
         if self.rank != rank {
             return fault(format!("the view was made for rank {}", self.rank));
         }
+        let side = self.layout.order().orient([0, 1])[0];
+        let axis = &self.layout.axes[side];
         if let ([array], Some(cell)) =
             (&self.arrays[..], self.layout.first_cell(rank).filter(|_| self.layout.is_plain_grid()))
             && !array.ptr.is_null()
-            && (array.ld >= self.layout.axes[0].len() || array.ld >= self.layout.axes[0].class_len(cell[0]))
+            && (array.ld >= axis.len() || array.ld >= axis.class_len(cell[side]))
         {
             return Ok(());
         }
@@ -141,12 +174,12 @@ impl View {
             return fault(format!("{} arrays are given for {} local blocks", self.arrays.len(), cells.len()));
         }
         for (&cell, array) in cells.iter().zip(&self.arrays) {
-            let rows = self.layout.axes[0].class_len(cell[0]);
+            let (run, counted) = (axis.class_len(cell[side]), self.layout.order().counted());
             if array.ptr.is_null() {
                 return fault("the pointer is null although the rank owns elements".into());
             }
-            if array.ld < rows {
-                return fault(format!("the leading dimension {} is less than the {rows} local rows", array.ld));
+            if array.ld < run {
+                return fault(format!("the leading dimension {} is less than the {run} local {counted}", array.ld));
             }
         }
         Ok(())
@@ -170,11 +203,11 @@ pub struct MatMut<'a, T> {
 macro_rules! view_methods {
     ($name:ident, $slice:ty, $pointer:ty, $as_pointer:ident, $access:literal) => {
         impl<'a, T: Scalar> $name<'a, T> {
-            fn wrap(view: View) -> Self {
+            pub(crate) fn wrap(view: View) -> Self {
                 Self { view, borrow: PhantomData }
             }
 
-            /// Borrows `rank`'s one local block: column-major, with columns `ld` elements apart.
+            /// Borrows `rank`'s one local block, whose columns lie `ld` elements apart; or its rows, in a row-major layout.
             pub fn from_slice(layout: &Layout, rank: usize, data: $slice, ld: usize) -> Result<Self> {
                 View::of_slice(layout, rank, data.$as_pointer(), data.len(), ld).map(Self::wrap)
             }
@@ -220,7 +253,7 @@ macro_rules! view_methods {
                 self.view.shape().into()
             }
 
-            /// The layout of the matrix as it is stored.
+            /// The layout of the matrix, before any transposition.
             pub fn layout(&self) -> &Layout {
                 &self.view.layout
             }
@@ -244,5 +277,23 @@ impl<T: Scalar> MatMut<'_, T> {
     /// The same matrix for a shorter time, so that this view can be used again.
     pub fn reborrow(&mut self) -> MatMut<'_, T> {
         MatMut::wrap(self.view.clone())
+    }
+}
+
+impl<'a, T: Scalar> From<&'a MatRef<'_, T>> for MatRef<'a, T> {
+    fn from(matrix: &'a MatRef<'_, T>) -> Self {
+        matrix.clone()
+    }
+}
+
+impl<'a, T: Scalar> From<&'a MatMut<'_, T>> for MatRef<'a, T> {
+    fn from(matrix: &'a MatMut<'_, T>) -> Self {
+        MatRef::wrap(matrix.view.clone())
+    }
+}
+
+impl<'a, T: Scalar> From<&'a mut MatMut<'_, T>> for MatMut<'a, T> {
+    fn from(matrix: &'a mut MatMut<'_, T>) -> Self {
+        matrix.reborrow()
     }
 }
