@@ -41,9 +41,11 @@ impl Scope {
         scopes.filter(|scope| scope.address(name).is_some_and(|address| seen.insert(address))).collect()
     }
 
+    /// It also finds `name` as the OpenBLAS of NumPy's wheels spells it: `scipy_dgemm_64_` for `dgemm_`.
     pub fn address(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open, and `name` ends in NUL.
-        Some(unsafe { libc::dlsym(self.0, name.as_ptr()) } as usize).filter(|&address| address != 0)
+        let find = |name: &CStr| Some(unsafe { libc::dlsym(self.0, name.as_ptr()) } as usize).filter(|&at| at != 0);
+        find(name).or_else(|| find(&CString::new([b"scipy_", name.to_bytes(), b"64_"].concat()).ok()?))
     }
 
     /// The library that defines the function then stays loaded.
