@@ -8,7 +8,7 @@ use crate::planning::plan::Rates;
 use crate::planning::schedule::Schedule;
 use crate::system::backend::Offloader;
 use crate::system::backend::cuda::{self, Card, Gpu, Outcome, Request, Sharers};
-use crate::system::config::{Device, Options};
+use crate::system::config::{Device, Options, Share};
 use crate::system::say;
 use crate::system::stats::Meter;
 use crate::system::transport::Transport;
@@ -33,6 +33,7 @@ pub(crate) struct Accelerator {
     /// This rank's own setting.
     pub(super) choice: Device,
     limit: Option<usize>,
+    share: Option<Share>,
     /// This rank's number on its node, and how many ranks that has.
     node: (usize, usize),
     pub(super) gpu: Option<Gpu>,
@@ -70,6 +71,7 @@ impl Accelerator {
             policy,
             choice,
             limit,
+            share: options.gpu_memory_share,
             node,
             gpu: None,
             missing: None,
@@ -210,7 +212,7 @@ impl Accelerator {
     pub(super) fn budget(&self) -> Result<usize> {
         let Some(gpu) = &self.gpu else { return Ok(usize::MAX) };
         let ((free, total), sharers) = (gpu.memory()?, self.sharers_of(gpu));
-        let ceiling = self.limit.unwrap_or(total / 2 / sharers.likely);
+        let ceiling = self.limit.unwrap_or(self.share.map_or(total / 2, |share| share.of(total)) / sharers.likely);
         // Even if all ranks on the card ask at the same moment, together they get no more than is free.
         let available = gpu.device_bytes() + (free - HEADROOM.min(free / 4)) / sharers.most;
         // Three significant bits, so that small changes in free memory do not change the plan.

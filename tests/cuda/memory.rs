@@ -67,6 +67,13 @@ fn the_default_budget_counts_the_ranks_on_a_small_device() {
 }
 
 #[test]
+fn a_share_of_the_device_is_divided_among_its_ranks() {
+    let stand_in = StandIn::new("memory=400K");
+    on_ranks(2, "gpu_max_memory=10%", |context| Case::new([110, 100, 120]).check(context));
+    assert!((1..=40 << 10).contains(&stand_in.count("peak_device_bytes")));
+}
+
+#[test]
 fn a_device_that_is_fuller_than_it_says_gets_smaller_tiles() {
     let stand_in = StandIn::new("memory=40K reported_free=1G");
     on_ranks(2, "", |context| (0..2).for_each(|_| Case::new([110, 100, 120]).check(context)));

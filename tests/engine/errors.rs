@@ -145,7 +145,21 @@ fn settings_take_what_people_type() {
     }
     assert_eq!(cogemm::parse_rate("1.5GiB/s"), Ok(3 << 29));
     assert_eq!(options(&[("device", "CUDA:3")]).device, cogemm::Device::Cuda(Some(3)));
+    assert_eq!(options(&[("device", "GPU")]), options(&[("device", "cuda")]));
+    assert_eq!(options(&[("device", "gpu:1")]), options(&[("device", "cuda:1")]));
     assert_eq!(options(&[("max_memory", ""), ("threads", " ")]), Options::default());
+    assert_eq!(options(&[("max_memory", "1G"), ("max_memory", "80%")]), options(&[("max_memory", "80.0 %")]));
+}
+
+#[test]
+fn auto_restores_the_default_of_every_setting() {
+    let settings = "max_memory=80% gpu_max_memory=1G gpu_aware_mpi=on device=cpu kernel=blas threads=3 log=1 verify=1 \
+                    check_arguments=1 summary=1 trace=a record=b plan=1x2x1 scalapack_below=5 count_limit=9 network=1GB \
+                    shared_memory=off";
+    for (name, value) in settings.split_whitespace().map(|setting| setting.split_once('=').unwrap()) {
+        assert_ne!(options(&[(name, value)]), Options::default(), "{name}");
+        assert_eq!(options(&[(name, value), (name, "Auto")]), Options::default(), "{name}");
+    }
 }
 
 #[test]
@@ -155,6 +169,9 @@ fn a_bad_setting_names_the_variable_and_what_is_allowed() {
     ["-1G", "1,5G", "G", "1Q", "1e3M", "1GG"]
         .into_iter()
         .for_each(|text| assert_names(set("max_memory", text), "is not a size"));
+    for text in ["0%", "101%", "-5%", "%", "80,5%", "nan%"] {
+        assert_names(set("gpu_max_memory", text), "is not a share");
+    }
     assert_names(set("threads", "0"), "COGEMM_THREADS: \"0\" is not allowed; use a whole number from 1");
     for (text, cause) in [
         ("200", "bits or bytes"),

@@ -131,7 +131,8 @@ impl Context {
         let local = options.and_then(|mut options| {
             options.check()?;
             let threads = *options.threads.get_or_insert_with(|| cpu::default_threads(options.kernel, own_cpus));
-            let allowed = *options.max_memory.get_or_insert_with(|| limits::default_budget(node.1));
+            let allowed =
+                *options.max_memory.get_or_insert_with(|| limits::default_budget(node.1, options.memory_share));
             let cpu = Cpu::new(options.kernel, threads, *options.count_limit.get_or_insert(i32::MAX as usize))?;
             Ok((options, cpu, HostMemory::new().ok_or(Error::OutOfMemory { rank, needed: RESERVE, allowed })?))
         });

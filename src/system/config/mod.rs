@@ -1,12 +1,14 @@
 //! Settings. This is the only module that reads the environment.
 
+mod cosma;
 mod foreign;
 mod values;
 
 use std::path::PathBuf;
 
 pub(crate) use foreign::{host_threads, launcher_node, openmp_binds};
-use values::{choice, count, switch};
+pub(crate) use values::Share;
+use values::{Limit, choice, count, switch};
 pub use values::{parse_rate, parse_size};
 
 use crate::data::error::{Error, Result};
@@ -42,9 +44,11 @@ pub enum Kernel {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
-    /// The most host workspace per rank, in bytes. By default, a quarter of the rank's share of its node.
+    /// The most host workspace per rank, in bytes. By default, a quarter of the rank's share of its node;
+    /// [`Options::set`] takes another fraction, such as `80%`.
     pub max_memory: Option<usize>,
-    /// The most GPU memory per rank, in bytes.
+    /// The most GPU memory per rank, in bytes. By default, half of the rank's share of its card; [`Options::set`] takes
+    /// another fraction.
     pub gpu_max_memory: Option<usize>,
     /// Whether MPI takes GPU memory, for operands that lie there. By default MPI is asked. All ranks must have it.
     pub gpu_aware_mpi: Option<bool>,
@@ -77,60 +81,84 @@ pub struct Options {
     pub shared_memory: Option<bool>,
     /// The bytes per second of each node's link, for the planner. By default it assumes a slow one.
     pub network: Option<u64>,
+    /// The memory limits as fractions. Each counts only if the same limit is not given in bytes.
+    pub(crate) memory_share: Option<Share>,
+    pub(crate) gpu_memory_share: Option<Share>,
 }
 
 const PREFIX: &str = "COGEMM_";
 const MAX_THREADS: usize = 4096;
 
-type Setter = fn(&mut Options, &str) -> Result<(), String>;
+/// Takes a setting's text, or `None` for its default.
+type Setter = fn(&mut Options, Option<&str>) -> Result<(), String>;
+
+/// Gives `field` the value that `read` finds in `text`, or its default.
+fn assign<T: Default, Read: Into<T>>(
+    field: &mut T,
+    text: Option<&str>,
+    read: impl Fn(&str) -> Result<Read, String>,
+) -> Result<(), String> {
+    text.map(read).transpose().map(|value| *field = value.map(Into::into).unwrap_or_default())
+}
+
+fn assign_limit(bytes: &mut Option<usize>, share: &mut Option<Share>, text: Option<&str>) -> Result<(), String> {
+    (*bytes, *share) = match text.map(values::limit).transpose()? {
+        Some(Limit::Bytes(bytes)) => (Some(bytes), None),
+        Some(Limit::Share(share)) => (None, Some(share)),
+        None => (None, None),
+    };
+    Ok(())
+}
 
 const SETTINGS: [(&str, Setter); 17] = [
-    ("MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.max_memory = Some(bytes))),
-    ("GPU_MAX_MEMORY", |options, text| values::size(text).map(|bytes| options.gpu_max_memory = Some(bytes))),
-    ("GPU_AWARE_MPI", |options, text| {
-        let given = switch(text).map(Some).or_else(|_| choice(text, &[("auto", None)], "auto, on or off"));
-        given.map(|given| options.gpu_aware_mpi = given)
+    ("MAX_MEMORY", |it, text| assign_limit(&mut it.max_memory, &mut it.memory_share, text)),
+    ("GPU_MAX_MEMORY", |it, text| assign_limit(&mut it.gpu_max_memory, &mut it.gpu_memory_share, text)),
+    ("GPU_AWARE_MPI", |it, text| {
+        assign(&mut it.gpu_aware_mpi, text, |text| switch(text).map_err(|problem| problem + "; or auto"))
     }),
-    ("DEVICE", |options, text| device(text).map(|device| options.device = device)),
-    ("KERNEL", |options, text| {
-        let kernels = [
-            ("auto", Kernel::Auto),
-            ("blas", Kernel::Blas),
-            ("builtin", Kernel::Builtin),
-            ("built-in", Kernel::Builtin),
-            ("faer", Kernel::Builtin),
-        ];
-        choice(text, &kernels, "auto, blas or builtin").map(|kernel| options.kernel = kernel)
+    ("DEVICE", |it, text| assign(&mut it.device, text, device)),
+    ("KERNEL", |it, text| assign(&mut it.kernel, text, kernel)),
+    ("THREADS", |it, text| assign(&mut it.threads, text, |text| count(text, 1..=MAX_THREADS))),
+    ("LOG", |it, text| assign(&mut it.log, text, switch)),
+    ("VERIFY", |it, text| assign(&mut it.verify, text, switch)),
+    ("CHECK_ARGUMENTS", |it, text| assign(&mut it.check_arguments, text, switch)),
+    ("SUMMARY", |it, text| assign(&mut it.summary, text, switch)),
+    ("TRACE", |it, text| assign(&mut it.trace, text, values::path)),
+    ("RECORD", |it, text| assign(&mut it.record, text, values::path)),
+    ("PLAN", |it, text| assign(&mut it.plan, text, recipe)),
+    ("SCALAPACK_BELOW", |it, text| {
+        let size = |text: &str| count(text, 0..=i32::MAX as usize).map(|size| Some(size).filter(|&size| size > 0));
+        assign(&mut it.scalapack_below, text, size)
     }),
-    ("THREADS", |options, text| count(text, 1..=MAX_THREADS).map(|threads| options.threads = Some(threads))),
-    ("LOG", |options, text| switch(text).map(|on| options.log = on)),
-    ("VERIFY", |options, text| switch(text).map(|on| options.verify = on)),
-    ("CHECK_ARGUMENTS", |options, text| switch(text).map(|on| options.check_arguments = on)),
-    ("SUMMARY", |options, text| switch(text).map(|on| options.summary = on)),
-    ("TRACE", |options, text| values::path(text).map(|path| options.trace = path)),
-    ("RECORD", |options, text| values::path(text).map(|path| options.record = path)),
-    ("PLAN", |options, text| match text.parse() {
-        Err(Error::Argument { problem, .. }) => Err(problem),
-        recipe => recipe.map(|recipe| options.plan = Some(recipe)).map_err(|error| error.to_string()),
-    }),
-    ("SCALAPACK_BELOW", |options, text| {
-        count(text, 0..=i32::MAX as usize).map(|size| options.scalapack_below = Some(size).filter(|&size| size > 0))
-    }),
-    ("COUNT_LIMIT", |options, text| count(text, 1..=i32::MAX as usize).map(|limit| options.count_limit = Some(limit))),
-    ("NETWORK", |options, text| values::rate(text).map(|rate| options.network = Some(rate))),
-    ("SHARED_MEMORY", |options, text| switch(text).map(|on| options.shared_memory = Some(on))),
+    ("COUNT_LIMIT", |it, text| assign(&mut it.count_limit, text, |text| count(text, 1..=i32::MAX as usize))),
+    ("NETWORK", |it, text| assign(&mut it.network, text, values::rate)),
+    ("SHARED_MEMORY", |it, text| assign(&mut it.shared_memory, text, switch)),
 ];
 
 fn device(text: &str) -> Result<Device, String> {
-    const ALLOWED: &str = "auto, cpu, cuda, or cuda:N for GPU number N";
-    match text
-        .split_once(':')
-        .filter(|(name, _)| name.eq_ignore_ascii_case("cuda"))
-        .map(|(_, number)| number.trim().parse())
-    {
-        Some(Ok(number)) => Ok(Device::Cuda(Some(number))),
-        _ => choice(text, &[("auto", Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda(None))], ALLOWED),
+    const ALLOWED: &str = "auto, cpu, cuda or gpu, or cuda:N for GPU number N";
+    let names = [("cpu", Device::Cpu), ("cuda", Device::Cuda(None)), ("gpu", Device::Cuda(None))];
+    match text.split_once(':').map(|(name, number)| (choice(name.trim(), &names, ""), number.trim().parse())) {
+        Some((Ok(Device::Cuda(_)), Ok(number))) => Ok(Device::Cuda(Some(number))),
+        _ => choice(text, &names, ALLOWED),
     }
+}
+
+fn kernel(text: &str) -> Result<Kernel, String> {
+    let names = [
+        ("blas", Kernel::Blas),
+        ("builtin", Kernel::Builtin),
+        ("built-in", Kernel::Builtin),
+        ("faer", Kernel::Builtin),
+    ];
+    choice(text, &names, "auto, blas or builtin")
+}
+
+fn recipe(text: &str) -> Result<Recipe, String> {
+    text.parse().map_err(|error| match error {
+        Error::Argument { problem, .. } => problem,
+        other => other.to_string(),
+    })
 }
 
 fn unknown(name: &str) -> String {
@@ -167,23 +195,24 @@ impl Options {
     }
 
     /// Changes one setting, given as in the environment. The name may lack `COGEMM_` and be in any case.
-    /// An empty value changes nothing.
+    /// An empty value changes nothing, and `auto` restores the default.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let name = name.to_ascii_uppercase();
         let name = name.strip_prefix(PREFIX).unwrap_or(&name);
         let outcome = match (setter(name), value.trim()) {
             (None, _) => Err(unknown(name)),
             (_, "") => Ok(()),
-            (Some(set), value) => set(self, value),
+            (Some(set), value) => set(self, Some(value).filter(|value| !value.eq_ignore_ascii_case("auto"))),
         };
         outcome.map_err(|problem| Error::setting(format!("{PREFIX}{name}"), problem))
     }
 
-    /// One line for each `COGEMM_` variable that is not a setting.
+    /// One line for each `COGEMM_` variable that is not a setting, and for each of COSMA's whose counterpart is not set.
     pub fn warnings() -> Vec<String> {
         variables()
             .filter(|(name, _)| setter(name).is_none())
             .map(|(name, _)| format!("{PREFIX}{name} is ignored: {}", unknown(&name.to_ascii_uppercase())))
+            .chain(cosma::warnings())
             .collect()
     }
 

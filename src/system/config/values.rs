@@ -28,6 +28,32 @@ pub(super) fn size(text: &str) -> Result<usize, String> {
     }
 }
 
+/// A fraction of some memory, in millionths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Share(u32);
+
+impl Share {
+    pub fn of(self, bytes: usize) -> usize {
+        (bytes as u128 * u128::from(self.0) / 1_000_000) as usize
+    }
+}
+
+pub(super) enum Limit {
+    Bytes(usize),
+    Share(Share),
+}
+
+/// A size, or a percentage.
+pub(super) fn limit(text: &str) -> Result<Limit, String> {
+    let Some(number) = text.strip_suffix('%') else {
+        return size(text).map(Limit::Bytes).map_err(|problem| problem + "; a share such as 80% works too");
+    };
+    match number.trim_end().parse::<f64>() {
+        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(Limit::Share(Share((percent * 1e4).round() as u32))),
+        _ => Err(format!("{text:?} is not a share; give one above 0% and up to 100%, such as 80% or 12.5%")),
+    }
+}
+
 /// Reads the rate of a link as bytes per second, from text such as `200Gbit`, `100 Gb/s` or `12.5GB`.
 /// Prefixes are powers of 1000, as for networks; `GiB` and its like are powers of 1024.
 pub fn parse_rate(text: &str) -> Result<u64> {

@@ -6,12 +6,15 @@ use std::fs::read_to_string;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use crate::system::config::Share;
+
 /// The matrices and the rest of the program get the remainder.
 const WORKSPACE_SHARE: usize = 4;
 
-/// A quarter of this rank's even share of the node's memory, or of its cgroup's limit.
-pub(crate) fn default_budget(node_ranks: usize) -> usize {
-    node_memory() / node_ranks / WORKSPACE_SHARE
+/// A `share`, or else a quarter, of this rank's even part of the node's memory, or of its cgroup's limit.
+pub(crate) fn default_budget(node_ranks: usize, share: Option<Share>) -> usize {
+    let part = node_memory() / node_ranks;
+    share.map_or(part / WORKSPACE_SHARE, |share| share.of(part))
 }
 
 /// The bytes of memory that the ranks of this node share: the node's, or its cgroup's limit if that is less.
@@ -66,7 +69,7 @@ mod tests {
 
     #[test]
     fn ranks_of_a_node_share_its_memory() {
-        assert_eq!(default_budget(8), default_budget(1) / 8);
-        assert!(default_budget(1) < 1 << 46);
+        assert_eq!(default_budget(8, None), default_budget(1, None) / 8);
+        assert!(default_budget(1, None) < 1 << 46);
     }
 }
