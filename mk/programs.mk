@@ -10,13 +10,9 @@ RUNS := $(BUILD)/programs
 
 .PHONY: real-programs cosma-cp2k
 
-$(RUNS)/libstopwatch.so: benches/programs/stopwatch.c
-	@mkdir -p $(@D)
-	$(CC) -std=c11 -O2 -shared -fPIC $(STRICT) $< -o $@ -ldl
-
-real-programs: shared $(RUNS)/libstopwatch.so
+real-programs: shared
 	@PROGRAMS='$(PROGRAMS)' scripts/setup programs
-	@$(PYTHON) benches/programs/run.py --cogemm $(BIN)/cogemm --flags='$(RUN_FLAGS)' --stopwatch $(RUNS)/libstopwatch.so \
+	@$(PYTHON) benches/programs/run.py --cogemm $(BIN)/cogemm --flags='$(RUN_FLAGS)' --stopwatch $(STOPWATCH) \
 		--folder $(RUNS) --repeat $(REPEAT) $(PROGRAMS)
 
 # This CP2K needs a newer glibc than Debian 12 has, so it is started by the loader of conda-forge's.

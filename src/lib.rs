@@ -51,6 +51,8 @@ pub use system::config::{Device, Kernel, Options, parse_rate, parse_size};
 #[doc(hidden)]
 pub use system::fork;
 pub use system::memory::limits::node_memory;
+#[doc(hidden)]
+pub use system::observe::stopwatch;
 pub use system::stats::Stats;
 
 /// Runs the manual's Rust code as doctests.

@@ -60,21 +60,22 @@ class Run:
 
 def read_stopwatches(folder: Path, ranks: int) -> dict[str, Routine]:
     routines: dict[str, Routine] = defaultdict(Routine)
-    for file in folder.glob("stopwatch.*"):
-        for line in file.read_text().splitlines():
-            name, calls, seconds, library = line.split(maxsplit=3)
-            routine = routines[name.rstrip("_")]
+    for file in folder.iterdir():
+        for name, calls, nanoseconds, library in re.findall(r"(?m)^(\S+) ([1-9]\d*) (\d+) (.*)", file.read_text()):
+            routine = routines[name]
             routine.calls += int(calls) / ranks
-            routine.seconds += float(seconds) / ranks
-            routine.is_cogemms = Path(library).name.startswith("libcogemm")
+            routine.seconds += int(nanoseconds) * 1e-9 / ranks
+            routine.is_cogemms = library.startswith("libcogemm")
     return routines
 
 
 def run(program: Program, wrapper: list[str], stopwatch: Path, folder: Path) -> Run:
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    times = folder.resolve() / "times"
+    times.mkdir(parents=True)
     # `cogemm run` puts its libraries first, so the stopwatch is added after it has run.
-    timed = ["sh", "-c", 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"', str(stopwatch), *program.command]
+    script = 'times=$1; shift; _COGEMM_STOPWATCH=$times LD_PRELOAD=$0:$LD_PRELOAD exec "$@"'
+    timed = ["sh", "-c", script, str(stopwatch), str(times), *program.command]
     environment = {"LAUNCH_SECONDS": "900", **os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     log = folder / LOG
     start = time.perf_counter()
@@ -86,7 +87,7 @@ def run(program: Program, wrapper: list[str], stopwatch: Path, folder: Path) -> 
     energies = re.findall(program.energy, report.read_text(errors="replace") if report.exists() else "", re.MULTILINE)
     if status != 0 or not energies:
         sys.exit(f"{program.command[0]} {f'ended with status {status}' if status else 'gave no energy'}; see {log}")
-    return Run(float(energies[-1]), seconds, read_stopwatches(folder, program.ranks))
+    return Run(float(energies[-1]), seconds, read_stopwatches(times, program.ranks))
 
 
 def table(before: list[Run], after: list[Run]) -> str:
@@ -125,7 +126,7 @@ def main() -> None:
     parser.add_argument("programs", nargs="+", choices=PROGRAMS)
     parser.add_argument("--cogemm", type=Path, required=True, help="the command")
     parser.add_argument("--flags", default="--all", help="of cogemm run")
-    parser.add_argument("--stopwatch", type=Path, required=True, help="stopwatch.c as a shared library")
+    parser.add_argument("--stopwatch", type=Path, required=True, help="libcogemm-stopwatch.so")
     parser.add_argument("--folder", type=Path, required=True, help="where the programs run, and leave their output")
     parser.add_argument("--repeat", type=int, default=1, help="how often each side runs; the two take turns")
     args = parser.parse_args()

@@ -87,16 +87,19 @@ pub fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
     global_symbol(name).or_else(|| foreign_symbol(name))
 }
 
-/// Finds `name` in the first loaded library that does not depend on cogemm: the routine that a
-/// drop-in hides. That library then stays loaded. Slow: keep the result.
+/// Finds `name` in the first loaded library that is not the stopwatch and does not depend on cogemm: the
+/// routine that a drop-in hides. That library then stays loaded. Slow: keep the result.
 pub fn foreign_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     loaded_libraries().into_iter().find_map(|path| {
         // SAFETY: the strings are NUL-terminated, and RTLD_NOLOAD runs no initialiser.
         unsafe {
             let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             let library = NonNull::new(library)?.as_ptr();
-            let found = NonNull::new(libc::dlsym(library, name.as_ptr()))
-                .filter(|_| libc::dlsym(library, c"cogemm_finalize".as_ptr()).is_null());
+            let found = NonNull::new(libc::dlsym(library, name.as_ptr())).filter(|_| {
+                [c"cogemm_finalize", cogemm::stopwatch::MARKER]
+                    .iter()
+                    .all(|ours| libc::dlsym(library, ours.as_ptr()).is_null())
+            });
             if found.is_none() {
                 libc::dlclose(library);
             }

@@ -61,7 +61,9 @@ fn the_summary_and_the_recording_count_the_same_calls_and_a_new_run_starts_anew(
 
 #[test]
 fn the_wall_time_counts_from_the_start_of_the_process() {
-    let summary = Shell::new().ok(&format!("sleep 1; COGEMM_SUMMARY=on exec {BENCH}")).err;
+    let shell = Shell::new();
+    let summary = shell.ok(&format!("sleep 1; COGEMM_SUMMARY=on COGEMM_RECORD=calls.txt exec {BENCH}")).err;
+    assert!((1.0..3600.0).contains(&number(&shell.json("cogemm replay --list calls.txt")["wall_seconds"])));
     let wall = summary.split_once("wall time  ").unwrap().1.split_once("s since the process started").unwrap().0;
     assert!((1.0..3600.0).contains(&wall.parse::<f64>().unwrap()), "{summary}");
     assert!(summary.contains("network    0 B of that sent"), "{summary}");
@@ -75,7 +77,7 @@ fn a_recording_keeps_custom_layouts_and_replaying_leaves_it_alone() {
     let recording = shell.read("calls.txt");
     let call = "gemm type=c32 m=6 n=4 k=2 alpha=1 beta=other ranks=2 a=blocks/0,3,6/0,2/0,1 b=blocks/0,4/0,1,2/0,1 \
                 c=blocks/0,3,6/0,4/0,1 op=NT";
-    assert_eq!(recording.lines().take(2).collect::<Vec<_>>(), ["cogemm-record 2", call]);
+    assert_eq!(recording.lines().take(2).collect::<Vec<_>>(), ["cogemm-record 3", call]);
     assert_eq!(shell.json("COGEMM_RECORD=calls.txt cogemm replay calls.txt")["products"][0]["correct"], true);
     shell.run("COGEMM_RECORD=calls.txt cogemm doctor");
     assert_eq!(shell.read("calls.txt"), recording);
@@ -217,6 +219,30 @@ fn replay_refuses_ranks_that_fit_their_node_singly_but_not_together() {
     Shell::new().fails(&format!("{limited}; cogemm replay calls.txt"), 1, words);
     #[cfg(feature = "mpi")]
     Shell::new().fails(&format!("{limited}; mpirun -n 2 cogemm replay calls.txt --no-scalapack"), 1, words);
+}
+
+#[test]
+fn a_variable_of_cosmas_gets_one_line_that_names_its_counterpart_until_that_is_set() {
+    let cosma = "COSMA_CPU_MAX_MEMORY=500 COSMA_GPU_MAX_TILE_K=2000 COSMA_DIM_THRESHOLD=big COSMA_ADAPT_STRATEGY=ON";
+    let lines = [
+        "cogemm: warning: COSMA_CPU_MAX_MEMORY is ignored: its counterpart here is COGEMM_MAX_MEMORY=500M\n",
+        "cogemm: warning: COSMA_GPU_MAX_TILE_K is ignored: its counterpart here is COGEMM_GPU_MAX_MEMORY\n",
+        "cogemm: warning: COSMA_DIM_THRESHOLD is ignored: its counterpart here is COGEMM_SCALAPACK_BELOW\n",
+    ];
+    assert_eq!(Shell::new().ok(&format!("{cosma} {BENCH}")).err, lines.concat());
+    assert_eq!(Shell::new().ok(&format!("{cosma} COGEMM_MAX_MEMORY=auto {BENCH}")).err, lines[1..].concat());
+}
+
+#[test]
+fn doctor_shows_a_share_of_the_memory_in_bytes_and_each_ranks_gpus_and_mps() {
+    let shell = Shell::new();
+    let rank = |settings: &str| {
+        let ran = shell.run(&format!("CUDA_MPS_PIPE_DIRECTORY=. {settings} cogemm doctor --json"));
+        serde_json::from_str::<Value>(&ran.out).unwrap()["ranks"][0].clone()
+    };
+    let first = rank("COGEMM_MAX_MEMORY='12.5 %' CUDA_VISIBLE_DEVICES=2");
+    assert!(first["max_memory"] == cogemm::node_memory() / 8 && first["visible_gpus"] == "2" && first["mps"] == false);
+    assert_eq!(rank("touch nvidia-cuda-mps-control.pid; CUDA_MPS_PIPE_DIRECTORY=.")["mps"], true);
 }
 
 #[test]

@@ -75,5 +75,12 @@ fn a_released_recording_of_other_routines_replays_whole() {
         ([17, 15, 2, 2], ["redistribute", "c32"]),
     ];
     assert_eq!(calls, recorded);
-    assert!(replay["cut_off_line"].is_null());
+    assert!(replay["cut_off_line"].is_null() && replay["wall_seconds"].is_null());
+}
+
+#[test]
+fn a_released_recording_with_wall_times_replays_whole() {
+    let replay = Shell::new().json(r#"cogemm replay "$ROOT/tests/fixtures/recording-3.txt" --repeat 1"#);
+    assert!(replay["products"].as_array().unwrap().iter().all(|call| call["correct"] == true), "{replay}");
+    assert_eq!([&replay["calls"], &replay["wall_seconds"]].map(number), [8.0, 0.525]);
 }

@@ -2,6 +2,8 @@
 #![cfg(all(feature = "cli", target_os = "linux"))]
 
 mod bench;
+#[cfg(feature = "mpi")]
+mod compare;
 mod diagnostics;
 mod docs;
 mod fixtures;
@@ -27,7 +29,7 @@ struct Ran {
 }
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const PRELUDE: &str = r#"mpirun() { shift; "$ROOT/scripts/launch" "$@"; }; set -e -o pipefail"#;
+const PRELUDE: &str = "set -e -o pipefail";
 
 /// The built libraries, which `make test` names. Plain `cargo test` has none, so the tests that need them are
 /// marked `#[ignore]`, and `make test` includes them.
@@ -47,7 +49,9 @@ impl Shell {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"COGEMM_")) {
             command.env_remove(name);
         }
-        command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").unwrap())).env("ROOT", ROOT);
+        command
+            .env("PATH", format!("{ROOT}/tests/command/bin:{}:{}", bin.display(), std::env::var("PATH").unwrap()))
+            .env("ROOT", ROOT);
         command.env("COGEMM_DEVICE", "cpu").env("OMP_NUM_THREADS", "1").env("OMPI_MCA_mpi_yield_when_idle", "1");
         command.envs(std::env::var_os("TEST_LIB_DIR").map(|folder| ("LD_LIBRARY_PATH", folder)));
         let output = command.current_dir(&self.folder).arg("-c").arg(format!("{PRELUDE}\n{script}")).output().unwrap();
@@ -83,8 +87,16 @@ impl Shell {
     /// Builds `./program`, a ScaLAPACK program with several grids.
     #[cfg(feature = "mpi")]
     fn build_program(&self) {
-        self.ok(r#"${MPICC:-mpicc} -Wall -Wextra -Werror "$ROOT/tests/command/grids.c" -o program \
-            ${SCALAPACK_LIBS:-$("$ROOT/scripts/find-scalapack" libs)}"#);
+        self.build("grids.c");
+    }
+
+    /// Builds `./program` from a file of this folder.
+    #[cfg(feature = "mpi")]
+    fn build(&self, source: &str) {
+        let scalapack = r#"${SCALAPACK_LIBS:-$("$ROOT/scripts/find-scalapack" libs)}"#;
+        self.ok(&format!(
+            r#"${{MPICC:-mpicc}} -Wall -Wextra -Werror "$ROOT/tests/command/{source}" -o program {scalapack}"#
+        ));
     }
 }
 

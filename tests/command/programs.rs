@@ -34,6 +34,8 @@ fn a_program_with_several_grids_gives_one_whole_summary_timeline_and_recording()
     assert!((number(&replay["saved_seconds"]) - saved).abs() < 1e-9);
     let spread = number(&replay["spread_seconds"]) + number(&replay["scalapack_spread_seconds"]);
     assert_eq!(replay["clear_difference"], saved.abs() > spread, "{replay}");
+    let share = number(&replay["saved_seconds"]) / (number(&replay["wall_seconds"]) + saved);
+    assert!((number(&replay["saved_share"]) - share).abs() < 1e-9, "{replay}");
     let single = shell.ok("mpirun -n 3 cogemm replay calls.txt --repeat 1").out;
     assert!(single.contains("There is no clear difference") && !single.contains("would"), "{single}");
     shell.fails("mpirun -n 2 cogemm replay calls.txt", 1, "replay with mpirun -n 3");
@@ -139,7 +141,7 @@ const STAND_INS: &str = r#"
     fi
 "#;
 
-fn build(shell: &Shell, script: &str) {
+pub fn build(shell: &Shell, script: &str) {
     shell.ok(&format!("{STAND_INS}{script}"));
 }
 

@@ -95,11 +95,16 @@ extern "C" fn cogemm_internal_drop_in_unloads(hidden: c_int) {
             && speaks_for_the_job()
             && Options::from_env().is_ok_and(|options| options.summary)
         {
-            let cause = match hidden {
-                0 => "either this rank called none of its routines, or ScaLAPACK is linked into the program statically",
-                _ => "another library's routines hide it, so link it before ScaLAPACK, or preload it",
+            let solvers = cogemm::stopwatch::report();
+            // The stopwatch comes first too, but hands each call on.
+            let cause = match hidden != 0 && solvers.is_none() {
+                false => {
+                    "either this rank called none of its routines, or ScaLAPACK is linked into the program statically"
+                }
+                true => "another library's routines hide it, so link it before ScaLAPACK, or preload it",
             };
-            guard::report("summary", &format_args!("the drop-in was loaded and never called: {cause}"));
+            let solvers = solvers.unwrap_or_default();
+            guard::report("summary", &format_args!("the drop-in was loaded and never called: {cause}{solvers}"));
         }
     });
 }

@@ -81,13 +81,17 @@ impl DropIn {
 
     /// Its file in `folder`, or else beside this command or on the library path.
     pub fn find(self, width: IntegerModel, folder: Option<&Path>) -> Result<PathBuf, String> {
-        let name = format!("libcogemm_{}.so", self.full_name(width));
-        let folders = folder.map_or_else(usual_folders, |folder| vec![folder.into()]);
-        let mut files = folders.iter().filter_map(|folder| std::path::absolute(folder.join(&name)).ok());
-        files.find(|file| file.is_file()).ok_or_else(|| {
-            format!("{name} is not in {}", folders.first().map_or(Path::new("sight"), |folder| folder).display())
-        })
+        find_library(&format!("libcogemm_{}.so", self.full_name(width)), folder)
     }
+}
+
+/// The same for any of the installed libraries.
+pub fn find_library(name: &str, folder: Option<&Path>) -> Result<PathBuf, String> {
+    let folders = folder.map_or_else(usual_folders, |folder| vec![folder.into()]);
+    let mut files = folders.iter().filter_map(|folder| std::path::absolute(folder.join(name)).ok());
+    files.find(|file| file.is_file()).ok_or_else(|| {
+        format!("{name} is not in {}", folders.first().map_or(Path::new("sight"), |folder| folder).display())
+    })
 }
 
 fn usual_folders() -> Vec<PathBuf> {

@@ -6,12 +6,14 @@ mod bench;
 mod case;
 mod check;
 mod choice;
+mod compare;
 mod doctor;
 mod drop_in;
 mod elf;
 mod measured;
 mod output;
 mod plan;
+mod preload;
 mod product;
 mod replay;
 mod room;
@@ -34,6 +36,7 @@ Examples:
   mpirun -n 4 cogemm bench -m 4000             how fast is it here?
   mpirun -n 4 cogemm doctor ./program          is everything set up?
   mpirun -n 4 cogemm run -- ./program input    run with the drop-in
+  cogemm compare -- mpirun -n 4 ./program      should I keep it?
   mpirun -n 4 cogemm replay calls.txt          what would my program gain?
 
 Exit status: 0 for success; 1 for an error, a wrong result or a problem found; 2 for bad usage.";
@@ -52,6 +55,7 @@ enum Command {
     Bench(bench::BenchArgs),
     Doctor(doctor::DoctorArgs),
     Run(run::RunArgs),
+    Compare(compare::CompareArgs),
     Replay(replay::ReplayArgs),
 }
 
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::Replay(args) => replay::run(&args),
     };
     outcome.unwrap_or_else(|fault| {

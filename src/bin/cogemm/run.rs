@@ -11,6 +11,7 @@ use cogemm::Options;
 
 use crate::drop_in::{DropIn, IntegerModel};
 use crate::elf::{self, Elf, ElfKind};
+use crate::preload::{self, DropInSet};
 use crate::{CommandFault, output, team};
 
 const EXAMPLES: &str = "\
@@ -24,18 +25,8 @@ The exit status is the program's; 127 if it is not found, and 126 if it cannot b
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct RunArgs {
-    /// Take over all that cogemm can: the same as --pblas --cholesky --redist
-    #[arg(long)]
-    all: bool,
-    /// Take over p?symm, p?hemm, p?syrk, p?herk, p?syr2k, p?her2k, p?trmm and p?trsm too
-    #[arg(long)]
-    pblas: bool,
-    /// Take over p?potrf, p?potri, p?trtri, p?lauum, p?sygst, p?hegst, p?syngst and p?hengst too
-    #[arg(long)]
-    cholesky: bool,
-    /// Take over p?gemr2d, p?tran and p?geadd too
-    #[arg(long)]
-    redist: bool,
+    #[command(flatten)]
+    drop_ins: DropInSet,
     /// The program's ScaLAPACK has 64-bit integers [default: if the program names such a library]
     #[arg(long)]
     ilp64: bool,
@@ -60,6 +51,9 @@ pub struct RunArgs {
 }
 
 pub fn run(args: &RunArgs) -> Result<ExitCode, CommandFault> {
+    if std::env::var_os(preload::REPORTS).is_some() {
+        return Err("cogemm compare loads the drop-ins itself; leave cogemm run out of the job that it is given".into());
+    }
     let mut options = Options::from_env()?;
     let program = Path::new(&args.command[0]);
     let file = elf::which(program);
@@ -68,7 +62,12 @@ pub fn run(args: &RunArgs) -> Result<ExitCode, CommandFault> {
 
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
-    preload(&mut command, &libraries(args, width)?)?;
+    let mut libraries = args.drop_ins.files(width, args.lib_dir.as_deref())?;
+    if args.summary || options.summary {
+        // The summary is worth having without it.
+        libraries.splice(..0, preload::stopwatch(libraries[0].parent()).ok());
+    }
+    command.envs(preload::variables(&libraries)?);
     for (name, _) in [("COGEMM_SUMMARY", args.summary), ("COGEMM_VERIFY", args.verify)].iter().filter(|flag| flag.1) {
         command.env(name, "on");
     }
@@ -95,49 +94,6 @@ fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0)
 }
 
-/// The files of the drop-ins that the flags ask for.
-fn libraries(args: &RunArgs, width: IntegerModel) -> Result<Vec<PathBuf>, CommandFault> {
-    // libcogemm_pblas has p?gemm too.
-    let products = if args.all || args.pblas { DropIn::Pblas } else { DropIn::Pxgemm };
-    let wanted =
-        [(products, true), (DropIn::Cholesky, args.all || args.cholesky), (DropIn::Redist, args.all || args.redist)];
-    let files = wanted.iter().filter(|entry| entry.1).map(|entry| entry.0.find(width, args.lib_dir.as_deref()));
-    let mut files = files
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|why| format!("{why}; build it with make, or give its folder with --lib-dir"))?;
-    // A call of COSMA may hide in any library of the program, or behind a script, so its names are always taken.
-    // Nobody asks for them, and so a folder that lacks them is no error.
-    if width == IntegerModel::Lp64 {
-        files.extend(DropIn::Cosma.find(width, files[0].parent()));
-    }
-    Ok(files)
-}
-
-fn preload(command: &mut Command, libraries: &[PathBuf]) -> Result<(), CommandFault> {
-    let (mut names, mut folders) = (Vec::new(), Vec::new());
-    for library in libraries {
-        let has = |letter: u8| library.as_os_str().as_encoded_bytes().contains(&letter);
-        match library.parent().zip(library.file_name()) {
-            _ if has(b':') => {
-                return Err(format!("the loader cannot take the colon in {}; move it", library.display()).into());
-            }
-            // The loader splits LD_PRELOAD at spaces, but not its search path.
-            Some((folder, name)) if has(b' ') => {
-                folders.push(folder.as_os_str());
-                names.push(name);
-            }
-            _ => names.push(library.as_os_str()),
-        }
-    }
-    folders.dedup();
-    for (variable, list) in [("LD_PRELOAD", names), ("LD_LIBRARY_PATH", folders)] {
-        if !list.is_empty() {
-            command.env(variable, before(list.join(":".as_ref()), variable));
-        }
-    }
-    Ok(())
-}
-
 /// Why preloading misses the products of `program`, as a predicate: "is linked statically".
 fn what_is_missed(program: &Elf) -> Option<&'static str> {
     let has_own = |drop_in| program.defines(drop_in).is_some_and(|routine| !program.forwards(routine));
@@ -149,13 +105,4 @@ fn what_is_missed(program: &Elf) -> Option<&'static str> {
         Elf { is_privileged: true, .. } => Some("is set-user-ID or set-group-ID"),
         _ => None,
     }
-}
-
-/// Puts `first` in front of the list that a variable holds.
-fn before(mut first: OsString, variable: &str) -> OsString {
-    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
-        first.push(":");
-        first.push(rest);
-    }
-    first
 }

@@ -14,7 +14,7 @@ const LAUNCHERS: [(&str, &str); 5] = [
 ];
 
 /// This process's rank, and the job's size if it is known; `None` without a launcher.
-fn launched() -> Option<(usize, Option<usize>)> {
+pub fn launched() -> Option<(usize, Option<usize>)> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<usize>().ok();
     let slurm = || Some((number("SLURM_PROCID")?, Some(number("SLURM_STEP_NUM_TASKS")?)));
     LAUNCHERS.iter().find_map(|(rank, size)| Some((number(rank)?, number(size)))).or_else(slurm)

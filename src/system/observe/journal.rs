@@ -113,7 +113,11 @@ impl Journal {
     /// Whether this is the file that `path` names now.
     pub fn is(&self, path: &Path, format: &Format) -> bool {
         let [ours, named] = [self.file.metadata(), path.metadata()].map(|file| file.ok().map(|f| (f.dev(), f.ino())));
-        self.format.setting == format.setting && ours.is_some() && ours == named
+        self.has(format) && ours.is_some() && ours == named
+    }
+
+    pub fn has(&self, format: &Format) -> bool {
+        self.format.setting == format.setting
     }
 
     /// As the first process of the run wrote it.

@@ -8,6 +8,7 @@ mod journal;
 mod process;
 mod record;
 mod shape;
+pub mod stopwatch;
 mod summary;
 mod trace;
 mod verify;

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::journal::{Format, Journal};
+use super::record;
 use super::summary::Summary;
 use crate::data::error::Result;
 use crate::system::fork::{self, Lock, Locked};
@@ -51,15 +52,27 @@ impl Process {
         self.files.iter_mut().for_each(Journal::flush);
     }
 
+    fn age(&self) -> Duration {
+        self.age.1 + self.age.0.elapsed()
+    }
+
+    /// Ends this process's part of each recording that it has added to.
+    fn record_wall_time(&mut self) {
+        let line = record::wall_line(self.age());
+        self.files
+            .iter_mut()
+            .filter(|file| file.has(&record::FORMAT) && !file.is_unused())
+            .for_each(|it| it.append(&line));
+    }
+
     fn print_summary(&mut self) {
-        let age = self.age.1 + self.age.0.elapsed();
-        self.summary.take_report(age).into_iter().for_each(|report| say(format_args!("{report}")));
+        self.summary.take_report(self.age()).into_iter().for_each(|report| say(format_args!("{report}")));
     }
 }
 
 /// The time since the process started, to a clock tick. The library may have been loaded much later.
 #[cfg(target_os = "linux")]
-fn age() -> Option<Duration> {
+pub(super) fn age() -> Option<Duration> {
     // The start is field 22, in ticks since the machine booted. Field 2 is a name in brackets, which may hold anything.
     let stat = std::fs::read("/proc/self/stat").ok()?;
     let ticks: f64 = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
@@ -70,7 +83,7 @@ fn age() -> Option<Duration> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn age() -> Option<Duration> {
+pub(super) fn age() -> Option<Duration> {
     None
 }
 
@@ -88,6 +101,7 @@ extern "C" fn at_exit() {
     let ours = PROCESS.get().filter(|(_, owner)| *owner == std::process::id());
     // Waiting for the lock could stop the process from ending.
     if let Some(mut process) = ours.and_then(|(process, _)| process.try_lock()) {
+        process.record_wall_time();
         for error in process.files.iter_mut().filter_map(|file| file.finish().err()) {
             say(format_args!("warning: {error}"));
         }

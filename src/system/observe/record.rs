@@ -1,5 +1,7 @@
 //! The recording that `cogemm replay` reads: one line for each call. `docs/diagnostics.md` has the format.
 
+use std::time::Duration;
+
 use num_complex::Complex64;
 
 use super::journal::Format;
@@ -11,7 +13,7 @@ use crate::data::routine::Routine;
 
 pub(super) static FORMAT: Format = Format {
     setting: "COGEMM_RECORD",
-    header: "cogemm-record 2\n",
+    header: "cogemm-record 3\n",
     magic: "cogemm-record ",
     trailer: String::new,
     limit: 1000 << 20,
@@ -41,6 +43,11 @@ pub(super) fn line(call: &Call, ranks: usize) -> String {
     fields.extend(choices(routine).map(|(name, letter)| format!("{name}={letter}")));
     fields.extend(Some(shape.ops()).filter(|ops| !ops.is_empty()).map(|ops| format!("op={ops}")));
     fields.join(" ") + "\n"
+}
+
+/// How long a process has run. The unit comes last, for the same reason.
+pub(super) fn wall_line(age: Duration) -> String {
+    format!("wall {}.{:03} s\n", age.as_secs(), age.subsec_millis())
 }
 
 fn list(numbers: impl Iterator<Item = usize>) -> String {

@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::shape::CallShape;
+use super::stopwatch;
 use super::verify::CheckVerdict;
 use crate::data::error::{Bytes, Result};
 use crate::system::stats::Stats;
@@ -56,13 +57,15 @@ pub(super) struct Summary {
     /// The age of the process at its last summary, and the time from there to this one.
     began: Duration,
     wall: Duration,
+    /// The lines on what stayed in ScaLAPACK in that time.
+    left: String,
 }
 
-fn show(time: Duration) -> String {
+pub(super) fn show(time: Duration) -> String {
     format!("{time:.2?}").replace('µ', "u")
 }
 
-fn percent(part: Duration, whole: Duration) -> f64 {
+pub(super) fn percent(part: Duration, whole: Duration) -> f64 {
     100.0 * part.as_nanos() as f64 / whole.as_nanos().max(1) as f64
 }
 
@@ -125,7 +128,10 @@ impl Summary {
     /// The text, if this process, which is `age` old, has something to say. Later contexts begin a new account.
     pub fn take_report(&mut self, age: Duration) -> Option<String> {
         self.wall = age.saturating_sub(self.began);
-        let report = (self.contexts > 0 && !self.silent).then(|| self.to_string());
+        let report = (self.contexts > 0 && !self.silent).then(|| {
+            self.left = stopwatch::lines(self.wall);
+            self.to_string()
+        });
         let began = if self.contexts > 0 { age } else { self.began };
         *self = Summary { live: self.live, began, ..Summary::default() };
         report
@@ -147,7 +153,7 @@ impl Display for Summary {
         writeln!(f, "summary of rank {}, over {} context(s)", self.rank, self.contexts)?;
         let since = if self.began.is_zero() { "the process started" } else { "the last summary" };
         let (wall, ours) = (show(self.wall), percent(whole, self.wall));
-        writeln!(f, "  wall time  {wall} since {since}, of which {} ({ours:.1}%) in cogemm", show(whole))?;
+        writeln!(f, "  wall time  {wall} since {since}, of which {} ({ours:.1}%) in cogemm{}", show(whole), self.left)?;
         writeln!(
             f,
             "  products   {} in {}, with {} plans made",

@@ -33,6 +33,10 @@ pub struct RankReport {
     gflops: Measured,
     builtin_gflops: Measured,
     gpu: String,
+    /// Its `CUDA_VISIBLE_DEVICES`, which alone tells apart ranks that each see one GPU.
+    visible_gpus: Option<String>,
+    /// Whether an MPS daemon has been started where the driver would look for one.
+    has_mps: bool,
     budget: usize,
     settings: String,
 }
@@ -43,7 +47,8 @@ impl RankReport {
             "host": self.host, "cpus": self.cpus, "threads": self.threads, "kernel": self.kernel,
             "gflops_per_thread": self.gflops.median, "gflops_spread": self.gflops.spread,
             "builtin_gflops_per_thread": self.builtin_gflops.median, "builtin_gflops_spread": self.builtin_gflops.spread,
-            "gpu": self.gpu, "max_memory": self.budget, "settings": self.settings,
+            "gpu": self.gpu, "visible_gpus": self.visible_gpus, "mps": self.has_mps,
+            "max_memory": self.budget, "settings": self.settings,
         })
     }
 
@@ -62,6 +67,8 @@ impl RankReport {
             gflops: speed("gflops")?,
             builtin_gflops: speed("builtin_gflops")?,
             gpu: text("gpu")?,
+            visible_gpus: text("visible_gpus"),
+            has_mps: value["mps"].as_bool()?,
             budget: number(&value["max_memory"])?,
             settings: text("settings")?,
         })
@@ -132,6 +139,7 @@ fn this_rank(options: &Options, kernel: String, gpu: String) -> RankReport {
     let settings: BTreeSet<String> =
         variables.filter(|text| text.starts_with("COGEMM_") || text.starts_with("OMP_NUM_THREADS=")).collect();
     let builtin_gflops = speed(Kernel::Builtin);
+    let mps_folder = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or("/tmp/nvidia-mps".into());
     RankReport {
         host: CStr::from_bytes_until_nul(&host).unwrap_or_default().to_string_lossy().into(),
         cpus: allowed_cpus(),
@@ -140,6 +148,8 @@ fn this_rank(options: &Options, kernel: String, gpu: String) -> RankReport {
         builtin_gflops,
         kernel,
         gpu,
+        visible_gpus: std::env::var("CUDA_VISIBLE_DEVICES").ok(),
+        has_mps: Path::new(&mps_folder).join("nvidia-cuda-mps-control.pid").exists(),
         budget: options.max_memory.unwrap_or(0),
         settings: settings.into_iter().collect::<Vec<_>>().join(" "),
     }
@@ -292,6 +302,7 @@ fn ranges(cpus: &[usize]) -> String {
 pub fn table(ranks: &[RankReport]) -> String {
     let mut rows = vec![row!["rank", "node", "CPUs", "threads", "GFLOP/s", "spread", "workspace", "GPU"]];
     rows.extend(ranks.iter().enumerate().take(SHOWN).map(|(number, rank)| {
+        let visible = rank.visible_gpus.as_ref().map(|list| format!("; CUDA_VISIBLE_DEVICES={list}"));
         row![
             number,
             rank.host,
@@ -300,7 +311,7 @@ pub fn table(ranks: &[RankReport]) -> String {
             format!("{:.1}", rank.gflops.median),
             rank.gflops.show_spread(|spread| format!("{spread:.1}")),
             bytes(rank.budget as f64),
-            rank.gpu
+            format!("{}{}{}", rank.gpu, visible.unwrap_or_default(), if rank.has_mps { "; MPS" } else { "" })
         ]
     }));
     let rest = ranks.len().saturating_sub(SHOWN);

@@ -107,10 +107,20 @@ impl Total {
         cells
     }
 
+    /// How long the run would take without cogemm, given its `wall` time with it. Calls that take longer here than
+    /// the whole run did, as on a slower machine, say nothing about that run.
+    fn plain_run(&self, wall: Option<f64>) -> Option<f64> {
+        let ([theirs, ours], wall) = (self.both?, wall?);
+        (self.ours?.median <= wall).then_some(wall - ours.median + theirs.median)
+    }
+
     /// What these calls mean for the program, if both libraries ran them.
-    fn conclusion(&self) -> Option<String> {
-        let [theirs, ours] = self.both?;
-        let (change, whole) = (seconds((theirs.median - ours.median).abs()), seconds(theirs.median));
+    fn conclusion(&self, wall: Option<f64>) -> Option<String> {
+        let ([theirs, ours], run) = (self.both?, self.plain_run(wall));
+        let [change, whole] = [(theirs.median - ours.median).abs(), theirs.median].map(|time| match run {
+            Some(run) => format!("{} ({:.1}% of its run)", seconds(time), 100.0 * time / run),
+            None => seconds(time),
+        });
         let verb = if ours.median <= theirs.median { "save" } else { "lose" };
         let finding = match (theirs + ours).spread.map(seconds) {
             None => "There is no clear difference: one sample shows no spread, so raise --repeat".into(),
@@ -119,7 +129,12 @@ impl Total {
             }
             Some(spread) => format!("There is no clear difference: {change} is within the spread of {spread}"),
         };
-        Some(format!("{finding}; ScaLAPACK needs {whole} for these calls."))
+        let note = match (wall, run) {
+            (None, _) => "\nThe recording has no wall time, so the share of the run is not known.",
+            (_, None) => "\nThe calls take longer here than the whole recorded run, so their share of it is not known.",
+            _ => "",
+        };
+        Some(format!("{finding}; ScaLAPACK needs {whole} for these calls.{note}"))
     }
 
     fn json(&self) -> Value {
@@ -216,6 +231,7 @@ impl ReplayReport<'_> {
     fn text(&self) -> String {
         let (totals, all) = self.totals();
         let mut lines = vec![format!("recording  {}, {} distinct", count(all.calls as usize, "call"), totals.len())];
+        lines.extend(self.recording.wall_seconds.map(|wall| format!("wall time  {}, with cogemm", seconds(wall))));
         lines.extend(self.recording.cut_off.map(|line| format!("cut off    line {line} is left out")));
         lines.extend(self.kernel.iter().map(|kernel| format!("kernel     {kernel}")));
         if totals.is_empty() {
@@ -250,7 +266,7 @@ impl ReplayReport<'_> {
                 totals.len()
             ));
         }
-        lines.extend(all.conclusion());
+        lines.extend(all.conclusion(self.recording.wall_seconds));
         lines.join("\n").trim_end().to_owned()
     }
 
@@ -277,9 +293,12 @@ impl ReplayReport<'_> {
             "flops": all.flops,
             "cut_off_line": self.recording.cut_off,
             "kernel": self.kernel,
+            "wall_seconds": self.recording.wall_seconds,
         });
+        let saved = all.both.map(|[theirs, ours]| theirs.median - ours.median);
         let details = json!({
-            "saved_seconds": all.both.map(|[theirs, ours]| theirs.median - ours.median),
+            "saved_seconds": saved,
+            "saved_share": saved.zip(all.plain_run(self.recording.wall_seconds)).map(|(saved, run)| saved / run),
             "routines": by_routine(&totals).into_iter().map(routine).collect::<Vec<Value>>(),
             "products": totals.iter().map(product).collect::<Vec<Value>>(),
         });
@@ -295,7 +314,7 @@ mod tests {
     fn verdicts(samples: [&[f64]; 2]) -> [String; 2] {
         let both = samples.map(Measured::of);
         let total = Total { ours: Some(both[1]), both: Some(both), ..Total::default() };
-        [total.row("").pop().unwrap(), total.conclusion().unwrap()]
+        [total.row("").pop().unwrap(), total.conclusion(None).unwrap()]
     }
 
     #[test]
@@ -307,5 +326,17 @@ mod tests {
         assert_eq!(cell, "2.00");
         assert!(conclusion.contains("would save about 5.00 s, with a spread of 4.00 s;"));
         assert!(verdicts([&[4.0, 5.0, 6.0], &[9.0, 10.0, 11.0]])[1].contains("would lose about 5.00 s"));
+    }
+
+    #[test]
+    fn the_gain_is_a_share_of_the_run_as_it_would_be_without_cogemm() {
+        let both = [10.0, 5.0].map(Measured::exact);
+        let conclusion =
+            |wall| Total { ours: Some(both[1]), both: Some(both), ..Total::default() }.conclusion(wall).unwrap();
+        assert!(conclusion(Some(45.0)).contains("save about 5.00 s (10.0% of its run)"));
+        assert!(conclusion(Some(45.0)).contains("needs 10.00 s (20.0% of its run)"));
+        for wall in [None, Some(4.0)] {
+            assert!(!conclusion(wall).contains('%') && conclusion(wall).ends_with("is not known."));
+        }
     }
 }

@@ -14,6 +14,7 @@ use crate::routine::{self, MATRICES, RoutineName};
 use crate::{CommandFault, product};
 
 const MAGIC: &str = "cogemm-record";
+const WALL: &str = "wall";
 const MAX_FILE: u64 = 1 << 30;
 const MAX_LINE: u64 = 4 << 20;
 
@@ -32,6 +33,23 @@ pub struct Recording {
     pub entries: Vec<RecordedCall>,
     /// The number of a last line that was cut off, and is left out.
     pub cut_off: Option<usize>,
+    /// How long the recorded runs took, if each of them says so.
+    pub wall_seconds: Option<f64>,
+}
+
+/// What lies under one header. Recordings may be joined with `cat`.
+#[derive(Default)]
+struct RecordedRun {
+    has_calls: bool,
+    /// Of the process that ran longest.
+    wall_seconds: Option<f64>,
+}
+
+impl RecordedRun {
+    /// Its time and that of the `earlier` runs, if both are known.
+    fn after(&self, earlier: Option<f64>) -> Option<f64> {
+        if self.has_calls { Some(earlier? + self.wall_seconds?) } else { earlier }
+    }
 }
 
 pub fn read(path: &Path) -> Result<Recording, CommandFault> {
@@ -50,7 +68,8 @@ fn too_large() -> CommandFault {
 
 fn parse(mut input: impl BufRead) -> Result<Recording, CommandFault> {
     let (mut recording, mut known) = (Recording::default(), HashMap::<String, usize>::new());
-    let (mut buffer, mut total, mut has_header) = (Vec::new(), 0, false);
+    let (mut buffer, mut total) = (Vec::new(), 0);
+    let (mut run, mut earlier) = (None::<RecordedRun>, Some(0.0));
     for number in 1.. {
         buffer.clear();
         let len = input.by_ref().take(MAX_LINE + 1).read_until(b'\n', &mut buffer)? as u64;
@@ -69,28 +88,46 @@ fn parse(mut input: impl BufRead) -> Result<Recording, CommandFault> {
         if line.is_empty() {
             continue;
         }
-        if !has_header || line.starts_with(MAGIC) {
-            // Recordings may be joined with `cat`.
+        let Some(present) = run.as_mut().filter(|_| !line.starts_with(MAGIC)) else {
             header(line, &buffer).map_err(|why| format!("line {number}: {why}"))?;
-            has_header = true;
-        } else if let Some(&index) = known.get(line) {
+            earlier = run.replace(RecordedRun::default()).map_or(earlier, |run| run.after(earlier));
+            continue;
+        };
+        let outcome = if let Some(&index) = known.get(line) {
             recording.entries[index].calls += 1;
+            present.has_calls = true;
+            Ok(())
+        } else if let Some(rest) = line.strip_prefix(WALL) {
+            wall(rest).map(|seconds| present.wall_seconds = Some(seconds.max(present.wall_seconds.unwrap_or(0.0))))
         } else {
-            match call(line) {
-                Ok((case, ranks)) => {
-                    known.insert(line.into(), recording.entries.len());
-                    recording.entries.push(RecordedCall { case, ranks, calls: 1, line: number });
-                }
-                Err(_) if !buffer.ends_with(b"\n") && is_unfinished(line) => recording.cut_off = Some(number),
-                Err(why) => return Err(format!("line {number}: {why}").into()),
-            }
+            call(line).map(|(case, ranks)| {
+                known.insert(line.into(), recording.entries.len());
+                recording.entries.push(RecordedCall { case, ranks, calls: 1, line: number });
+                present.has_calls = true;
+            })
+        };
+        match outcome {
+            Err(_) if !buffer.ends_with(b"\n") && is_unfinished(line) => recording.cut_off = Some(number),
+            outcome => outcome.map_err(|why| format!("line {number}: {why}"))?,
         }
     }
-    if has_header { Ok(recording) } else { Err("it is empty; make a recording with COGEMM_RECORD=FILE".into()) }
+    let run = run.ok_or("it is empty; make a recording with COGEMM_RECORD=FILE")?;
+    Ok(Recording { wall_seconds: run.after(earlier).filter(|&seconds| seconds > 0.0), ..recording })
 }
 
-/// Whether a line stops before the end of its routine's name, or of its letters, which come last.
+fn wall(text: &str) -> Result<f64, CommandFault> {
+    let seconds = text.strip_suffix('s').and_then(|number| number.trim().parse().ok());
+    let seconds = seconds.filter(|seconds| (0.0..f64::INFINITY).contains(seconds));
+    seconds.ok_or_else(|| {
+        format!("a wall time is written as in \"{WALL} 12.5 s\", not as {}", excerpt(text.trim())).into()
+    })
+}
+
+/// Whether a line stops before the end of its first word, or of its letters or unit, which come last.
 fn is_unfinished(line: &str) -> bool {
+    if WALL.starts_with(line) || line.starts_with(WALL) {
+        return !line.ends_with('s');
+    }
     let Some((name, fields)) = line.split_once(char::is_whitespace) else {
         return RoutineName::value_variants().iter().any(|routine| routine.to_string().starts_with(line));
     };
@@ -104,16 +141,16 @@ fn is_unfinished(line: &str) -> bool {
 
 fn header(line: &str, raw: &[u8]) -> Result<(), String> {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [MAGIC, "1" | "2"] => Ok(()),
+        [MAGIC, "1" | "2" | "3"] => Ok(()),
         _ if line.contains('\r') => Err("its lines end in CR alone; save it with LF or CRLF".into()),
         [MAGIC, version] => {
-            Err(format!("the format is version {}, but this cogemm reads versions 1 and 2", excerpt(version)))
+            Err(format!("the format is version {}, but this cogemm reads versions 1 to 3", excerpt(version)))
         }
         _ if raw.starts_with(&[0xff, 0xfe]) || raw.starts_with(&[0xfe, 0xff]) => {
             Err("it is UTF-16; save it as UTF-8".into())
         }
         _ => Err(format!(
-            "a recording begins with \"{MAGIC} 2\", not {}; make one with COGEMM_RECORD=FILE",
+            "a recording begins with \"{MAGIC} 3\", not {}; make one with COGEMM_RECORD=FILE",
             excerpt(line)
         )),
     }
@@ -276,6 +313,21 @@ mod tests {
     }
 
     #[test]
+    fn a_run_takes_as_long_as_its_longest_process_and_joined_runs_add_up() {
+        let wall = |text: &str| parse(text.as_bytes()).map(|it| it.wall_seconds).map_err(|fault| fault.to_string());
+        let run = format!("cogemm-record 3\n{CALL}\nwall 12.5 s\n{CALL}\nwall 2.000 s\n");
+        assert_eq!(wall(&run), Ok(Some(12.5)));
+        assert_eq!(wall(&format!("{run}cogemm-record 3\n{run}")), Ok(Some(25.0)));
+        assert_eq!(wall(&format!("cogemm-record 2\n{CALL}\n{run}")), Ok(None));
+        for cut in (1.."wall 12.5 s".len()).map(|len| &"wall 12.5 s"[..len]) {
+            assert_eq!(wall(&format!("cogemm-record 3\n{CALL}\n{cut}")), Ok(None), "{cut}");
+        }
+        for bad in ["wall 12,5 s", "wall -1 s", "wall inf s", "wall 3 min"] {
+            assert!(wall(&format!("{run}{bad}\n")).unwrap_err().starts_with("line 6: a wall time is"), "{bad}");
+        }
+    }
+
+    #[test]
     fn a_bad_line_is_named_with_its_fault() {
         for (good, bad, words) in [
             ("m=12", "m=-1", "m is \"-1\""),
@@ -303,7 +355,7 @@ mod tests {
             let error = calls(&format!("cogemm-record 2\n{}", OTHERS[call].replace(good, bad))).unwrap_err();
             assert!(error.starts_with("line 2: ") && error.contains(words), "{error}");
         }
-        assert!(calls("cogemm-record 3\n").unwrap_err().contains("version \"3\""));
+        assert!(calls("cogemm-record 4\n").unwrap_err().contains("version \"4\""));
         assert!(calls(CALL).unwrap_err().starts_with("line 1: a recording begins with"));
     }
 
