@@ -2,8 +2,9 @@
 
 DIST := $(abspath $(BUILD))/cogemm-$(VERSION).tar.gz
 CONDA_MPI ?= mpich
+PARTS ?= crates git clone archive
 
-.PHONY: dist test-dist test-spack conda
+.PHONY: dist test-release test-spack conda
 
 test: test-spack
 test-spack:
@@ -12,13 +13,8 @@ test-spack:
 dist:
 	scripts/dist $(DIST)
 
-# An empty CARGO_HOME has no crate, and --frozen forbids the network.
-test-dist: dist
-	rm -rf $(BUILD)/unpacked && mkdir -p $(BUILD)/unpacked/cargo-home
-	tar -xzf $(DIST) -C $(BUILD)/unpacked
-	env -u CARGO_TARGET_DIR CARGO_HOME=$(abspath $(BUILD))/unpacked/cargo-home $(MAKE) -C $(BUILD)/unpacked/cogemm-$(VERSION) \
-		demo BUILD=build DEMO_SIZE=300 CARGO_FLAGS='--frozen $(CARGO_FLAGS)'
-	rm -rf $(BUILD)/unpacked
+test-release: | test-tools
+	BUILD='$(abspath $(BUILD))' VERSION=$(VERSION) SCALAPACK_LIBS='$(SCALAPACK_LIBS)' packaging/check-release $(PARTS)
 
 $(ENVIRONMENTS)/rattler-build:
 	$(CREATE_ENVIRONMENT) rattler-build
