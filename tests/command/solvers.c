@@ -1,4 +1,4 @@
-/* A ScaLAPACK program that solves a generalised eigenproblem and a linear system on one row of ranks.
+/* A ScaLAPACK program that solves a generalised eigenproblem and a linear system on one row of up to six ranks.
  * It prints its eigenvalues exactly, and fails if a result is wrong. */
 #include <mpi.h>
 #include <stddef.h>

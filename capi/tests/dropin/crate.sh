@@ -17,7 +17,7 @@ succeeds "$cargo" build --manifest-path "$scratch/crate/Cargo.toml" \
 
 promise 'cargo install --git gives a command that checks a product, with and without mpirun'
 mkdir clone
-cp -r "$root"/{Cargo.toml,Cargo.lock,README.md,src,capi,kernels,python} clone
+cp -r "$root"/{Cargo.toml,Cargo.lock,README.md,LICENSE-*,src,capi,kernels,python} clone
 for folder in tests benches examples docs; do [ ! -d "$root/$folder" ] || cp -r "$root/$folder" clone; done
 git -C clone init -q
 git -C clone add .
