@@ -22,9 +22,12 @@ module cogemm
   public :: cogemm_layout_block_cyclic, cogemm_layout_cyclic, cogemm_layout_blocks, cogemm_layout_native
   public :: cogemm_layout_descriptor, cogemm_layout_row_slabs, cogemm_layout_column_slabs, cogemm_layout_replicated
   public :: cogemm_context_native_layouts, cogemm_layout_destroy, cogemm_local_count, cogemm_local_indices
-  public :: cogemm_view, cogemm_sub, cogemm_on_device
+  public :: cogemm_context_row_slabs, cogemm_context_column_slabs, cogemm_layout_shape
+  public :: cogemm_view, cogemm_sub, cogemm_row_major, cogemm_on_device
   public :: cogemm_gemm, cogemm_workspace_bytes, cogemm_redistribute
   public :: cogemm_add, cogemm_gather, cogemm_scatter, cogemm_trace, cogemm_norm, cogemm_dot, cogemm_fill
+  public :: cogemm_scale_rows, cogemm_scale_columns, cogemm_column_norms, cogemm_diagonal, cogemm_add_identity
+  public :: cogemm_mirror
   public :: cogemm_symm, cogemm_hemm, cogemm_syrk, cogemm_herk, cogemm_syr2k, cogemm_her2k, cogemm_trmm, cogemm_trsm
   public :: cogemm_potrf, cogemm_potri, cogemm_trtri, cogemm_lauum, cogemm_hegst
   public :: cogemm_pgemm, cogemm_psgemm, cogemm_pdgemm, cogemm_pcgemm, cogemm_pzgemm
@@ -311,6 +314,23 @@ contains
     call finish(c_layout_column_slabs(int(shape(1), i64), int(shape(2), i64), ranks, layout%handle), stat)
   end subroutine
 
+  ! Collective. shape is that of this rank's own part.
+  subroutine cogemm_context_row_slabs(context, layout, shape, stat)
+    type(cogemm_context), intent(in) :: context
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: shape(2)
+    integer, intent(out), optional :: stat
+    call finish(c_context_row_slabs(context%handle, int(shape(1), i64), int(shape(2), i64), layout%handle), stat)
+  end subroutine
+
+  subroutine cogemm_context_column_slabs(context, layout, shape, stat)
+    type(cogemm_context), intent(in) :: context
+    type(cogemm_layout), intent(out) :: layout
+    integer, intent(in) :: shape(2)
+    integer, intent(out), optional :: stat
+    call finish(c_context_column_slabs(context%handle, int(shape(1), i64), int(shape(2), i64), layout%handle), stat)
+  end subroutine
+
   subroutine cogemm_layout_replicated(layout, shape, ranks, stat)
     type(cogemm_layout), intent(out) :: layout
     integer, intent(in) :: shape(2), ranks
@@ -354,6 +374,16 @@ contains
     type(cogemm_layout), intent(in) :: layout
     integer, intent(out), optional :: stat
     call finish(c_layout_destroy(layout%handle), stat)
+  end subroutine
+
+  subroutine cogemm_layout_shape(layout, shape, stat)
+    type(cogemm_layout), intent(in) :: layout
+    integer, intent(out) :: shape(2)
+    integer, intent(out), optional :: stat
+    integer(i64) :: wide(2)
+    wide = 0
+    call finish(c_layout_shape(layout%handle, wide(1), wide(2)), stat)
+    shape = int(wide)
   end subroutine
 
   subroutine cogemm_local_count(layout, rank, count, stat)
@@ -469,5 +499,6 @@ contains
   end subroutine
 
   include 'cogemm_operations.inc'
+  include 'cogemm_between.inc'
 
 end module

@@ -147,6 +147,27 @@ interface
     type(c_ptr), value :: layout
   end function
 
+  integer(c_int) function c_context_row_slabs(context, rows, cols, layout) bind(C, name='cogemm_context_row_slabs')
+    import
+    type(c_ptr), value :: context
+    integer(c_int64_t), value :: rows, cols
+    type(c_ptr), intent(out) :: layout
+  end function
+
+  integer(c_int) function c_context_column_slabs(context, rows, cols, layout) &
+      bind(C, name='cogemm_context_column_slabs')
+    import
+    type(c_ptr), value :: context
+    integer(c_int64_t), value :: rows, cols
+    type(c_ptr), intent(out) :: layout
+  end function
+
+  integer(c_int) function c_layout_shape(layout, rows, cols) bind(C, name='cogemm_layout_shape')
+    import
+    type(c_ptr), value :: layout
+    integer(c_int64_t), intent(inout) :: rows, cols
+  end function
+
   integer(c_int) function c_local_count(layout, rank, count) bind(C, name='cogemm_local_count')
     import
     type(c_ptr), value :: layout
@@ -193,6 +214,11 @@ interface
     import
     type(cogemm_matrix), value :: matrix
     integer(c_int64_t), value :: row, col, rows, cols
+  end function
+
+  type(cogemm_matrix) function cogemm_row_major(matrix) bind(C, name='cogemm_row_major')
+    import
+    type(cogemm_matrix), value :: matrix
   end function
 
   integer(c_int) function c_sgemm(context, transa, transb, alpha, a, b, beta, c) bind(C, name='cogemm_sgemm')
@@ -254,6 +280,59 @@ interface
     integer(c_int), value :: type
     integer(c_signed_char), value :: trans
     type(cogemm_matrix), value :: a, c
+  end function
+
+  integer(c_int) function c_scale_rows(context, type, factors, count, a) bind(C, name='cogemm_scale_rows')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    complex(c_double_complex), intent(in) :: factors(*)
+    integer(c_int64_t), value :: count
+    type(cogemm_matrix), value :: a
+  end function
+
+  integer(c_int) function c_scale_columns(context, type, factors, count, a) bind(C, name='cogemm_scale_columns')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    complex(c_double_complex), intent(in) :: factors(*)
+    integer(c_int64_t), value :: count
+    type(cogemm_matrix), value :: a
+  end function
+
+  integer(c_int) function c_column_norms(context, type, trans, a, norms, count) bind(C, name='cogemm_column_norms')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: trans
+    type(cogemm_matrix), value :: a
+    real(c_double), intent(inout) :: norms(*)
+    integer(c_int64_t), value :: count
+  end function
+
+  integer(c_int) function c_diagonal(context, type, a, diagonal, count) bind(C, name='cogemm_diagonal')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    type(cogemm_matrix), value :: a
+    complex(c_double_complex), intent(inout) :: diagonal(*)
+    integer(c_int64_t), value :: count
+  end function
+
+  integer(c_int) function c_add_identity(context, type, alpha, a) bind(C, name='cogemm_add_identity')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    complex(c_double_complex), intent(in) :: alpha
+    type(cogemm_matrix), value :: a
+  end function
+
+  integer(c_int) function c_mirror(context, type, uplo, trans, a) bind(C, name='cogemm_mirror')
+    import
+    type(c_ptr), value :: context
+    integer(c_int), value :: type
+    integer(c_signed_char), value :: uplo, trans
+    type(cogemm_matrix), value :: a
   end function
 
   integer(c_int) function c_symm(context, type, side, uplo, alpha, a, b, beta, c) bind(C, name='cogemm_symm')

@@ -14,7 +14,7 @@ DROP_INS := $(BOTH_WIDTHS) $(BOTH_WIDTHS:%=%_ilp64) cosma
 LIBRARIES := cogemm $(DROP_INS:%=cogemm_%)
 SHARED := $(LIBRARIES:%=$(LIB)/lib%.so)
 STATIC := $(LIBRARIES:%=$(LIB)/lib%.a)
-HEADERS := $(patsubst capi/include/%,$(INCLUDE)/%,$(wildcard capi/include/*.h capi/include/*/*.h))
+HEADERS := $(patsubst capi/include/%,$(INCLUDE)/%,$(wildcard capi/include/*.h capi/include/*.hpp capi/include/*/*.h))
 FORTRAN_SOURCE := fortran/cogemm.F90
 FORTRAN_LIB := $(if $(filter no,$(FORTRAN)),,$(LIB)/libcogemm_fortran.a)
 
@@ -39,7 +39,7 @@ $(OBJ)/mpi.txt: FORCE | build-tools
 	@{ echo $(MPICC); $(MPICC) -show 2>/dev/null || true; } >$@.new
 	@cmp -s $@.new $@ || cp $@.new $@
 
-$(INCLUDE)/%.h: capi/include/%.h
+$(HEADERS): $(INCLUDE)/%: capi/include/%
 	install -D -m 644 $< $@
 
 C_INPUTS := $(wildcard capi/libs/*) $(HEADERS) $(OBJ)/mpi.txt

@@ -2,7 +2,7 @@
  *
  * - A function that returns int returns a status: COGEMM_SUCCESS, or a code whose cause cogemm_last_error gives.
  * - A function marked "collective" is called by all ranks of the context, in the same order. The others are local.
- * - Indices and ranks count from 0. Local arrays are column-major.
+ * - Indices and ranks count from 0. Local arrays are column-major, unless cogemm_row_major says otherwise.
  * - No pointer to the caller's memory is kept after a call returns.
  * - Handles are checked: one that is null or was destroyed gives a status. Destroying one of those does nothing.
  * - A function with an element type or a void pointer among its arguments is for code that is generic in the type. Other
@@ -159,6 +159,12 @@ int cogemm_layout_descriptor(const int *descriptor, int grid_rows, int grid_cols
 int cogemm_layout_row_slabs(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
 int cogemm_layout_column_slabs(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
 
+/* Collective. Each rank has whole rows, as many as it says in rows, in the order of the ranks; or columns likewise.
+ * rows x cols is the shape of its own array, which may be empty. The other size is the same on all ranks, or all get
+ * COGEMM_ERROR_MISMATCH. */
+int cogemm_context_row_slabs(cogemm_context *context, int64_t rows, int64_t cols, cogemm_layout **layout);
+int cogemm_context_column_slabs(cogemm_context *context, int64_t rows, int64_t cols, cogemm_layout **layout);
+
 /* Each rank has the whole matrix. An operation that writes it writes every copy. */
 int cogemm_layout_replicated(int64_t rows, int64_t cols, int ranks, cogemm_layout **layout);
 
@@ -176,6 +182,9 @@ int cogemm_context_native_layouts(cogemm_context *context, int64_t m, int64_t n,
                                   cogemm_layout **b, cogemm_layout **c);
 
 int cogemm_layout_destroy(cogemm_layout *layout);
+
+/* The shape of the whole matrix. */
+int cogemm_layout_shape(const cogemm_layout *layout, int64_t *rows, int64_t *cols);
 
 /* How many arrays a rank stores. With custom blocks these are its non-empty ones, row after row; else at most one. */
 int cogemm_local_count(const cogemm_layout *layout, int rank, int64_t *count);
@@ -214,8 +223,13 @@ cogemm_matrix cogemm_view_arrays(const cogemm_layout *layout, const cogemm_array
 cogemm_matrix cogemm_view_arrays_checked(const cogemm_layout *layout, const cogemm_array *arrays, int64_t count,
                                          int type);
 
-/* The rows x cols submatrix that starts at the global position (row, col) of matrix, as it is stored. */
+/* The rows x cols submatrix that starts at the global position (row, col) of matrix, before any trans. */
 cogemm_matrix cogemm_sub(cogemm_matrix matrix, int64_t row, int64_t col, int64_t rows, int64_t cols);
+
+/* Declares that the view's arrays are row-major: their rows lie ld elements apart. Shapes, positions, uplo and side
+ * remain those of the matrix. The operands of a call may differ in this. The ranks may not, even those that store
+ * nothing: if they do, all get COGEMM_ERROR_MISMATCH. */
+cogemm_matrix cogemm_row_major(cogemm_matrix matrix);
 
 /* Declares that the view's data are GPU memory, ordered by stream: a cudaStream_t, or null. See docs/gpu.md. */
 cogemm_matrix cogemm_on_device(cogemm_matrix matrix, void *stream);
@@ -257,8 +271,8 @@ int cogemm_redistribute(cogemm_context *context, int type, char trans, cogemm_ma
 int cogemm_add(cogemm_context *context, int type, char trans, const void *alpha, cogemm_matrix a, const void *beta,
                cogemm_matrix c);
 
-/* Collective. Copies A to or from the array whole on the rank root, whose columns lie ld elements apart. The other
- * ranks' whole and ld are not looked at. */
+/* Collective. Copies A to or from the array whole on the rank root, whose columns lie ld elements apart; or its rows,
+ * if A is row-major. The other ranks' whole and ld are not looked at. */
 int cogemm_gather(cogemm_context *context, int type, cogemm_matrix a, int root, void *whole, int64_t ld);
 int cogemm_scatter(cogemm_context *context, int type, int root, const void *whole, int64_t ld, cogemm_matrix a);
 
@@ -267,6 +281,22 @@ int cogemm_scatter(cogemm_context *context, int type, int root, const void *whol
 int cogemm_trace(cogemm_context *context, int type, cogemm_matrix a, void *trace);
 int cogemm_norm(cogemm_context *context, int type, cogemm_matrix a, double *norm);
 int cogemm_dot(cogemm_context *context, int type, cogemm_matrix a, cogemm_matrix b, void *dot);
+
+/* Collective. Multiplies row i of A by factors[i]; or column j by factors[j]. Here and in the next two, a vector is in
+ * host memory, is whole and the same on every rank, and has exactly count numbers. */
+int cogemm_scale_rows(cogemm_context *context, int type, const void *factors, int64_t count, cogemm_matrix a);
+int cogemm_scale_columns(cogemm_context *context, int type, const void *factors, int64_t count, cogemm_matrix a);
+
+/* Collective. The Euclidean norm of each column of op(A). It overflows or underflows only if its value does. */
+int cogemm_column_norms(cogemm_context *context, int type, char trans, cogemm_matrix a, double *norms, int64_t count);
+
+/* Collective. Gives the elements (i, i) of A; and adds alpha to each of them. A need not be square. */
+int cogemm_diagonal(cogemm_context *context, int type, cogemm_matrix a, void *diagonal, int64_t count);
+int cogemm_add_identity(cogemm_context *context, int type, const void *alpha, cogemm_matrix a);
+
+/* Collective. Fills in a square A from its triangle uplo ('U' or 'L'). With trans 'T' it becomes symmetric, and with 'C'
+ * Hermitian, with a real diagonal. */
+int cogemm_mirror(cogemm_context *context, int type, char uplo, char trans, cogemm_matrix a);
 
 /* Writes element (row, col) to value. */
 typedef void (*cogemm_element)(int64_t row, int64_t col, void *value, void *data);

@@ -83,6 +83,27 @@ typedef double _Complex cogemm_c64;
     static inline int cogemm_##p##dot(cogemm_context *context, cogemm_matrix a, cogemm_matrix b, T *dot) {             \
         return cogemm_dot(context, code, a, b, dot);                                                                   \
     }                                                                                                                  \
+    static inline int cogemm_##p##scale_rows(cogemm_context *context, const T *factors, int64_t count,                 \
+            cogemm_matrix a) {                                                                                         \
+        return cogemm_scale_rows(context, code, factors, count, a);                                                    \
+    }                                                                                                                  \
+    static inline int cogemm_##p##scale_columns(cogemm_context *context, const T *factors, int64_t count,              \
+            cogemm_matrix a) {                                                                                         \
+        return cogemm_scale_columns(context, code, factors, count, a);                                                 \
+    }                                                                                                                  \
+    static inline int cogemm_##p##column_norms(cogemm_context *context, char trans, cogemm_matrix a, double *norms,    \
+            int64_t count) {                                                                                           \
+        return cogemm_column_norms(context, code, trans, a, norms, count);                                             \
+    }                                                                                                                  \
+    static inline int cogemm_##p##diagonal(cogemm_context *context, cogemm_matrix a, T *diagonal, int64_t count) {     \
+        return cogemm_diagonal(context, code, a, diagonal, count);                                                     \
+    }                                                                                                                  \
+    static inline int cogemm_##p##add_identity(cogemm_context *context, T alpha, cogemm_matrix a) {                    \
+        return cogemm_add_identity(context, code, &alpha, a);                                                          \
+    }                                                                                                                  \
+    static inline int cogemm_##p##mirror(cogemm_context *context, char uplo, char trans, cogemm_matrix a) {            \
+        return cogemm_mirror(context, code, uplo, trans, a);                                                           \
+    }                                                                                                                  \
     static inline int cogemm_##p##symm(cogemm_context *context, char side, char uplo, T alpha, cogemm_matrix a,        \
             cogemm_matrix b, T beta, cogemm_matrix c) {                                                                \
         return cogemm_symm(context, code, side, uplo, &alpha, a, b, &beta, c);                                         \

@@ -7,6 +7,11 @@ use crate::cases::{OPS, entry};
 use crate::orders::{ORDERS, after, spread};
 use crate::{in_nodes, on_threads, options, square};
 
+#[cfg(feature = "mpi")]
+#[allow(dead_code, reason = "its main function starts MPI")]
+#[path = "../../examples/subspace.rs"]
+mod subspace;
+
 fn vectors<T: Scalar>(context: &mut Context, rng: &mut Rng) {
     let (m, n, op) = (rng.usize(..20), rng.usize(..20), OPS[rng.usize(..3)]);
     let a = spread::<T>(context, rng, 0, (m + 1, n + 2), op);
@@ -119,4 +124,17 @@ fn a_fault_on_one_rank_reaches_all_and_changes_nothing() {
         let mut a = Matrix::zeros(context, &square(4, 1, 2)).unwrap();
         assert!(matches!(context.scale_rows(&[context.rank() as f64; 4], &mut a), Err(Error::Mismatch { .. })));
     });
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn the_subspace_example_finds_the_exact_eigenvalues() {
+    let results = on_threads(3, Options::default(), |context| {
+        let a = subspace::correlations(context, 112).unwrap();
+        subspace::largest_eigenvalues(context, &a, 4).unwrap()
+    });
+    let (values, steps) = &results[0];
+    let is_exact = |which: usize| (values[which] - subspace::exact_eigenvalue(112, which)).abs() < 1e-10;
+    assert!((0..4).all(is_exact) && *steps < 100, "{values:?} after {steps} steps");
+    assert!(results.iter().all(|other| *other == results[0]));
 }

@@ -235,7 +235,7 @@ fn every_routine_is_right_on_any_layouts_and_nodes() {
         let budget = if seed < 12 { "64K" } else { "1G" };
         in_nodes(
             &random::nodes(&mut Rng::with_seed(seed), ranks),
-            options(&[("max_memory", budget), ("network", "10MB")]),
+            options(&[("max_memory", budget), ("network", "10MB"), ("verify", if seed < 12 { "off" } else { "on" })]),
             |context| {
                 calls(context, seed, 24, 90);
                 assert!(seed >= 12 || context.stats().peak_bytes_held <= 64 << 10);

@@ -2,7 +2,8 @@
 
 use cogemm::faer::Mat;
 use cogemm::{
-    Complex32, Complex64, Context, Error, Layout, MatMut, MatRef, Matrix, Op, Options, Order, Problem, Scalar,
+    Complex32, Complex64, Context, Error, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Order, Problem, Scalar,
+    Side, Uplo,
 };
 use fastrand::Rng;
 
@@ -86,8 +87,8 @@ fn row_major_memory_is_what_a_c_program_has() {
 #[test]
 fn a_row_major_gram_product_is_still_halved() {
     for order in ORDERS {
-        on_threads(2, Options::default(), |context| {
-            let layout = |shape| Layout::row_slabs(shape, 2).unwrap().with_order(order);
+        on_threads(2, options(&[("max_memory", "500K")]), |context| {
+            let layout = |shape| Layout::block_cyclic(shape, (16, 16), &Grid::new(2, 1)).unwrap().with_order(order);
             let a = Matrix::from_fn(context, &layout((300, 200)), |i, j| entry::<Complex32>(0, i, j)).unwrap();
             let (mut c, twin) = (Matrix::zeros(context, &layout((200, 200))).unwrap(), a.clone());
             let mut plain = c.clone();
@@ -98,6 +99,22 @@ fn a_row_major_gram_product_is_still_halved() {
             assert_ne!(context.stats().messages_sent, 2 * halved, "the two products went the same way");
         });
     }
+}
+
+#[test]
+fn a_recording_has_layouts_of_the_shapes_that_its_routine_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("calls.txt");
+    on_threads(2, options(&[("record", path.to_str().unwrap())]), |context| {
+        let (a, c) = (Layout::on_rank((3, 3), 0), Layout::blocks(&[0, 1, 3], &[0, 5], &[1, 0]).unwrap());
+        for order in ORDERS {
+            let [a, b, mut c] = [&a, &c.clone().with_order(order), &c].map(|it| Matrix::zeros(context, it).unwrap());
+            context.symm(Side::Left, Uplo::Lower, 1.0, &a, &b, 0.0, &mut c).unwrap();
+        }
+    });
+    let recording = std::fs::read_to_string(path).unwrap();
+    let calls: Vec<&str> = recording.lines().filter(|line| line.starts_with("symm")).collect();
+    assert!(calls.len() == 2 && calls[0] == calls[1], "{recording}");
 }
 
 #[test]
@@ -131,6 +148,9 @@ fn ranks_that_differ_in_order_all_get_an_error() {
         let a = Matrix::<f64>::zeros(context, &square(4, 2, 2).with_order(ORDERS[rank])).unwrap();
         let error = context.gemm(1.0, &a, &a, 0.0, &mut a.clone()).map_err(message).unwrap_err();
         assert!(error.contains("the storage order"), "{error}");
+        let order = Ok(a.layout().order() as u64);
+        assert!(context.agree_alike("the order", order).map_err(message).unwrap_err().ends_with("for the order"));
+        assert_eq!(context.agree_alike("the order", Ok(u64::MAX)), Ok(()));
     });
 }
 
@@ -165,23 +185,5 @@ fn faer_matrices_are_used_in_place() {
         assert_eq!(problem(&by_rows, window).is_some_and(|it| it.contains("its layout is row-major")), rank != 1);
         assert_eq!(problem(&by_columns, window.reverse_cols()).is_some(), rank != 1);
         assert_eq!(problem(&by_columns, window.reverse_rows()).is_some(), rank == 0);
-    });
-}
-
-#[cfg(feature = "ndarray")]
-#[test]
-fn ndarray_arrays_are_used_in_place() {
-    use cogemm::ndarray::{Array2, ShapeBuilder, s};
-    on_threads(2, Options::default(), |context| {
-        let rank = context.rank();
-        let [by_columns, by_rows] = ORDERS.map(|order| context.row_slabs((2 + rank, 3), order).unwrap());
-        let a = Array2::from_shape_fn((4 + 2 * rank, 6), |(i, j)| (10 * i + j + rank) as f32);
-        let (window, mut c) = (a.slice(s![..;2, 1..4]), Array2::zeros((2 + rank, 3).f()));
-        let to = MatMut::from_ndarray(&by_columns, rank, c.view_mut()).unwrap();
-        context.redistribute(MatRef::from_ndarray(&by_rows, rank, window).unwrap(), to).unwrap();
-        assert_eq!(c, window);
-        assert!(MatRef::from_ndarray(&by_columns, rank, window).is_err());
-        assert!(MatRef::from_ndarray(&by_rows, rank, a.slice(s![..;2, ..;2])).is_err());
-        assert!(MatRef::from_ndarray(&by_rows, rank, a.slice(s![0, ..3]).broadcast((2 + rank, 3)).unwrap()).is_err());
     });
 }

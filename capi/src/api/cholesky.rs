@@ -43,7 +43,7 @@ unsafe fn in_place<T: Scalar>(
         // SAFETY: `order` is writable.
         false => unsafe { args::write("order", order, value as i64) },
     };
-    let (diag, (uplo, a)) = agree(context, |context| {
+    let (diag, (uplo, a)) = agree(context, [a], |context| {
         report(0)?;
         let diag =
             if let InPlaceRoutine::Trtri { diag } = routine { choice("diag", diag, DIAGS)? } else { Diag::NonUnit };
@@ -117,7 +117,7 @@ unsafe fn hegst<T: Scalar>(
     b: &CMatrix,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (form, uplo, a, b) = agree(context, |context| unsafe {
+    let (form, uplo, a, b) = agree(context, [a, b], |context| unsafe {
         let form = match form {
             1 => Form::Inverse,
             2 | 3 => Form::Product,

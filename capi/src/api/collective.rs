@@ -11,6 +11,7 @@ use super::args;
 use super::context::{HeldContext, with_context};
 use super::handles::CHandle;
 use super::status::status_of;
+use super::view::CMatrix;
 use crate::host;
 
 pub fn collective(routine: &str, context: CHandle, body: impl FnOnce(&mut HeldContext) -> Result<()>) -> c_int {
@@ -20,21 +21,27 @@ pub fn collective(routine: &str, context: CHandle, body: impl FnOnce(&mut HeldCo
     })
 }
 
-/// Collective: what `decode` gives, if it succeeds on all ranks. Else the error of the lowest rank where it fails.
-pub fn agree<T>(context: &mut HeldContext, decode: impl FnOnce(&HeldContext) -> Result<T>) -> Result<T> {
+/// Collective: what `decode` gives, if it succeeds on all ranks and they store each of the `operands` in the same
+/// order. Else the error of the lowest rank where it fails.
+pub fn agree<T, const N: usize>(
+    context: &mut HeldContext,
+    operands: [&CMatrix; N],
+    decode: impl FnOnce(&HeldContext) -> Result<T>,
+) -> Result<T> {
     let decoded = decode(context);
-    let outcome = decoded.as_ref().map(drop).map_err(|error| match error {
+    let orders = operands.iter().fold(0, |orders, operand| 2 * orders + operand.order() as u64);
+    let outcome = decoded.as_ref().map(|_| orders).map_err(|error| match error {
         Error::Argument { name, problem, .. } => {
             Error::argument(name, format!("on rank {}, {problem}", context.rank()))
         }
         other => other.clone(),
     });
-    context.agree(outcome).and(decoded)
+    context.agree_alike("the storage order of an operand (cogemm_row_major)", outcome).and(decoded)
 }
 
 /// Tells all ranks that this one's `element_type` is none of the four.
 pub fn refuse_type(context: &mut HeldContext, element_type: c_int) -> Result<()> {
-    agree(context, |_| args::kind(element_type)).map(drop)
+    agree(context, [], |_| args::kind(element_type)).map(drop)
 }
 
 /// Runs the collective call `$routine` as `$function::<T>(context, arguments)`, for the element type `$code`.

@@ -2,9 +2,10 @@
 
 use std::ffi::{c_char, c_int};
 
-use cogemm::{Cyclic, Error, Grid, Layout, LocalBlock, Result};
+use cogemm::{Context, Cyclic, Error, Grid, Layout, LocalBlock, Order, Result};
 
 use super::args::{self, count, counts};
+use super::collective::{agree, collective};
 use super::context::{processes_of_all, with_context};
 use super::handles::{CHandle, Table};
 use super::processes::HeldLayout;
@@ -149,6 +150,42 @@ unsafe extern "C" fn cogemm_layout_column_slabs(rows: i64, cols: i64, ranks: c_i
     unsafe { create("cogemm_layout_column_slabs", [("layout", layout)], make) }
 }
 
+/// Collective: stores a handle for the layout that `make` gives for this rank's own shape, or null.
+///
+/// # Safety
+/// `place` is null or writable.
+unsafe fn of_own_shape(
+    (routine, context): (&str, CHandle),
+    [rows, cols]: [i64; 2],
+    place: *mut CHandle,
+    make: fn(&mut Context, (usize, usize), Order) -> Result<Layout>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let store = |handle| unsafe { args::write("layout", place, handle) };
+    let cleared = store(CHandle::NULL);
+    collective(routine, context, |context| {
+        let shape = agree(context, [], |_| cleared.and_then(|()| Ok((count("rows", rows)?, count("cols", cols)?))))?;
+        store(LAYOUTS.add(make(context, shape, Order::ColumnMajor)?.into()))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_context_row_slabs(context: CHandle, rows: i64, cols: i64, layout: *mut CHandle) -> c_int {
+    // SAFETY: `layout` is null or writable.
+    unsafe { of_own_shape(("cogemm_context_row_slabs", context), [rows, cols], layout, Context::row_slabs) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_context_column_slabs(
+    context: CHandle,
+    rows: i64,
+    cols: i64,
+    layout: *mut CHandle,
+) -> c_int {
+    // SAFETY: `layout` is null or writable.
+    unsafe { of_own_shape(("cogemm_context_column_slabs", context), [rows, cols], layout, Context::column_slabs) }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cogemm_layout_replicated(rows: i64, cols: i64, ranks: c_int, layout: *mut CHandle) -> c_int {
     let make = || Ok([Layout::replicated((count("rows", rows)?, count("cols", cols)?), count("ranks", ranks)?)?]);
@@ -215,6 +252,21 @@ extern "C" fn cogemm_layout_destroy(layout: CHandle) -> c_int {
     })
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cogemm_layout_shape(layout: CHandle, rows: *mut i64, cols: *mut i64) -> c_int {
+    // SAFETY: both are null or writable.
+    status_of("cogemm_layout_shape", || unsafe {
+        write_shape(LAYOUTS.with("layout", layout, |it| it.shape())?, rows, cols)
+    })
+}
+
+/// # Safety
+/// Both places are null or writable.
+unsafe fn write_shape(shape: (usize, usize), rows: *mut i64, cols: *mut i64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { args::write("rows", rows, shape.0 as i64).and(args::write("cols", cols, shape.1 as i64)) }
+}
+
 /// The layout behind a handle, for a question about a rank of no named context.
 fn for_question(layout: CHandle) -> Result<Layout> {
     LAYOUTS.get("layout", layout)?.in_smallest_of(processes_of_all)
@@ -251,7 +303,7 @@ unsafe extern "C" fn cogemm_local_shape(
     status_of("cogemm_local_shape", || {
         let shape = local_block(layout, rank, array)?.map_or((0, 0), |block| block.shape());
         // SAFETY: both are null or writable.
-        unsafe { args::write("rows", rows, shape.0 as i64).and(args::write("cols", cols, shape.1 as i64)) }
+        unsafe { write_shape(shape, rows, cols) }
     })
 }
 

@@ -5,6 +5,7 @@
 //! collective call first lets the ranks agree on whether all of them could decode their arguments.
 
 mod args;
+mod between;
 mod cholesky;
 mod collective;
 mod context;

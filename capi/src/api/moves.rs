@@ -22,7 +22,7 @@ unsafe fn add<T: Scalar>(
     c: &CMatrix,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (alpha, a, beta, c) = agree(context, |context| unsafe {
+    let (alpha, a, beta, c) = agree(context, [a, c], |context| unsafe {
         let (alpha, beta) = match factors {
             Some([alpha, beta]) => (args::read::<T>("alpha", alpha.cast())?, args::read::<T>("beta", beta.cast())?),
             None => (T::narrow(1.0.into()), T::default()),
@@ -76,12 +76,13 @@ unsafe fn move_whole<T: Scalar>(
     whole: &CMatrix,
     to_root: bool,
 ) -> Result<()> {
-    let (from, to) = agree(context, |context| {
+    let (from, to) = agree(context, [a], |context| {
         let root = args::count("root", root)?;
         if root >= context.ranks() {
             return Err(Error::argument("root", format!("it is {root}, but there are {} ranks", context.ranks())));
         }
-        let whole = whole.operand_in("whole", Layout::on_rank(a.operand(context, "a")?.layout()?.shape(), root));
+        let on_root = Layout::on_rank(a.operand(context, "a")?.layout()?.shape(), root);
+        let whole = whole.operand_in("whole", on_root.with_order(a.order()));
         let (from, to) = if to_root { (a.operand(context, "a")?, whole) } else { (whole, a.operand(context, "a")?) };
         // SAFETY: the caller's promise.
         unsafe { Ok((from.input::<T>(context, Op::Plain, true)?, to.output(context)?)) }

@@ -16,7 +16,7 @@ use super::view::CMatrix;
 unsafe fn find_trace<T: Scalar>(context: &mut HeldContext, a: &CMatrix, trace: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        let (a, trace) = agree(context, |context| {
+        let (a, trace) = agree(context, [a], |context| {
             let a = a.operand(context, "a")?.input::<T>(context, Op::Plain, true)?;
             demand_shape("a", a.shape(), (a.shape().0, a.shape().0))?;
             Ok((a, args::pointer("trace", trace)?))
@@ -36,7 +36,7 @@ unsafe extern "C" fn cogemm_trace(context: CHandle, element_type: c_int, a: CMat
 unsafe fn find_norm<T: Scalar>(context: &mut HeldContext, a: &CMatrix, norm: *mut f64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        let (a, norm) = agree(context, |context| {
+        let (a, norm) = agree(context, [a], |context| {
             Ok((a.operand(context, "a")?.input::<T>(context, Op::Plain, true)?, args::pointer("norm", norm)?))
         })?;
         context.norm(a).map(|value| norm.write(value))
@@ -54,7 +54,7 @@ unsafe extern "C" fn cogemm_norm(context: CHandle, element_type: c_int, a: CMatr
 unsafe fn find_dot<T: Scalar>(context: &mut HeldContext, a: &CMatrix, b: &CMatrix, dot: *mut T) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        let (a, b, dot) = agree(context, |context| {
+        let (a, b, dot) = agree(context, [a, b], |context| {
             let input = |x: &CMatrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, true);
             let (a, b) = (input(a, "a")?, input(b, "b")?);
             demand_shape("b", b.shape(), a.shape())?;

@@ -63,7 +63,7 @@ impl GemmArguments {
             let workspace = lent.map(|(start, bytes)| workspace(start, bytes)).transpose()?;
             Ok((alpha, beta, self.views(context, alpha)?, workspace))
         };
-        let (alpha, beta, (a, b, c), workspace) = agree(context, decode)?;
+        let (alpha, beta, (a, b, c), workspace) = agree(context, [&self.a, &self.b, &self.c], decode)?;
         match workspace {
             Some(workspace) => context.gemm_with_workspace(alpha, a, b, beta, c, workspace),
             None => context.gemm(alpha, a, b, beta, c),

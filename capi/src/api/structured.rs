@@ -51,7 +51,7 @@ unsafe fn symm<T: Scalar>(
     [a, b, c]: [&CMatrix; 3],
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (side, uplo, alpha, a, b, beta, c) = agree(context, |context| unsafe {
+    let (side, uplo, alpha, a, b, beta, c) = agree(context, [a, b, c], |context| unsafe {
         let (side, uplo) = (choice("side", side, SIDES)?, choice("uplo", uplo, UPLOS)?);
         let (alpha, beta) = (alpha.read::<T>("alpha")?, beta.read::<T>("beta")?);
         let input = |x: &CMatrix, name| x.operand(context, name)?.input::<T>(context, Op::Plain, alpha != T::default());
@@ -113,7 +113,7 @@ unsafe fn update<T: Scalar>(
     b: Option<&CMatrix>,
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (uplo, alpha, a, b, beta, c) = agree(context, |context| unsafe {
+    let (uplo, alpha, a, b, beta, c) = agree(context, [a, b.unwrap_or(a), c], |context| unsafe {
         let uplo = choice("uplo", uplo, UPLOS)?;
         let op = match mirror {
             _ if !T::KIND.is_complex() => args::op("trans", trans)?,
@@ -212,7 +212,7 @@ unsafe fn triangular<T: Scalar>(
     [a, b]: [&CMatrix; 2],
 ) -> Result<()> {
     // SAFETY: the caller's promise.
-    let (side, uplo, diag, alpha, a, b) = agree(context, |context| unsafe {
+    let (side, uplo, diag, alpha, a, b) = agree(context, [a, b], |context| unsafe {
         let (side, uplo, op) = (choice("side", side, SIDES)?, choice("uplo", uplo, UPLOS)?, args::op("trans", trans)?);
         let (diag, alpha) = (choice("diag", diag, DIAGS)?, At(alpha).read::<T>("alpha")?);
         let (a, b) = (

@@ -5,7 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
-use cogemm::{Error, Layout, MatMut, MatRef, Op, Result, Scalar};
+use cogemm::{Error, Layout, MatMut, MatRef, Op, Order, Result, Scalar};
 use smallvec::SmallVec;
 
 use super::args;
@@ -50,6 +50,7 @@ const SUB: u64 = 4;
 const OUTSIDE: u64 = 8;
 const ON_DEVICE: u64 = 16;
 const TYPED: u64 = 32;
+const ROW_MAJOR: u64 = 64;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn cogemm_view(layout: CHandle, data: *mut c_void, ld: i64) -> CMatrix {
@@ -108,6 +109,11 @@ extern "C" fn cogemm_on_device(matrix: CMatrix, stream: *mut c_void) -> CMatrix 
     CMatrix { flags: matrix.flags | ON_DEVICE, stream, ..matrix }
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn cogemm_row_major(matrix: CMatrix) -> CMatrix {
+    CMatrix { flags: matrix.flags | ROW_MAJOR, ..matrix }
+}
+
 /// An operand on the way to becoming a view.
 pub struct GivenOperand<'a> {
     matrix: &'a CMatrix,
@@ -134,9 +140,14 @@ impl CMatrix {
         self.flags & flag != 0
     }
 
+    pub fn order(&self) -> Order {
+        if self.has(ROW_MAJOR) { Order::RowMajor } else { Order::ColumnMajor }
+    }
+
     /// `name` is the argument that held this value.
     pub fn operand<'a>(&'a self, context: &HeldContext, name: &'a str) -> Result<GivenOperand<'a>> {
-        Ok(self.operand_in(name, LAYOUTS.get(name, self.layout)?.in_context(name, &context.processes)?))
+        let layout = LAYOUTS.get(name, self.layout)?.in_context(name, &context.processes)?;
+        Ok(self.operand_in(name, layout.with_order(self.order())))
     }
 
     /// The same memory, with `layout` in place of the value's own.
@@ -182,8 +193,12 @@ impl GivenOperand<'_> {
                 return Err(fault(format!("its elements are {kind}, but the call is for {}", T::KIND)));
             }
         }
+        // An array is made of runs of neighbouring elements, which are its columns or its rows.
+        let is_row_major = self.layout.order() == Order::RowMajor;
+        let (runs_are, run_counts) = if is_row_major { ("rows", "columns") } else { ("columns", "rows") };
+        let in_runs = |(rows, cols)| if is_row_major { (cols, rows) } else { (rows, cols) };
         if !used {
-            return Ok(blocks.iter().map(|block| (std::ptr::null_mut(), block.shape().0)).collect());
+            return Ok(blocks.iter().map(|block| (std::ptr::null_mut(), in_runs(block.shape()).0)).collect());
         }
         let given = if matrix.has(LISTED) { matrix.array_count } else { blocks.len().min(1) as i64 };
         if given != blocks.len() as i64 {
@@ -195,19 +210,19 @@ impl GivenOperand<'_> {
             false => std::slice::from_ref(&matrix.single),
         };
         let check = |(block, &CArray { data, ld }): (&cogemm::LocalBlock, &CArray)| {
-            let (rows, cols) = block.shape();
-            let reach = i128::from(ld) * (cols as i128 - 1) + rows as i128;
+            let ((rows, cols), (run, runs)) = (block.shape(), in_runs(block.shape()));
+            let reach = i128::from(ld) * (runs as i128 - 1) + run as i128;
             if matrix.has(SIZED) && ld < 0 {
                 return Err(fault("the array is not made of contiguous columns in ascending order".into()));
             }
-            if ld < rows as i64 {
-                return Err(fault(format!("the leading dimension {ld} is less than the {rows} local rows")));
+            if ld < run as i64 {
+                return Err(fault(format!("the leading dimension {ld} is less than the {run} local {run_counts}")));
             }
             if matrix.has(SIZED) && reach > matrix.size.into() {
                 return Err(fault(format!("the array is too small for the {rows} x {cols} local elements")));
             }
             if reach > (isize::MAX as usize / size_of::<T>()) as i128 {
-                return Err(fault(format!("{cols} columns with the leading dimension {ld} cannot fit in memory")));
+                return Err(fault(format!("{runs} {runs_are} with the leading dimension {ld} cannot fit in memory")));
             }
             Ok((args::pointer(self.name, data.cast::<T>())?.as_ptr(), ld as usize))
         };

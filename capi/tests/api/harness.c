@@ -141,6 +141,8 @@ int main(int argc, char **argv) {
             test_products();
         else if (!strcmp(argv[i], "solving"))
             test_solving();
+        else if (!strcmp(argv[i], "orders"))
+            test_orders();
         else if (!strcmp(argv[i], "typed"))
             test_typed();
         else if (!strcmp(argv[i], "descriptors"))

@@ -62,6 +62,7 @@ bool is_unchanged(const matrix *x);
 
 void test_products(void);
 void test_solving(void);
+void test_orders(void);
 void test_typed(void);
 void test_descriptors(void);
 void test_observed(void);

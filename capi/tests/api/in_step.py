@@ -111,6 +111,11 @@ class InStep(unittest.TestCase):
         }
         self.assertEqual(wanted - typed, set())
 
+    def test_the_cpp_header_has_every_operation(self) -> None:
+        operations = set(re.findall(r"(cogemm_\w+)\(cogemm_context \*context, int type", HEADER))
+        self.assertIn("cogemm_trsm", operations)
+        self.assertEqual(operations - set(re.findall(r"\w+", read("capi/include/cogemm.hpp"))), set())
+
     def test_constants_are_equal_in_all_three_languages(self) -> None:
         header, fortran = (
             dict(re.findall(r"(COGEMM_\w+) = (-?\d+)", text)) for text in (HEADER, read("fortran/cogemm.F90"))
@@ -131,8 +136,8 @@ class InStep(unittest.TestCase):
         self.assertEqual([call for call in subroutines if f"`{call})`" not in re.sub(r"[\[\]]", "", page)], [])
 
     def test_the_guides_code_is_taken_from_examples_that_are_run(self) -> None:
-        examples = read("examples/*.c") + read("examples/*.f90")
-        blocks = re.findall(r"```(?:c|fortran)\n(.*?)```", read("docs/c-and-fortran.md"), re.S)
+        examples = read("examples/*.c") + read("examples/*.cpp") + read("examples/*.f90")
+        blocks = re.findall(r"```(?:c|cpp|fortran)\n(.*?)```", read("docs/c-and-fortran.md") + read("docs/cpp.md"), re.S)
         self.assertTrue(blocks)
         for block in blocks:
             self.assertTrue(any(textwrap.indent(block, " " * depth) in examples for depth in (0, 2, 4)), block)

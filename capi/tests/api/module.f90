@@ -52,6 +52,8 @@ program module_test
   call custom_blocks_and_mapped_grids_redistribute()
   call filled_matrices_of_all_types_add_reduce_and_travel()
   call level_3_and_cholesky_take_their_arguments_in_order()
+  call row_major_slabs_follow_each_ranks_count()
+  call vectors_of_all_types_scale_and_come_back()
   call a_lent_workspace_is_used()
   call faults_set_stat_on_every_rank()
   call the_prefixed_pgemm_runs_on_a_blacs_grid()
@@ -287,6 +289,65 @@ contains
     call cogemm_context_stats(context, stats)
     call check(all(abs(c - square(rows, :)) <= 0) .and. stats%bytes_held == 0 .and. &
         stats%peak_bytes_held > 0, 'workspace')
+  end subroutine
+
+  ! a(j, i) is element (i, j).
+  subroutine row_major_slabs_follow_each_ranks_count()
+    type(cogemm_layout) :: slabs, turned
+    real(dp), allocatable, target :: a(:, :), c(:, :)
+    integer :: first, last, found(2)
+    first = merge(1, 4, rank == 0)
+    last = merge(3, n, rank == 0)
+    allocate (a(n, first:last), c(n, first:last))
+    a = transpose(real(whole(first:last, :)))
+    call cogemm_context_row_slabs(context, slabs, [size(a, 2), n])
+    call cogemm_context_column_slabs(context, turned, shape(c))
+    call cogemm_layout_shape(slabs, found)
+    call cogemm_gemm(context, 'N', 'N', 1.0_dp, cogemm_row_major(cogemm_view(slabs, a)), &
+                     cogemm_row_major(cogemm_view(slabs, a)), 0.0_dp, cogemm_view(turned, c))
+    call check(all(found == n) .and. all(abs(c - square(:, first:last)) <= 0), 'row-major slabs')
+  end subroutine
+
+  subroutine vectors_of_all_types_scale_and_come_back()
+    complex(dp), target :: z(size(rows), n)
+    complex(sp), target :: c(size(rows), n)
+    real(dp), target :: d(size(rows), n)
+    real(sp), target :: s(size(rows), n)
+    complex(dp) :: wanted(n, n), from_z(n)
+    complex(sp) :: from_c(n)
+    real(dp) :: norms(2*n), from_d(n)
+    real(sp) :: from_s(2, n - 1)
+    z = whole(rows, :); c = cmplx(z, kind=sp); d = real(z); s = real(c)
+    call cogemm_mirror(context, COGEMM_C64, 'Upper', 'C', cogemm_view(layout, z))
+    call cogemm_add_identity(context, (0.0_dp, 2.0_dp), cogemm_view(layout, z))
+    call cogemm_scale_rows(context, whole(1, :), cogemm_view(layout, z))
+    do col = 1, n
+      wanted(:col, col) = whole(:col, col)
+      wanted(col:, col) = conjg(whole(col, col:))
+      wanted(col, col) = cmplx(real(whole(col, col)), 2, dp)
+      wanted(:, col) = wanted(:, col)*whole(1, :)
+    end do
+    call check(all(abs(z - wanted(rows, :)) <= 0), 'mirror, shift and scale')
+    call cogemm_diagonal(context, cogemm_view(layout, z), from_z)
+    call cogemm_column_norms(context, COGEMM_C64, 'T', cogemm_view(layout, z), norms(::2))
+    call check(all(abs(from_z - [(wanted(row, row), row=1, n)]) <= 0), 'diagonal')
+    call check(all(abs(norms(::2) - norm2(abs(wanted), 2)) <= 1e-12_dp), 'norms of rows')
+
+    from_z = [(whole(row, row), row=1, n)]
+    norms = [(row, row=1, 2*n)]
+    call cogemm_scale_columns(context, cmplx(from_z, kind=sp), cogemm_view(layout, c))
+    call cogemm_scale_columns(context, norms(2*n:1:-2), cogemm_view(layout, d))
+    call cogemm_scale_columns(context, real(norms(:n), sp), cogemm_view(layout, s))
+    from_s = -1
+    call cogemm_diagonal(context, cogemm_view(layout, c), from_c)
+    call cogemm_diagonal(context, cogemm_view(layout, d), from_d)
+    call cogemm_diagonal(context, cogemm_sub(cogemm_view(layout, s), 1, 1, n, n - 1), from_s(2, :))
+    call check(all(abs(from_c - from_z**2) <= 0) .and. all(abs(from_d - real(from_z)*norms(2*n:1:-2)) <= 0), 'c, d')
+    call check(all(abs(from_s(2, :) - real(from_z(:n - 1))*norms(:n - 1)) <= 0) .and. all(from_s(1, :) < 0), 's')
+    call cogemm_scale_rows(context, norms(:n + rank), cogemm_view(layout, d), stat)
+    call refused('on rank 1, it has 11 numbers')
+    call cogemm_scale_rows(context, norms(:n), cogemm_view(layout, z), stat)
+    call refused('c64, but the call is for f64')
   end subroutine
 
   subroutine faults_set_stat_on_every_rank()

@@ -169,6 +169,13 @@ static void a_fault_on_one_rank_reaches_all_and_changes_nothing(void) {
     REFUSED(cogemm_dot(context, Z, a, c, rank == 1 ? NULL : &number), "dot: on rank 1");
     REFUSED(cogemm_gather(context, Z, a, 4, whole.at, LD), "root");
     REFUSED(cogemm_scatter(context, Z, 2, whole.at, N - 1, c), "whole: on rank 2, the leading dimension");
+    REFUSED(cogemm_scale_rows(context, Z, whole.at, N - (rank == 2), c), "factors: on rank 2, it has 6 numbers, but the matrix has 7 rows");
+    REFUSED(cogemm_scale_columns(context, Z, rank == 1 ? NULL : whole.at, N, c), "factors: on rank 1, the pointer is null");
+    REFUSED(cogemm_column_norms(context, Z, 'N', narrow, (double[N]){0}, N), "norms: on rank 3");
+    REFUSED(cogemm_diagonal(context, Z, a, whole.at, rank ? N : -1), "diagonal: on rank 0");
+    REFUSED(cogemm_add_identity(context, Z, rank == 3 ? NULL : &one, c), "alpha: on rank 3");
+    REFUSED(cogemm_mirror(context, Z, 'L', rank == 1 ? 'N' : 'C', c), "trans: on rank 1, 'N' is not 'T' or 'C'");
+    REFUSED(cogemm_mirror(context, Z, 'L', 'C', narrow), "argument a: on rank 3");
     REFUSED(cogemm_fill(context, Z, c, NULL, NULL), "element");
     CHECK(is_unchanged(&x) && is_unchanged(&y));
     free_matrix(&x), free_matrix(&y);

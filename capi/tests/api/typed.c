@@ -55,6 +55,14 @@ static cogemm_layout *layout;
         IS(z, 5, 4, 0, 16);                                                                    \
         OK(cogemm_##p##gst(context, 2, 'L', b, a));                                            \
         IS(y, 5, 4, 0, 16);                                                                    \
+        OK(cogemm_##p##mirror(context, 'L', 'T', b));                                          \
+        OK(cogemm_##p##add_identity(context, -2, b));                                          \
+        OK(cogemm_##p##column_norms(context, 'N', cogemm_sub(b, 0, 0, 2, 1), &norm, 1));       \
+        CHECK(norm == 5);                                                                      \
+        OK(cogemm_##p##diagonal(context, a, whole, 2));                                        \
+        OK(cogemm_##p##scale_rows(context, whole, 2, b));                                      \
+        OK(cogemm_##p##scale_columns(context, y, 2, b));                                       \
+        IS(y, 36, 96, 128, 896);                                                               \
     }
 
 /* A = i, of order 1. */

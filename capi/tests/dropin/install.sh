@@ -47,7 +47,7 @@ mv "stage$PREFIX" "$PREFIX"
 succeeds readelf -d "$PREFIX"/lib/*.so "$PREFIX/bin/cogemm"
 never_prints "$root"
 [ -z "$(find -L "$PREFIX" -type l)" ] || fail 'a link dangles'
-succeeds ls "$PREFIX"/include/cogemm.{h,mod} "$PREFIX"/include/cogemm.[fF]90
+succeeds ls "$PREFIX"/include/cogemm.{h,hpp,mod} "$PREFIX"/include/cogemm.[fF]90
 
 listed() { sed 's/#.*//' "$@" | tr -s ' \n' '\n' | sed '/^$/d' | LC_ALL=C sort; }
 defined() { nm --defined-only --extern-only --format=posix "$@" | awk 'NF > 2 { print $1 }' | LC_ALL=C sort; }
@@ -165,3 +165,11 @@ for program in program solve solve_static for_cosma; do
     succeeds launch 2 COGEMM_LOG=1 "project/out/$program"
     prints "$logged_product"
 done
+
+promise 'the CMake package serves a project that has only C++'
+mkdir cpp
+cp "$root/examples/tall.cpp" cpp
+from_docs cpp.md cmake >cpp/CMakeLists.txt
+succeeds cmake -S cpp -B cpp/out -DCMAKE_PREFIX_PATH="$scratch/moved"
+succeeds env MAKEFLAGS= cmake --build cpp/out
+succeeds launch 2 cpp/out/tall

@@ -227,6 +227,20 @@ impl Context {
         self.agree_on(outcome)
     }
 
+    /// Collective: the same for a `value` that each rank has found for itself and all must share, such as the
+    /// [`Order`](crate::Order) of its arrays. If it differs, all return an [`Error::Mismatch`] that names `argument`.
+    /// It costs no more than [`Context::agree`].
+    pub fn agree_alike(&mut self, argument: &str, value: Result<u64>) -> Result<()> {
+        self.engine.transport.check_alive()?;
+        let mut extremes = value.as_ref().map_or([1, 0, 0], |&value| [0, value, !value]);
+        self.engine.transport.max(&mut extremes)?;
+        match extremes {
+            [0, most, least] if most == !least => Ok(()),
+            [0, ..] => Err(Error::Mismatch { argument: argument.into() }),
+            _ => self.agree(value.map(drop)),
+        }
+    }
+
     pub(crate) fn agree_on<T>(&mut self, outcome: Result<T>) -> Result<T> {
         self.engine.transport.check_alive()?;
         self.engine.transport.agree(outcome)

@@ -6,20 +6,18 @@ use super::Context;
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
 use crate::data::error::{Error, Result};
+use crate::data::layout::Order;
 use crate::data::routine::Routine;
 use crate::data::scalar::Op;
 use crate::data::view::{Array, Location, View};
 use crate::engine::Engine;
 
+type Work<'a> = &'a mut dyn FnMut(&mut Engine, &Call, Result<()>) -> Result<()>;
+
 impl Context {
     /// [`Context::perform`] for a call that is not all column-major.
     #[inline(never)]
-    pub(super) fn perform_as_stored(
-        &mut self,
-        call: &Call,
-        ready: Result<()>,
-        work: &mut dyn FnMut(&mut Engine, &Call, Result<()>) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn perform_as_stored(&mut self, call: &Call, ready: Result<()>, work: Work) -> Result<()> {
         let (order, mut views) = (call.views[Operand::C].layout.order(), call.views.0.map(View::clone));
         let mut copies = Vec::new();
         for x in Operand::INPUTS {
@@ -33,7 +31,16 @@ impl Context {
                 }
             }
         }
-        Call { views: PerOperand(views.each_ref()), ..*call }.as_stored(|call| self.observed(call, ready, work))
+        // The inputs of a product change places if C is row-major, and the engine names them by their place.
+        let is_swapped = call.routine == Routine::Gemm && order == Order::RowMajor;
+        let rename = |error| match error {
+            Error::Argument { name, problem } if is_swapped && name == "a" => Error::argument("b", problem),
+            Error::Argument { name, problem } if is_swapped && name == "b" => Error::argument("a", problem),
+            other => other,
+        };
+        Call { views: PerOperand(views.each_ref()), ..*call }
+            .as_stored(|call| self.observed(call, ready.map_err(rename), work))
+            .map_err(rename)
     }
 
     /// Collective: gives `copy` memory on the host, fills it with what is read of an input, and returns it.

@@ -63,7 +63,7 @@ macro_rules! strided_methods {
 
             /// Borrows `rank`'s one local block from an ndarray array, with the checks of
             /// [`from_strided`](Self::from_strided). ndarray's standard order is [`Order::RowMajor`](crate::Order).
-            #[cfg(feature = "ndarray")]
+            #[cfg(any(feature = "ndarray", test))]
             pub fn from_ndarray(layout: &Layout, rank: usize, array: ndarray::$array<'a, T>) -> Result<Self> {
                 let (shape, strides) = (array.dim(), (array.strides()[0], array.strides()[1]));
                 // SAFETY: the view takes over the array's borrow, and reaches only its elements.
@@ -75,3 +75,31 @@ macro_rules! strided_methods {
 
 strided_methods!(MatRef, *const T, ArrayView2, as_ptr, as_ptr);
 strided_methods!(MatMut, *mut T, ArrayViewMut2, as_ptr_mut, as_mut_ptr);
+
+/// The unit tests have ndarray without the feature, which spares them a build of their own.
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, ShapeBuilder, s};
+
+    use crate::{Context, MatMut, MatRef, Options, Order};
+
+    #[test]
+    fn ndarray_arrays_are_used_in_place() {
+        Context::on_threads(2, Options::default(), |context| {
+            let rank = context.rank();
+            let [by_columns, by_rows] =
+                [Order::ColumnMajor, Order::RowMajor].map(|order| context.row_slabs((2 + rank, 3), order).unwrap());
+            let a = Array2::from_shape_fn((4 + 2 * rank, 6), |(i, j)| (10 * i + j + rank) as f32);
+            let (window, mut c) = (a.slice(s![..;2, 1..4]), Array2::zeros((2 + rank, 3).f()));
+            let to = MatMut::from_ndarray(&by_columns, rank, c.view_mut()).unwrap();
+            context.redistribute(MatRef::from_ndarray(&by_rows, rank, window).unwrap(), to).unwrap();
+            assert_eq!(c, window);
+            assert!(MatRef::from_ndarray(&by_columns, rank, window).is_err());
+            assert!(MatRef::from_ndarray(&by_rows, rank, a.slice(s![..;2, ..;2])).is_err());
+            assert!(
+                MatRef::from_ndarray(&by_rows, rank, a.slice(s![0, ..3]).broadcast((2 + rank, 3)).unwrap()).is_err()
+            );
+        })
+        .unwrap();
+    }
+}

@@ -35,6 +35,10 @@ pub(super) fn line(call: &Call, ranks: usize) -> String {
     let twice = routine == Routine::Gemm && !a.arrays.is_empty() && a.is_same_matrix(b);
     let operands = routine.inputs().iter().chain([&Operand::C]).map(|&x| match x {
         Operand::B if twice => "b=a".into(),
+        // An input in another storage order than the output's may be transposed where the routine has no letter for it.
+        _ if call.views[x].op.transposes() && x as usize >= shape.ops().len() => {
+            format!("{}={}", routine.argument(x), layout(&call.views[x].layout.transposed()))
+        }
         _ => format!("{}={}", routine.argument(x), layout(&call.views[x].layout)),
     });
     let first = fields.len();
