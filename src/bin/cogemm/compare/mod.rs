@@ -98,7 +98,10 @@ pub fn run(args: &CompareArgs) -> Result<ExitCode, CommandFault> {
     for done in 1..total {
         // Each round begins one place later, so that a machine that slows down favours no variant.
         let (variant, files) = &mut variants[(done + (done - 1) / len) % len];
-        let left = seconds(spent / done as f64 * (total - done) as f64);
+        let left = match spent / done as f64 * (total - done) as f64 {
+            left @ ..120.0 => format!("{} s", left.ceil()),
+            left => format!("{:.0} min", left / 60.0),
+        };
         let title = format!("run {} of {total}, about {left} to go: {}", done + 1, variant.name());
         let run = timed(&mut job, &title, variant.set, files)?;
         spent += run.seconds;
