@@ -15,13 +15,18 @@ LayoutName = Literal["rows", "columns", "replicated"]
 Indices = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} takes integers, not {value!r}")
+    if not 0 <= value < 1 << 63:
+        raise ValueError(f"{name} takes integers from 0 to 2**63 - 1, not {value}")
+    return int(value)
+
+
 def _counts(name: str, values: Iterable[Any]) -> list[int]:
-    given = list(values) if isinstance(values, Iterable) else [None]
-    if not all(isinstance(value, int | np.integer) for value in given):
-        raise TypeError(f"{name} must consist of integers; it is {values!r}")
-    if not all(0 <= value < 1 << 63 for value in given):
-        raise ValueError(f"{name} must be within 0 to 2**63 - 1; it is {values!r}")
-    return [int(value) for value in given]
+    if not isinstance(values, Iterable):
+        raise TypeError(f"{name} takes a sequence of integers, not {values!r}")
+    return [_count(name, value) for value in values]
 
 
 def _pair(name: str, value: Any) -> tuple[int, int]:
@@ -53,23 +58,23 @@ class Layout:
     def rows(counts: Iterable[int], columns: int) -> Layout:
         """Rank r has the next `counts[r]` whole rows."""
         counts = _counts("counts", counts)
-        return Layout(Owners.row_slabs(counts, *_counts("columns", [columns])), Slabs(0, counts))
+        return Layout(Owners.row_slabs(counts, _count("columns", columns)), Slabs(0, counts))
 
     @staticmethod
     def columns(rows: int, counts: Iterable[int]) -> Layout:
         """Rank r has the next `counts[r]` whole columns."""
         counts = _counts("counts", counts)
-        return Layout(Owners.column_slabs(_counts("rows", [rows])[0], counts), Slabs(1, counts))
+        return Layout(Owners.column_slabs(_count("rows", rows), counts), Slabs(1, counts))
 
     @staticmethod
     def replicated(shape: tuple[int, int], ranks: int) -> Layout:
         """Each of `ranks` ranks has the whole matrix."""
-        return Layout(Owners.replicated(_pair("shape", shape), *_counts("ranks", [ranks])))
+        return Layout(Owners.replicated(_pair("shape", shape), _count("ranks", ranks)))
 
     @staticmethod
     def on_rank(shape: tuple[int, int], rank: int) -> Layout:
         """One rank has the whole matrix."""
-        return Layout(Owners.on_rank(_pair("shape", shape), *_counts("rank", [rank])))
+        return Layout(Owners.on_rank(_pair("shape", shape), _count("rank", rank)))
 
     @staticmethod
     def block_cyclic(
@@ -86,7 +91,7 @@ class Layout:
         block = _pair("block", (block, block) if np.ndim(block) == 0 else block)
         ranks = _counts("grid", np.ravel(grid).tolist()) if np.ndim(grid) == 2 else None
         if np.ndim(grid) == 0:
-            sides = Owners.squarest_grid(*_counts("grid", [grid]))
+            sides = Owners.squarest_grid(_count("grid", grid))
         else:
             sides = _pair("grid", grid if ranks is None else np.shape(grid))
         return Layout(Owners.block_cyclic(_pair("shape", shape), block, _pair("source", source), sides, ranks))
@@ -107,7 +112,8 @@ class Layout:
 
     def local_shape(self, rank: int) -> tuple[int, int]:
         """The shape of a rank's one local array."""
-        if self._slabs and 0 <= rank < len(self._slabs.counts):
+        rank = _count("rank", rank)
+        if self._slabs and rank < len(self._slabs.counts):
             count = self._slabs.counts[rank]
             return (self.shape[0], count) if self._slabs.axis else (count, self.shape[1])
         shapes = self._owners.local_shapes(rank)
@@ -123,8 +129,8 @@ class Layout:
     def block_indices(self, rank: int) -> list[Indices]:
         """The same for each of a rank's blocks that is not empty, row after row."""
         return [
-            (np.frombuffer(rows, np.intp).copy(), np.frombuffer(columns, np.intp).copy())
-            for rows, columns in self._owners.local_indices(rank)
+            (np.frombuffer(rows, np.intp), np.frombuffer(columns, np.intp))
+            for rows, columns in self._owners.local_indices(_count("rank", rank))
         ]
 
     def _local(self, rank: int, make: Callable[[tuple[int, int]], Any]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import os
 import threading
 import weakref
@@ -82,7 +83,8 @@ def _end(engine: Engine, comm: MPI.Intracomm, process: int) -> None:
 
 
 def _setting(name: str, value: object) -> str:
-    return f"{value}B" if name.lower().endswith("max_memory") and isinstance(value, int | np.integer) else str(value)
+    """A number is bytes where a size is meant."""
+    return f"{value}B" if name.lower().endswith("max_memory") and isinstance(value, numbers.Real) else str(value)
 
 
 def _choice(name: str, value: Any) -> object:
@@ -178,9 +180,9 @@ class Session:
             choices |= {"right": choices.pop("side", "") == "right", "upper": choices.pop("uplo", "") == "upper"}
             views = [operand.view() for operand in operands]
             try:
-                numbers = self.engine.run(
+                returned = self.engine.run(
                     Call(routine, dtype.char, views, (factors.ctypes.data, factors.size), **choices)
                 )
             finally:
                 operands[-1].write_back()
-            return Outcome(operands[-1].matrix, dtype, numbers)
+            return Outcome(operands[-1].matrix, dtype, returned)

@@ -1,11 +1,13 @@
 //! Layouts.
 
-use cogemm::{Cyclic, Grid, Layout, Result};
+use cogemm::{Cyclic, Grid, Layout, LocalBlock, Result};
 use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
 
 use crate::error::exception;
 
 type Pair = (usize, usize);
+type Bytes<'py> = Bound<'py, PyByteArray>;
 
 /// What a `cogemm.Layout` wraps. Its hash is the same in every process.
 #[pyclass(module = "cogemm._native", frozen, eq, hash)]
@@ -27,8 +29,8 @@ impl Owners {
     }
 
     #[staticmethod]
-    fn squarest_grid(ranks: usize) -> Pair {
-        Grid::squarest(ranks).shape()
+    fn squarest_grid(ranks: u32) -> Pair {
+        Grid::squarest(ranks as usize).shape()
     }
 
     #[staticmethod]
@@ -71,8 +73,16 @@ impl Owners {
     }
 
     /// The global rows and columns of each local block, as the bytes of `intp` arrays.
-    fn local_indices(&self, rank: usize) -> Vec<(Vec<u8>, Vec<u8>)> {
-        let bytes = |indices: &mut dyn Iterator<Item = usize>| indices.flat_map(usize::to_ne_bytes).collect();
-        self.0.local_blocks(rank).iter().map(|block| (bytes(&mut block.rows()), bytes(&mut block.cols()))).collect()
+    fn local_indices<'py>(&self, py: Python<'py>, rank: usize) -> PyResult<Vec<(Bytes<'py>, Bytes<'py>)>> {
+        let of_block = |block: &LocalBlock| Ok((bytes(py, block.rows())?, bytes(py, block.cols())?));
+        self.0.local_blocks(rank).iter().map(of_block).collect()
     }
+}
+
+/// Python allocates them, so that too long an axis is a `MemoryError`.
+fn bytes(py: Python<'_>, indices: impl ExactSizeIterator<Item = usize>) -> PyResult<Bytes<'_>> {
+    PyByteArray::new_with(py, indices.len().saturating_mul(size_of::<usize>()).min(isize::MAX as usize), |bytes| {
+        bytes.iter_mut().zip(indices.flat_map(usize::to_ne_bytes)).for_each(|(slot, byte)| *slot = byte);
+        Ok(())
+    })
 }

@@ -202,14 +202,15 @@ def test_a_context_has_one_user_at_a_time(context):
 @pytest.mark.parametrize(
     "make, kind, pattern",
     [
-        (lambda: Layout.rows([1, -1], 3), ValueError, "counts must be within 0"),
-        (lambda: Layout.replicated((2.0, 2), 1), TypeError, "shape must consist of integers"),
+        (lambda: Layout.rows([1, -1], 3), ValueError, "counts takes integers from 0"),
+        (lambda: Layout.replicated((2.0, 2), 1), TypeError, "shape takes integers, not 2.0"),
         (lambda: Layout.on_rank((2, 2, 2), 0), ValueError, "shape must be two integers"),
         (lambda: Layout.block_cyclic((4, 4), 0, 2), ValueError, "block"),
         (lambda: Layout.block_cyclic((4, 4), 2, 0), ValueError, "grid"),
         (lambda: Layout.block_cyclic((4, 4), 2, [[1, 1]]), ValueError, "more than once"),
         (lambda: Layout.blocks([0, 1, 2], [0, 2], [[0, 0]]), ValueError, "each row of owners needs 1"),
         (lambda: Layout.blocks([0, 1, 2], [0, 2], [[0], [0]]).indices(0), ValueError, "has 2 local arrays"),
+        (lambda: Layout.on_rank((1 << 55, 2), 0).indices(0), MemoryError, None),
         (lambda: cogemm.Matrix(None, Layout.on_rank((2, 2), 0))[0, 0], TypeError, "slices without steps"),
     ],
 )
