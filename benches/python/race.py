@@ -16,6 +16,7 @@ from typing import Any
 
 LAUNCH = Path(__file__).parents[2] / "scripts/launch"
 CALLS = 3
+BENCH = ["--layout", "rows", "--repeat", str(CALLS), "--no-scalapack", "--json"]
 
 
 def peak_bytes() -> int:
@@ -90,7 +91,7 @@ def main() -> None:
     blas = "" if kernel.startswith("built-in") else kernel.partition("(")[2].removesuffix(")")
     ways = {
         "`cogemm.matmul`": [*python, args.size, "--way", "cogemm"],
-        "the Rust API": [f"LD_PRELOAD={blas}", args.command, "bench", "-m", args.size, "--layout", "rows", "--json"],
+        "the Rust API": [f"LD_PRELOAD={blas}", args.command, "bench", "-m", args.size, *BENCH],
         "gather B, then `a @ b`": [*python, args.size, "--way", "numpy"],
     }
     rounds = [[job(args.ranks, *command) for command in ways.values()] for _ in range(args.rounds)]

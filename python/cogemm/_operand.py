@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -41,6 +42,12 @@ class View(NamedTuple):
     stream: int | None
     window: tuple[int, int, int, int]
     op: str
+
+
+@lru_cache(32)
+def _slabs(axis: int, counts: tuple[int, ...], across: int) -> Layout:
+    """Making one takes a step of Python for each rank, and programs repeat their shapes."""
+    return Layout.columns(across, counts) if axis else Layout.rows(counts, across)
 
 
 class Operand:
@@ -124,29 +131,29 @@ class Operand:
             layout = given.layout if isinstance(given.layout, Layout) else self._join(given.layout, facts)
             self.matrix = Matrix(given.local, layout)
 
-        def misfits(order: int) -> tuple[int, int]:
-            others = [flags for flags in facts[FLAGS] if not flags & order]
-            return sum(flags & ON_GPU for flags in others), len(others)
+        def misfits(order: int) -> tuple[bool, int]:
+            others = [flags for flags in set(facts[FLAGS]) if not flags & order]
+            return any(flags & ON_GPU for flags in others), sum(map(facts[FLAGS].count, others))
 
         # The fewest ranks copy, and none on a GPU if that can be. One column suits both orders, but is a column.
         by_rows, by_columns = misfits(ROW_MAJOR), misfits(COLUMN_MAJOR)
         self.row_major = by_rows < by_columns or by_rows == by_columns and self.matrix.layout.shape[1] > 1
-        self.needs_memory = min(by_rows, by_columns) != (0, 0)
+        self.needs_memory = min(by_rows, by_columns)[1] > 0
 
     def _join(self, name: LayoutName, facts: list[list[int]]) -> Layout:
         """The layout that the ranks' arrays make up."""
         for axis in {"rows": [COLUMNS], "columns": [ROWS], "replicated": [ROWS, COLUMNS]}[name]:
-            for rank, length in enumerate(facts[axis]):
-                if length != facts[axis][0]:
-                    raise ValueError(
-                        f"{self.name} has {facts[axis][0]} {['rows', 'columns'][axis]} on rank 0 and {length} on "
-                        f"rank {rank}, but the layout {name!r} needs the same number on all"
-                    )
-        if name == "rows":
-            return Layout.rows(facts[ROWS], facts[COLUMNS][0])
-        if name == "columns":
-            return Layout.columns(facts[ROWS][0], facts[COLUMNS])
-        return Layout.replicated((facts[ROWS][0], facts[COLUMNS][0]), self.ranks)
+            lengths = facts[axis]
+            if len(set(lengths)) > 1:
+                other = next(length for length in lengths if length != lengths[0])
+                raise ValueError(
+                    f"{self.name} has {lengths[0]} {['rows', 'columns'][axis]} on rank 0 and {other} on "
+                    f"rank {lengths.index(other)}, but the layout {name!r} needs the same number on all"
+                )
+        if name == "replicated":
+            return Layout.replicated((facts[ROWS][0], facts[COLUMNS][0]), self.ranks)
+        axis = int(name == "columns")
+        return _slabs(axis, tuple(facts[axis]), facts[1 - axis][0])
 
     def _layout_of_result(self, layout: Layout | LayoutName, inputs: list[Operand]) -> Layout:
         """It has the rows of the first input and the columns of the last, and their slabs if they have such."""
@@ -160,7 +167,7 @@ class Operand:
         slabs = model.layout._slabs
         if not slabs or slabs.axis != axis ^ (model._op != "N") or sum(slabs.counts) != shape[axis]:
             slabs = Slabs(axis, [(shape[axis] + rank) // self.ranks for rank in reversed(range(self.ranks))])
-        return Layout.columns(shape[0], slabs.counts) if axis else Layout.rows(slabs.counts, shape[1])
+        return _slabs(axis, tuple(slabs.counts), shape[1 - axis])
 
     def allocate(self, dtype: np.dtype[Any], model: Operand) -> None:
         """Makes a result like `model`, or copies an array that is not stored in the settled order."""
