@@ -14,10 +14,10 @@ use super::Matrix;
 use super::pieces::halves;
 use crate::api::context::Context;
 use crate::data::error::{Error, Result};
-use crate::data::layout::LocalBlock;
+use crate::data::layout::{LocalBlock, Order};
 use crate::data::scalar::{Op, Scalar};
 use crate::data::traps::untrapped;
-use crate::data::view::{Array, Location, MatRef, View};
+use crate::data::view::{Array, Location, MatRef};
 
 /// 2⁶⁰⁰. Scaled by it one way or the other, the largest or the smallest `f64` can be squared.
 const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
@@ -89,8 +89,13 @@ impl Context {
         Ok(T::narrow(if conj_a { dot.conj() } else { dot }))
     }
 
-    /// Checks the global arguments.
-    fn admit_sum<'a, T: Scalar>(&mut self, terms: Terms, a: MatRef<'a, T>, b: MatRef<'a, T>) -> Result<Sum<'a, T>> {
+    /// Checks the arguments, and restates the sum on the matrices as they are stored.
+    fn admit_sum<'a, T: Scalar>(
+        &mut self,
+        terms: Terms,
+        mut a: MatRef<'a, T>,
+        mut b: MatRef<'a, T>,
+    ) -> Result<Sum<'a, T>> {
         self.admit_alike((terms, T::KIND, a.layout(), b.layout(), b.view.op))?;
         let [(m, n), (rows, cols)] = [a.shape(), b.shape()];
         if terms == Terms::Diagonal && m != n {
@@ -103,9 +108,10 @@ impl Context {
         b.layout().check_fits("b", self.ranks())?;
         let ready = a.view.check("a", self.rank()).and(b.view.check("b", self.rank()));
         let is_turned = b.view.op.transposes() != (a.layout().order() != b.layout().order());
-        let [a, b] = [(a, false), (b, is_turned)].map(|(x, is_turned)| {
-            MatRef::wrap(View { op: if is_turned { Op::Transpose } else { Op::Plain }, ..x.view.stored() })
-        });
+        b.view.op = if is_turned { Op::Transpose } else { Op::Plain };
+        for view in [&mut a.view, &mut b.view].into_iter().filter(|view| view.layout.order() == Order::RowMajor) {
+            *view = view.stored();
+        }
         Ok(Sum { terms, a, b, ready })
     }
 
@@ -190,15 +196,18 @@ impl<T: Scalar> Sum<'_, T> {
     unsafe fn local(&self, scale: f64) -> Complex64 {
         let wide = |x: T| x.widen() * scale;
         let mut total = Complex64::ZERO;
-        for ((block, a), (_, b)) in self.a.view.counted_blocks().zip(self.b.view.counted_blocks()) {
-            let (rows, cols) = block.shape();
+        let view = &self.a.view;
+        for ((cell, a), &b) in view.blocks().zip(&self.b.view.arrays).filter(|&((cell, _), _)| view.counts(cell)) {
+            let [rows, cols] = view.layout.cell_shape(cell);
             // SAFETY: a column of the block has only elements of the view, which nothing writes during this call.
             let column = |x: Array, col| unsafe { &*x.column::<T>(col, rows) };
             let over_columns = |term: &dyn Fn(&[T], &[T]) -> Complex64| {
                 (0..cols).map(|col| term(column(a, col), column(b, col))).sum()
             };
             total += match self.terms {
-                Terms::Diagonal => diagonal(&block).map(|(_, [row, col])| wide(column(a, col)[row])).sum::<Complex64>(),
+                Terms::Diagonal => diagonal(&view.layout.block_of(cell))
+                    .map(|(_, [row, col])| wide(column(a, col)[row]))
+                    .sum::<Complex64>(),
                 Terms::Squares => over_columns(&|x, _| add_up(x, x, |x, _| wide(x).norm_sqr().into())),
                 Terms::Products { .. } if !T::KIND.is_complex() => {
                     over_columns(&|x, y| add_up(x, y, |x, y| (wide(x).re * wide(y).re).into()))

@@ -151,7 +151,11 @@ impl Layout {
 
     /// The non-empty arrays that a rank stores, row after row.
     pub fn local_blocks(&self, rank: usize) -> Vec<LocalBlock> {
-        self.cells(rank).into_iter().map(|cell| LocalBlock { axes: self.axes.clone(), cell }).collect()
+        self.cells(rank).into_iter().map(|cell| self.block_of(cell)).collect()
+    }
+
+    pub(crate) fn block_of(&self, cell: Cell) -> LocalBlock {
+        LocalBlock { axes: self.axes.clone(), cell }
     }
 
     /// The rank that holds an element (the first, if it is replicated); `None` outside the matrix.
@@ -172,6 +176,7 @@ impl Layout {
     }
 
     /// The offset and leading dimension of each of a rank's blocks, if they follow each other without padding.
+    #[inline]
     pub(crate) fn packed(&self, rank: usize) -> impl Iterator<Item = (usize, usize)> {
         self.cells(rank).into_iter().scan(0, |end, cell| {
             let [run, runs] = self.order.orient(self.cell_shape(cell));

@@ -78,7 +78,7 @@ impl Layout {
             }
             Owners::Grid { .. } => self.cells(rank)[index],
         };
-        Some(LocalBlock { axes: self.axes.clone(), cell })
+        Some(self.block_of(cell))
     }
 }
 

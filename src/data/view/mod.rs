@@ -135,13 +135,17 @@ impl View {
 
     /// The same, with the global indices of each.
     pub fn local_blocks(&self) -> impl Iterator<Item = (LocalBlock, Array)> {
-        self.layout.local_blocks(self.rank).into_iter().zip(self.arrays.iter().copied())
+        self.blocks().map(|(cell, array)| (self.layout.block_of(cell), array))
     }
 
-    /// Those that count in a sum over all ranks: of a replicated block, only the first copy.
+    /// Those that [count](View::counts).
     pub fn counted_blocks(&self) -> impl Iterator<Item = (LocalBlock, Array)> {
-        let counts = |cell: Cell| self.layout.holders(cell).next() == Some(self.rank);
-        self.local_blocks().zip(self.blocks()).filter_map(move |(block, (cell, _))| counts(cell).then_some(block))
+        self.blocks().filter(|&(cell, _)| self.counts(cell)).map(|(cell, array)| (self.layout.block_of(cell), array))
+    }
+
+    /// Whether a cell of this rank counts in a sum over all ranks: of a replicated one, only the first copy does.
+    pub fn counts(&self, cell: Cell) -> bool {
+        self.layout.holders(cell).next() == Some(self.rank)
     }
 
     /// Whether this rank has elements of the view in GPU memory.
