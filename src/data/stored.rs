@@ -37,22 +37,17 @@ impl Routine {
         }
     }
 
-    /// The triangle that it reads of an input, if not all.
-    pub(crate) fn triangle_of(self, input: Operand) -> Option<Triangle> {
-        match self {
-            _ if input != Operand::A => None,
-            Routine::Symm(_, _, uplo) | Routine::Hegst(_, uplo) => Some(Triangle::of(uplo)),
-            Routine::Trmm(_, uplo, diag) | Routine::Trsm(_, uplo, diag) => {
+    /// The triangle that it refers to of an operand, if not all.
+    pub(crate) fn triangle_of(self, operand: Operand) -> Option<Triangle> {
+        match (self, operand) {
+            (Routine::Symm(_, _, uplo), Operand::A)
+            | (Routine::Syrk(_, uplo) | Routine::Syr2k(_, uplo), Operand::C)
+            | (Routine::Hegst(_, uplo), _) => Some(Triangle::of(uplo)),
+            (Routine::Trmm(_, uplo, diag) | Routine::Trsm(_, uplo, diag), Operand::A) => {
                 Some(Triangle { uplo, strict: diag == Diag::Unit })
             }
             _ => None,
         }
-    }
-
-    /// Whether an input with this operation would, if crossed, be conjugated but not transposed. No BLAS has that
-    /// operation, so the input has to be copied into the output's order.
-    pub(crate) fn cannot_cross(self, kind: Kind, op: Op) -> bool {
-        kind.is_complex() && (op == Op::ConjTranspose || self.symmetry() == Symmetry::Hermitian)
     }
 
     /// The operation that differs from `op` by a transposition.
@@ -61,16 +56,44 @@ impl Routine {
     }
 }
 
-/// The inputs of a product as the engine gets them, and its output.
-pub(crate) fn stored_product(kind: Kind, inputs: [(&Layout, Op); 2], c: &Layout) -> ([(Layout, Op); 2], Layout) {
-    let stored = inputs.map(|(layout, op)| {
-        if layout.order() == c.order() || Routine::Gemm.cannot_cross(kind, op) {
-            (layout.clone().with_order(c.order()).stored(), op)
-        } else {
-            (layout.stored(), Routine::Gemm.toggled(op))
-        }
+/// The order in which a call's output is worked on, and the operands that are first copied into that order.
+///
+/// A crossed input may have to be conjugated but not transposed, which no BLAS can do. Only then is there a copy: of
+/// such inputs, or of the output if that is less.
+pub(crate) struct Restatement {
+    pub order: Order,
+    pub is_copied: PerOperand<bool>,
+}
+
+impl Restatement {
+    pub fn new(routine: Routine, kind: Kind, operands: [(&Layout, Op); 3]) -> Restatement {
+        let (operands, is_hermitian) = (PerOperand(operands), routine.symmetry() == Symmetry::Hermitian);
+        let can_cross =
+            |x| x != Operand::C && !(kind.is_complex() && (is_hermitian || operands[x].1 == Op::ConjTranspose));
+        let with = |order| Restatement {
+            order,
+            is_copied: PerOperand::new(|x| operands[x].0.order() != order && !can_cross(x)),
+        };
+        let elements = |it: &Restatement| {
+            let copied = routine.inputs().iter().chain([&Operand::C]).filter(|&&x| it.is_copied[x]);
+            copied
+                .map(|&x| operands[x].0.shape())
+                .fold(0, |sum, (rows, cols)| rows.saturating_mul(cols).saturating_add(sum))
+        };
+        let [own, other] = operands[Operand::C].0.order().orient([Order::ColumnMajor, Order::RowMajor]).map(with);
+        std::cmp::min_by_key(own, other, elements)
+    }
+}
+
+/// A, B and C of a product as the engine gets them.
+pub(crate) fn stored_product(kind: Kind, operands: [(&Layout, Op); 3]) -> [(Layout, Op); 3] {
+    let Restatement { order, is_copied } = Restatement::new(Routine::Gemm, kind, operands);
+    let [a, b, c] = Operand::ALL.map(|x| match operands[x as usize] {
+        (layout, op) if layout.order() == order || is_copied[x] => (layout.clone().with_order(order).stored(), op),
+        (layout, op) => (layout.stored(), Routine::Gemm.toggled(op)),
     });
-    (c.order().orient(stored), c.stored())
+    let [a, b] = order.orient([a, b]);
+    [a, b, c]
 }
 
 impl Call<'_> {
@@ -79,7 +102,7 @@ impl Call<'_> {
         self.views.0.iter().all(|view| view.layout.order() == Order::ColumnMajor)
     }
 
-    /// Gives `body` the same call on column-major views. No input that is read [cannot cross](Routine::cannot_cross).
+    /// Gives `body` the same call on column-major views. The copies of its [`Restatement`] have been made.
     pub fn as_stored<R>(&self, body: impl FnOnce(&Call) -> R) -> R {
         let (order, mut call) = (self.views[Operand::C].layout.order(), *self);
         let is_crossed = |x: Operand| self.views[x].layout.order() != order;

@@ -86,11 +86,12 @@ fn row_major_memory_is_what_a_c_program_has() {
 
 #[test]
 fn a_row_major_gram_product_is_still_halved() {
-    for order in ORDERS {
+    // If C has the other order, it is copied and A is not, so that A is still B.
+    for [order, of_c] in [[ORDERS[1]; 2], [ORDERS[1], ORDERS[0]], ORDERS] {
         on_threads(2, options(&[("max_memory", "500K")]), |context| {
             let layout = |shape| Layout::block_cyclic(shape, (16, 16), &Grid::new(2, 1)).unwrap().with_order(order);
             let a = Matrix::from_fn(context, &layout((300, 200)), |i, j| entry::<Complex32>(0, i, j)).unwrap();
-            let (mut c, twin) = (Matrix::zeros(context, &layout((200, 200))).unwrap(), a.clone());
+            let (mut c, twin) = (Matrix::zeros(context, &layout((200, 200)).with_order(of_c)).unwrap(), a.clone());
             let mut plain = c.clone();
             context.gemm(Complex32::ONE, a.op(Op::ConjTranspose), &a, Complex32::ZERO, &mut c).unwrap();
             let halved = context.stats().messages_sent;

@@ -41,7 +41,7 @@ impl Problem {
             return Err(Error::argument("c", format!("C is {} x {}, but op(A) op(B) is {m} x {n}", c[0], c[1])));
         }
         if layouts.0.iter().any(|layout| layout.order() == Order::RowMajor) {
-            return Problem::as_stored(kind, [a, b], layouts[Operand::C]);
+            return Problem::as_stored(kind, [a, b, (layouts[Operand::C], Op::Plain)]);
         }
         Ok(Problem {
             kind,
@@ -54,9 +54,9 @@ impl Problem {
     }
 
     #[cold]
-    fn as_stored(kind: Kind, inputs: [(&Layout, Op); 2], c: &Layout) -> Result<Problem> {
-        let ([a, b], c) = stored_product(kind, inputs, c);
-        Problem::new(kind, (&a.0, a.1), (&b.0, b.1), &c)
+    fn as_stored(kind: Kind, operands: [(&Layout, Op); 3]) -> Result<Problem> {
+        let [a, b, c] = stored_product(kind, operands);
+        Problem::new(kind, (&a.0, a.1), (&b.0, b.1), &c.0)
     }
 
     /// The same product if one matrix is passed as both A and B, as in Aᵀ A. A plan may then move it only once.
