@@ -174,7 +174,8 @@ private:
 template <class T> class View {
 public:
     /// One array, with room for size elements.
-    View(const Layout &layout, T *data, std::int64_t ld, Order order = Order::ColumnMajor, std::int64_t size = INT64_MAX)
+    View(const Layout &layout, T *data, std::int64_t ld, Order order = Order::ColumnMajor,
+         std::int64_t size = INT64_MAX)
         : View(layout, cogemm_view_checked(layout.get(), data, ld, detail::type<T>(), size), order) {}
 
     /// One array for each of Layout::local_count.
@@ -384,7 +385,9 @@ public:
         write<T>(cogemm_scale_columns, factors.data(), static_cast<std::int64_t>(factors.size()), a);
     }
     template <class T> void add_identity(Value<T> alpha, Out<T> a) { write<T>(cogemm_add_identity, &alpha, a); }
-    template <class T> void mirror(Symmetry symmetry, Uplo uplo, Out<T> a) { write<T>(cogemm_mirror, uplo, symmetry, a); }
+    template <class T> void mirror(Symmetry symmetry, Uplo uplo, Out<T> a) {
+        write<T>(cogemm_mirror, uplo, symmetry, a);
+    }
 
     // ---- Level 3 and Cholesky. For a real type, Hermitian means symmetric. ----
 
@@ -430,10 +433,12 @@ private:
     }
 #endif
 
-    template <class T, class Function, class... Arguments> void read(Function function, const Arguments &...arguments) {
+    template <class T, class Function, class... Arguments>
+    void read(Function function, const Arguments &...arguments) {
         detail::check(function(get(), detail::type<T>(), detail::to_c(arguments)...));
     }
-    template <class T, class Function, class... Arguments> void write(Function function, const Arguments &...arguments) {
+    template <class T, class Function, class... Arguments>
+    void write(Function function, const Arguments &...arguments) {
         detail::check(function(get(), detail::output<T>(), detail::to_c(arguments)...));
     }
     template <class T, class Function, class... Arguments>
