@@ -31,8 +31,9 @@ BOTH(COSMA, gemm, GEMM)
 LAYOUT(s) LAYOUT(d) LAYOUT(c) LAYOUT(z)
 
 /* The eigensolvers, the steps that programs call singly, and the SVD. */
-REAL(SOLVER, syev, ) REAL(SOLVER, syevd, ) REAL(SOLVER, syevr, ) REAL(SOLVER, syevx, ) REAL(SOLVER, sygvx, )
-COMPLEX(SOLVER, heev, ) COMPLEX(SOLVER, heevd, ) COMPLEX(SOLVER, heevr, ) COMPLEX(SOLVER, heevx, ) COMPLEX(SOLVER, hegvx, )
+REAL(SOLVER, syev, ) REAL(SOLVER, syevd, ) REAL(SOLVER, syevr, ) REAL(SOLVER, syevx, )
+COMPLEX(SOLVER, heev, ) COMPLEX(SOLVER, heevd, ) COMPLEX(SOLVER, heevr, ) COMPLEX(SOLVER, heevx, )
+REAL(SOLVER, sygvx, ) COMPLEX(SOLVER, hegvx, )
 REAL(SOLVER, sytrd, ) REAL(SOLVER, syntrd, ) REAL(SOLVER, stedc, ) REAL(SOLVER, ormtr, )
 COMPLEX(SOLVER, hetrd, ) COMPLEX(SOLVER, hentrd, ) COMPLEX(SOLVER, unmtr, )
 BOTH(SOLVER, gehrd, ) BOTH(SOLVER, lahqr, ) REAL(SOLVER, hseqr, ) COMPLEX(SOLVER, trevc, ) BOTH(SOLVER, gesvd, )

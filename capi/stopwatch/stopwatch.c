@@ -3,7 +3,7 @@
  * suits every MPI and both widths of integers.
  *
  * A routine is either one that a drop-in can replace, or a solver. A call from within another of its kind counts for
- * the outer one. A solver's time leaves out the replaceable routines that it calls, so it is what no drop-in reaches. */
+ * the outer one. A solver's time leaves out the replaceable routines that it calls, so no drop-in can reach it. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -94,7 +94,8 @@ static Call *look_up(Routine *routine, void *caller)
     for (; library && !target; library = library->l_prev)
         target = look_in(library, routine->symbol);
     if (!target) {
-        fprintf(stderr, "cogemm: error: the program calls %s, which no library but the stopwatch has\n", routine->symbol);
+        fprintf(stderr, "cogemm: error: the program calls %s, which no library but the stopwatch has\n",
+                routine->symbol);
         exit(127);
     }
     Call *none = NULL;

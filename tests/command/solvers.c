@@ -48,5 +48,6 @@ int main(int argc, char **argv) {
     pdtran_(&n, &n, &unit, WHOLE(z), &zero, WHOLE(a));
     pdgesv_(&n, &n, WHOLE(a), pivots, WHOLE(b), &info[1]);
     MPI_Finalize();
-    return info[0] || info[1] || !is_near(values[0], 1) || !is_near(values[N - 1], 1 + N / 2) || !is_near(b[0], 1.0 / (N + 2));
+    return info[0] || info[1] || !is_near(values[0], 1) || !is_near(values[N - 1], 1 + N / 2) ||
+           !is_near(b[0], 1.0 / (N + 2));
 }
