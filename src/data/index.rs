@@ -30,6 +30,25 @@ impl Span {
         self.len * self.count
     }
 
+    /// The parts of it whose local numbers lie in `range`: the end of a run, whole runs, and the start of one.
+    #[cfg(feature = "cuda")]
+    pub fn clip(&self, range: &Range<usize>) -> impl Iterator<Item = Span> + use<> {
+        let (Span { len, count, tile, local }, step) = (*self, self.local.step.max(self.len));
+        let first = range.start.saturating_sub(local.start).div_ceil(step).min(count);
+        let end = ((range.end + step).saturating_sub(local.start + len) / step).min(count);
+        let runs = |runs: Range<usize>| {
+            let [tile, local] = [tile, local].map(|it| Stride { start: it.start + runs.start * it.step, ..it });
+            Span { len, count: runs.len(), tile, local }
+        };
+        let part = |run: usize| {
+            let Span { tile, local, .. } = runs(run..run + 1);
+            let within = overlap(&(local.start..local.start + len), range);
+            Span::run(tile.start + (within.start - local.start), within.start, within.len())
+        };
+        let [head, tail] = [first.checked_sub(1), Some(end).filter(|end| (first..count).contains(end))];
+        [head.map(part), Some(runs(first..end)), tail.map(part)].into_iter().flatten().filter(|it| it.size() > 0)
+    }
+
     /// Appends `next` if the two together are still one span.
     pub fn absorb(&mut self, next: &Span) -> bool {
         let gaps = next.tile.start.checked_sub(self.tile.start).zip(next.local.start.checked_sub(self.local.start));

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 
 use super::Engine;
+use super::performer::Wish;
+use super::pledge::Gpus;
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
 use crate::data::scalar::Kind;
@@ -49,9 +51,7 @@ impl Accelerator {
         Err(Error::Device(REASON.into()))
     }
 
-    pub fn reserve(&mut self, _: Schedule, _: &Call, _workspace: *mut u8, _threads: usize) -> Result<bool> {
-        Ok(true)
-    }
+    pub fn prepare_program(&mut self, _workspace: *mut u8) {}
 
     pub fn drive(
         &mut self,
@@ -75,6 +75,14 @@ impl Engine {
 
     pub fn plan_for_gpus(&mut self, _: &Problem, _: &Call, _: &Result<()>, _: usize) -> Result<Option<Rc<Plan>>> {
         Ok(None)
+    }
+
+    pub(super) fn pledge_gpus(&mut self, _: &Call, _: Wish, _: &Result<()>) -> Result<Option<Gpus>> {
+        Ok(None)
+    }
+
+    pub(super) fn reserve_gpu(&mut self, _: Schedule, _: &Call, _workspace: *mut u8) -> Result<bool> {
+        Ok(true)
     }
 
     pub(super) fn fall_back(&mut self, error: Error) -> Result<()> {

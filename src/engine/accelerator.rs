@@ -245,16 +245,38 @@ impl Accelerator {
         Self::check_resident(self.acquire(true).map_err(cannot)?, call)
     }
 
-    /// Reserves what a call needs of this rank's GPU, if it has one. False if that refuses the memory of a plan for GPUs.
-    pub fn reserve(&mut self, schedule: Schedule, call: &Call, workspace: *mut u8, threads: usize) -> Result<bool> {
+    /// Reserves what a call needs of this rank's GPU, if it has one, within the bytes that have been `pledged` there.
+    /// False if that refuses the memory of a plan for GPUs.
+    pub(super) fn reserve(
+        &mut self,
+        (schedule, call): (Schedule, &Call),
+        workspace: *mut u8,
+        threads: usize,
+        pledged: Option<usize>,
+    ) -> Result<bool> {
         let planned = schedule.plan().and_then(|plan| plan.machine.budget.device);
-        let (budget, mpi_takes_device) = (planned.map_or_else(|| self.budget(), Ok)?, self.mpi_takes_device);
+        let (budget, mpi_takes_device) =
+            (planned.or(pledged).map_or_else(|| self.budget(), Ok)?, self.mpi_takes_device);
+        let (largest_rings, is_pledged) = (self.largest_ring, pledged.is_some());
         let request =
-            Request { schedule, call, workspace, mpi_takes_device, threads, budget, largest_rings: self.largest_ring };
+            Request { schedule, call, workspace, mpi_takes_device, threads, budget, largest_rings, is_pledged };
         match self.gpu.as_mut().map_or(Ok(()), |gpu| gpu.reserve(&request)) {
             Err(fault) if fault.out_of_memory && planned.is_some() => Ok(false),
             outcome => Ok(outcome.map(|()| true)?),
         }
+    }
+
+    /// Takes all that a routine needs of this rank's GPU, if it has one. `None` if that refuses.
+    pub(super) fn pledge(&mut self, call: &Call, bytes: usize, threads: usize) -> Result<Option<*mut u8>> {
+        let Some(gpu) = &mut self.gpu else { return Ok(Some(std::ptr::null_mut())) };
+        match gpu.pledge(call, bytes, threads, self.largest_ring) {
+            Err(fault) if fault.out_of_memory => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    pub fn prepare_program(&mut self, workspace: *mut u8) {
+        self.gpu.iter_mut().for_each(|gpu| gpu.prepare_program(workspace));
     }
 
     /// Runs `body`, with the GPU if `on_gpu` gives the call that it serves.

@@ -8,22 +8,30 @@ mod absent;
 #[cfg(feature = "cuda")]
 mod accelerator;
 mod cache;
+mod copies;
 mod course;
 mod executor;
+mod forecast;
 #[cfg(feature = "cuda")]
 mod offload;
+mod operation;
 mod overlap;
-mod rehearsal;
+mod performer;
+mod pledge;
 mod repeats;
 mod reserve;
+mod usher;
 
 #[cfg(not(feature = "cuda"))]
 pub(crate) use absent::Accelerator;
 #[cfg(feature = "cuda")]
 pub(crate) use accelerator::Accelerator;
 use course::{Course, Memos};
-pub(crate) use executor::program::{Operation, Room, Step};
-pub use rehearsal::Forecast;
+pub use forecast::Forecast;
+pub(crate) use forecast::Forecaster;
+pub(crate) use operation::{Operation, Room, Step};
+pub(crate) use performer::{Performer, Wish};
+use pledge::Pledge;
 pub(crate) use reserve::{HostMemory, Lent};
 use reserve::{Need, Reserved};
 
@@ -47,8 +55,7 @@ pub(crate) struct Engine {
     memos: Memos,
     desk: Desk,
     logs: bool,
-    /// In a dry run, calls are counted here and not done.
-    rehearsal: Option<Box<rehearsal::Rehearsal>>,
+    pledge: Pledge,
 }
 
 impl Engine {
@@ -69,7 +76,7 @@ impl Engine {
             meter: Meter::default(),
             memos: Memos::default(),
             desk: Desk::new(options.count_limit.unwrap_or(i32::MAX as usize)),
-            rehearsal: None,
+            pledge: Pledge::None,
         }
     }
 
@@ -100,16 +107,17 @@ impl Engine {
 
     /// Collective: plans a call that has been checked, reserves its memory on all ranks, and runs it.
     fn run(&mut self, call: &Call, problem: Option<&Problem>, mut ready: Result<()>, mut lent: Lent) -> Result<()> {
-        if self.rehearsal.is_some() {
-            return self.count(call, problem);
-        }
         let mut device_cap = Some(usize::MAX);
         loop {
             let course = self.plan(call, problem, &ready, device_cap)?;
             self.meter.begin(course.is_small());
             match self.reserve(&Need::of(course.schedule(), call), &mut ready, &mut lent)? {
-                // SAFETY: the memory is reserved for this course, and `ready` tells whether the views passed their check.
-                Reserved::Memory { workspace, .. } => return unsafe { self.execute(course, call, workspace, ready) },
+                Reserved::Memory { workspace, .. } => {
+                    let is_offloaded = course.schedule().plan().is_some_and(Plan::is_for_gpus);
+                    // SAFETY: the memory is reserved for this course, and `ready` tells whether the views passed their check.
+                    let outcome = unsafe { self.execute(course, call, workspace, ready) };
+                    return self.end_step(outcome, is_offloaded);
+                }
                 Reserved::NotOnGpus { cap } => device_cap = cap.map(|cap| cap.min(device_cap.unwrap_or(cap))),
             }
         }
@@ -134,49 +142,22 @@ impl Engine {
         if let Course::Stored(repeats, _) = course {
             self.memos.repeats = Some(repeats);
         }
-        if !is_offloaded {
+        outcome
+    }
+
+    /// Collective if the step was offloaded or its routine has GPUs: a GPU may fail after its last message.
+    #[inline]
+    fn end_step(&mut self, outcome: Result<()>, is_offloaded: bool) -> Result<()> {
+        if !is_offloaded && self.pledge.gpus().is_none() {
             return outcome;
         }
-        // A GPU may fail after its last message. The rank that met the fault speaks, not those that only saw it fail.
+        // The rank that met the fault speaks, not those that only saw it fail.
         let cause = match outcome.clone() {
             Err(Error::PeerFailed) => Ok(()),
             Err(Error::Device(text)) => Err(Error::Device(format!("on rank {}, {text}", self.transport.rank()))),
             other => other,
         };
         self.agree(cause).and(outcome)
-    }
-
-    /// Collective: runs the operations that `list` gives, in one window. `call` is the routine that they make up, whose
-    /// driver has reserved the room. Returns what a kernel that failed has given.
-    pub fn program(
-        &mut self,
-        (room, call): (&Room, &Call),
-        ready: Result<()>,
-        list: impl FnOnce(&mut dyn FnMut(Operation)),
-    ) -> Result<Option<usize>> {
-        if self.rehearsal.is_some() {
-            return self.count_program(room, call.kind, list).map(|()| None);
-        }
-        self.meter.begin(false);
-        let workspace = self.reserved_workspace(room.bytes)?;
-        let (transport, cpu, meter, desk) = (&mut *self.transport, &mut self.cpu, &mut self.meter, &mut self.desk);
-        // SAFETY: the workspace has the room's size, and `ready` tells whether the views passed their check.
-        unsafe {
-            executor::program::run(
-                Resources { transport, cpu, gpu: None, meter, desk, workspace },
-                (room, call),
-                ready,
-                list,
-            )
-        }
-    }
-
-    /// Runs a local kernel, counted as computing.
-    pub fn compute<T>(&mut self, kernel: impl FnOnce(&mut Cpu) -> T) -> T {
-        self.meter.enter(Some(Phase::Computing));
-        let outcome = kernel(&mut self.cpu);
-        self.meter.enter(None);
-        outcome
     }
 
     /// Collective: [`Transport::agree`], counted as waiting.

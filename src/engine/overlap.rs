@@ -1,19 +1,14 @@
 //! Makes a call behave as if all its inputs were read before anything was written.
 //!
-//! A rank that finds an input overlapping the output reads a private copy of its own part of that input. Other
-//! ranks only ever get its data in messages, so they need not know.
+//! A rank that finds an input overlapping the output reads a private copy of its own part of that input.
 
-use num_complex::Complex64;
 use smallvec::SmallVec;
 
-use super::{Course, Engine};
+use super::Engine;
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
-use crate::data::error::{Error, Result};
-use crate::data::routine::Routine;
-use crate::data::scalar::Op;
-use crate::data::view::{Array, Location, View};
-use crate::planning::plan::Transfer;
+use crate::data::error::Result;
+use crate::data::view::{Array, View};
 
 /// The bytes of a local block: `cols` runs of `height`, each `pitch` after the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,38 +98,12 @@ impl Engine {
                 views[1] = View { op: view.op, ..views[0].clone() };
                 continue;
             }
-            ready = ready.and_then(|()| self.private_copy(call, x)).map(|(view, memory)| {
+            ready = ready.and_then(|()| self.host_copy(call.kind, view)).map(|(view, memory)| {
                 views[x as usize] = view;
                 copies.push(memory);
             });
         }
         body(self, &Call { views: PerOperand(views.each_ref()), ..*call }, ready)
-    }
-
-    /// This rank's part of an input, and the host memory that holds it.
-    fn private_copy(&mut self, call: &Call, operand: Operand) -> Result<(View, Vec<u128>)> {
-        let (view, element, mut memory) = (call.views[operand], call.kind.bytes(), Vec::<u128>::new());
-        let needed = regions(view, element).map(|region| region.height * region.cols).sum::<usize>();
-        let refused = Error::OutOfMemory { rank: view.rank, needed, allowed: self.machine.budget.host };
-        memory.try_reserve_exact(needed.div_ceil(size_of::<u128>())).map_err(|_| refused)?;
-        let (mut copy, mut ptr) = (View { location: Location::Host, ..view.clone() }, memory.as_mut_ptr().cast::<u8>());
-        for ((cell, _), to) in view.blocks().zip(&mut copy.arrays) {
-            let [rows, cols] = view.layout.cell_shape(cell);
-            (*to, ptr) = (Array { ptr, ld: rows }, ptr.wrapping_add(rows * cols * element));
-        }
-        // Between equal layouts nothing is sent, so this rank can run such a sum by itself.
-        let [from, to] = [view, &copy].map(|view| View { op: Op::Plain, ..view.clone() });
-        let (alpha, beta, views) = (Complex64::ONE, Complex64::ZERO, PerOperand([&from, &from, &to]));
-        let sum = Call { routine: Routine::Add, alpha, beta, views, triangle: None, ..*call };
-        let course =
-            Course::Transfer(Transfer::new(&self.machine, call.kind, (&from.layout, Op::Plain), &to.layout, None)?);
-        if sum.is_resident() {
-            self.accelerator.take_for_resident(&sum)?;
-            self.accelerator.reserve(course.schedule(), &sum, std::ptr::dangling_mut(), self.cpu.threads())?;
-        }
-        // SAFETY: the view is sound, the new memory has room for all its blocks, and the sum has no workspace.
-        unsafe { self.execute(course, &sum, std::ptr::dangling_mut(), Ok(()))? };
-        Ok((copy, memory))
     }
 }
 

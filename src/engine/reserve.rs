@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Engine;
+use super::performer::{Body, Wish};
 use crate::data::call::Call;
 use crate::data::error::{Error, Result};
 use crate::planning::plan::{ALIGN, Plan};
@@ -16,7 +17,7 @@ pub(crate) type Lent<'a> = Option<&'a mut [MaybeUninit<u8>]>;
 /// The pageable memory of a rank: the workspace of its schedules, and the temporary matrices of level 3.
 pub(crate) struct HostMemory {
     pub(super) pool: Pool,
-    scratch: Pool,
+    pub(super) scratch: Pool,
     /// A driver is using the scratch memory now.
     in_driver: bool,
     /// The host memory that a product may hold: the budget, less what a driver is using.
@@ -156,21 +157,27 @@ impl Engine {
                 self.pinned_workspace(need.workspace).map_or_else(|| self.take_from_pools(need).map(|it| it[0]), Ok)?
             }
         };
-        let is_granted = self.accelerator.reserve(schedule, call, workspace, self.cpu.threads())?;
+        let is_granted = self.reserve_gpu(schedule, call, workspace)?;
         Ok(is_granted.then_some([workspace, std::ptr::null_mut()]))
     }
 
     #[inline]
     fn take_from_pools(&mut self, &Need { workspace, scratch, .. }: &Need) -> Result<[*mut u8; 2]> {
-        let (allowed, memory) = (self.memory.limit, &mut self.memory);
+        let (allowed, memory, gpus) = (self.memory.limit, &mut self.memory, self.pledge.gpus());
+        let pinned = gpus.and_then(|gpus| gpus.pinned);
+        let workspace = if pinned.is_some() { 0 } else { workspace };
         if !memory.in_driver && memory.pool.held().max(workspace) + memory.scratch.held().max(scratch) > allowed {
             memory.scratch.release();
             if memory.pool.held() + scratch > allowed {
                 memory.pool.release();
             }
         }
-        self.accelerator.keep_pinned_below(allowed.saturating_sub(workspace.max(memory.pool.held()) + scratch));
-        let taken = memory.pool.take(workspace).and_then(|workspace| Some([workspace, memory.scratch.take(scratch)?]));
+        if gpus.is_none() {
+            self.accelerator.keep_pinned_below(allowed.saturating_sub(workspace.max(memory.pool.held()) + scratch));
+        }
+        let taken = pinned
+            .or_else(|| memory.pool.take(workspace))
+            .and_then(|workspace| Some([workspace, memory.scratch.take(scratch)?]));
         taken.ok_or_else(|| Error::OutOfMemory { rank: self.transport.rank(), needed: workspace + scratch, allowed })
     }
 
@@ -181,13 +188,13 @@ impl Engine {
         Ok(memory[0])
     }
 
-    /// Collective: the maxima of at most four `values`, or else the error of the lowest rank that has one.
+    /// Collective: the maxima of at most five `values`, or else the error of the lowest rank that has one.
     pub(super) fn exchange<T, const COUNT: usize>(
         &mut self,
         own: &Result<T>,
         values: [u64; COUNT],
     ) -> Result<[u64; COUNT]> {
-        let mut all = [0; 5];
+        let mut all = [0; 6];
         all[0] = own.is_err().into();
         all[1..=COUNT].copy_from_slice(&values);
         self.meter.enter(Some(Phase::Waiting));
@@ -200,26 +207,13 @@ impl Engine {
     }
 
     /// Collective: runs a routine that is made of several products and sums. All its host memory is reserved first, so
-    /// that it cannot fail for lack of any once it has begun to write. `body` gets `scratch` bytes of its own, and
-    /// its calls are planned for at most `workspace` more.
-    ///
-    /// A routine that `can_go_on` after a fault needs no agreement if it is small. `body` then gets `ready`.
-    pub fn with_scratch<T>(
-        &mut self,
-        [scratch, workspace]: [usize; 2],
-        (mut ready, can_go_on): (Result<()>, bool),
-        body: impl FnOnce(&mut Engine, *mut u8, Option<Result<()>>) -> Result<T>,
-    ) -> Result<T> {
-        let (whole, need) = (self.memory.limit, Need { workspace, scratch, plan: None, call: None, can_go_on });
-        let (memory, unagreed) = match &mut self.rehearsal {
-            Some(rehearsal) => {
-                rehearsal.reserve(scratch, workspace);
-                ready.map(|()| (std::ptr::null_mut(), None))?
-            }
-            None => match self.reserve(&need, &mut ready, &mut None)? {
-                Reserved::Memory { scratch, is_agreed, .. } => (scratch, (!is_agreed).then_some(ready)),
-                Reserved::NotOnGpus { .. } => unreachable!("a driver reserves nothing on a GPU"),
-            },
+    /// that it cannot fail for lack of any once it has begun to write.
+    pub(super) fn run_driver(&mut self, wish: Wish, mut ready: Result<()>, body: Body) -> Result<()> {
+        let (Wish { scratch, workspace, can_go_on, .. }, whole) = (wish, self.memory.limit);
+        let need = Need { workspace, scratch, plan: None, call: None, can_go_on };
+        let (memory, unagreed) = match self.reserve(&need, &mut ready, &mut None)? {
+            Reserved::Memory { scratch, is_agreed, .. } => (scratch, (!is_agreed).then_some(ready)),
+            Reserved::NotOnGpus { .. } => unreachable!("a driver has its GPU already"),
         };
         // A plan that the user has forced is meant for a whole product, and need not fit these.
         let (recipe, own) = (self.machine.recipe.take(), &mut self.memory);

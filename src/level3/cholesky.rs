@@ -1,6 +1,9 @@
 //! The Cholesky factorisation, the product of its factors, and the reduction of a generalised eigenproblem, on lower triangles.
 
-use super::driver::{Driver, local_size, padded_size, twin};
+use super::driver::{Driver, twin};
+use super::panels::Panels;
+use super::scratch::{local_size, padded_size};
+use super::sweeps::UPPER;
 use super::symmetric::LOWER;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
@@ -11,7 +14,7 @@ use crate::data::routine::Side::{Left, Right};
 use crate::data::scalar::Op;
 use crate::data::view::View;
 use crate::system::backend::cpu::Apply::{self, Multiply, Solve};
-use crate::system::backend::cpu::{LARGEST_TRANSFORM, Transform};
+use crate::system::backend::cpu::{Block, Cpu, LARGEST_TRANSFORM, Transform};
 
 /// A rank takes at least this many columns of a small block, if it takes any.
 const FEWEST_COLUMNS: usize = 24;
@@ -23,24 +26,30 @@ impl Driver<'_> {
         a.shape()[0] <= LARGEST_TRANSFORM.min((self.room() / 4).isqrt())
     }
 
+    /// The panels of a matrix that is changed in place. A small one is not worth the way to a GPU.
+    pub fn square_panels(&self, a: &View, beside: Op) -> Option<Panels> {
+        if self.has_gpus && self.is_small(a) { None } else { self.panels_for(a, beside) }
+    }
+
     /// Replaces a small triangle. The rank that holds its first element does all the work, and sends the others their
     /// parts. Only that rank learns the order of a minor that is not positive definite.
     pub fn transform_on_one_rank(&mut self, transform: Transform, t: &Factor) -> Result<Option<usize>> {
         let (layout, [order, _]) = (&t.view.layout, t.view.shape());
         let work = |driver: &mut Self, whole: &View| {
-            driver.engine.rehearses_kernel(driver.frame.kind, || (order as f64).powi(3) / 6.0);
-            let block = driver.frame.blocks(whole).next()?;
+            let (kind, mut failure) = (driver.frame.kind, None);
             // SAFETY: the block is the call's output, which has passed its check, or this rank's scratch memory.
-            driver.engine.compute(|_| unsafe { block.transform(transform, t.triangle) })
+            let transform = |block: Block| unsafe { block.transform(transform, t.triangle) };
+            let kernel = &mut |_: &mut Cpu, whole: &View| failure = Block::of(kind, whole).find_map(transform);
+            driver.engine.locally((kind, whole), (order as f64).powi(3) / 6.0, kernel).map(|()| failure)
         };
-        if layout.replicas() == 1 && layout.axes.iter().all(|axis| axis.classes() == 1) {
-            return Ok(work(self, &t.view));
+        if layout.replicas() == 1 && layout.axes.iter().all(|axis| axis.classes() == 1) && !self.has_gpus {
+            return work(self, &t.view);
         }
         let (whole, owner) = (Cyclic::new(order, order), layout.supplier([0, 0], 0));
         let on_owner = Layout::cyclic(whole, whole.source(owner), &Grid::new(1, self.ranks()))?;
         self.with_temporary(&on_owner, t.view.op, |driver, copy| {
             driver.copy(&t.view, copy, Some(t.triangle))?;
-            let failure = work(driver, copy);
+            let failure = work(driver, copy)?;
             driver.copy(copy, &t.view, Some(t.triangle)).map(|()| failure)
         })
     }
@@ -49,13 +58,13 @@ impl Driver<'_> {
     /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
         let upper = self.frame.flip(a);
-        if let Some(panels) = self.panels_for(&upper, a.op) {
-            let failure = self.by_panels(&panels, |list, sweep| list.potrf(sweep, &upper))?;
+        if let Some(panels) = self.square_panels(&upper, a.op) {
+            let failure = self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?;
             return failure.map_or(Ok(()), |order| Err(Error::NotPositiveDefinite { order: before + order }));
         }
         if self.is_small(a) {
             let mut failure = [self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?.unwrap_or(0) as u64];
-            self.engine.transport.max(&mut failure)?;
+            self.engine.max(&mut failure)?;
             return match failure {
                 [0] => Ok(()),
                 [order] => Err(Error::NotPositiveDefinite { order: before + order as usize }),
@@ -72,8 +81,8 @@ impl Driver<'_> {
 
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
-        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op) {
-            return self.by_panels(&panels, |list, sweep| list.lauum(sweep, a)).map(drop);
+        if let Some(panels) = self.square_panels(a, self.frame.flip(a).op) {
+            return self.by_panels(&panels, (a, LOWER), |list, sweep| list.lauum(sweep)).map(drop);
         }
         if self.is_small(a) {
             return self.transform_on_one_rank(Transform::Gram, &Factor::lower(a)).map(drop);
@@ -153,7 +162,7 @@ impl Driver<'_> {
 
     /// Whether moving a matrix a few times would take longer than multiplying two of its size.
     fn is_bound_by_messages(&self, a: &View) -> bool {
-        let (order, machine) = (a.shape()[0] as f64, &self.engine.machine);
+        let (order, machine) = (a.shape()[0] as f64, self.engine.machine());
         let arithmetic = order.powi(3) * machine.rates.term_seconds(self.frame.kind, false) / self.ranks() as f64;
         self.panels_for(a, a.op).is_some()
             && arithmetic < 8.0 * machine.spreading_seconds(self.frame.kind, order * order)

@@ -16,11 +16,11 @@ pub(super) fn columns_on(op: Op, axes: [Cyclic; 2], ranks: &[usize]) -> Result<L
     Layout::cyclic(rows, cols, &Grid::with_ranks(height, count, ranks)?)
 }
 
-/// `rows` rows with the columns of `x`, each on a rank that holds some of that column. The ranks that share a block of
-/// columns each take a part of it. `None` unless `x` is dealt over a grid of all ranks.
-pub(super) fn columns_near_owners(x: &View, rows: usize, ranks: usize) -> Option<Layout> {
-    let (stored_rows, stored_cols, grid) = x.layout.as_cyclic()?;
-    let ([_, across], [height, count]) = (x.op.orient([stored_rows, stored_cols]), x.op.orient(grid.shape));
+/// `rows` rows with the columns of a matrix, each on a rank that holds some of that column. The ranks that share a block of
+/// columns each take a part of it. `None` unless it is dealt over a grid of all ranks.
+pub(super) fn columns_near_owners((layout, op): (&Layout, Op), rows: usize, ranks: usize) -> Option<Layout> {
+    let (stored_rows, stored_cols, grid) = layout.as_cyclic()?;
+    let ([_, across], [height, count]) = (op.orient([stored_rows, stored_cols]), op.orient(grid.shape));
     let source = across.source.filter(|_| height * count == ranks)?;
     let common = if across.first <= across.block { gcd(height, across.block) } else { 1 };
     let parts =
@@ -29,8 +29,8 @@ pub(super) fn columns_near_owners(x: &View, rows: usize, ranks: usize) -> Option
     let first = if parts == 1 { across.first } else { block - missing % block };
     let dealt = Cyclic::new(across.len, block).first(first).source(source * parts + missing / block);
     let holder =
-        |place: usize| grid.rank(x.op.orient([place % parts + place / (parts * count) * parts, place / parts % count]));
-    columns_on(x.op, [Cyclic::new(rows, rows), dealt], &(0..ranks).map(holder).collect::<Vec<_>>()).ok()
+        |place: usize| grid.rank(op.orient([place % parts + place / (parts * count) * parts, place / parts % count]));
+    columns_on(op, [Cyclic::new(rows, rows), dealt], &(0..ranks).map(holder).collect::<Vec<_>>()).ok()
 }
 
 impl Driver<'_> {
@@ -42,7 +42,9 @@ impl Driver<'_> {
         let is_even = |near: &Layout| {
             8 * b.op.orient(near.axes.each_ref())[1].longest_class() <= 9 * share + 8 * NARROWEST.min(share) / 2
         };
-        let near = (self.engine.machine.nodes.count() > 1).then(|| columns_near_owners(b, order, ranks)).flatten();
+        let near = (self.engine.machine().nodes.count() > 1)
+            .then(|| columns_near_owners((&b.layout, b.op), order, ranks))
+            .flatten();
         let even =
             || columns_on(b.op, [Cyclic::new(order, order), Cyclic::new(width, share)], &Vec::from_iter(0..ranks));
         near.filter(is_even).map_or_else(even, Ok)

@@ -6,6 +6,10 @@ use num_complex::Complex64;
 
 use super::driver::halves;
 use super::triangular::Factor;
+use crate::data::call::Call;
+use crate::data::dims::PerOperand;
+use crate::data::layout::Triangle;
+use crate::data::routine::Routine;
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::View;
 use crate::system::backend::cpu::Block;
@@ -42,14 +46,21 @@ impl Frame {
         [self.sub(view, first, first), self.sub(view, second, first), self.sub(view, second, second)]
     }
 
-    /// This rank's local blocks of a view, for the local kernels.
-    pub fn blocks<'v>(&self, view: &'v View) -> impl Iterator<Item = Block> + use<'v> {
-        let kind = self.kind;
-        view.blocks().map(move |(cell, array)| Block { kind, array, shape: view.layout.cell_shape(cell), op: view.op })
-    }
-
     /// This rank's copy of a matrix that it holds whole.
     pub fn block(&self, view: &View) -> Block {
-        self.blocks(view).next().expect("this rank has a copy")
+        Block::of(self.kind, view).next().expect("this rank has a copy")
+    }
+
+    /// Runs `body` on a product or a sum, which is first flipped if its target is transposed.
+    #[inline]
+    pub fn upright<T>(&self, call: &Call, body: impl FnOnce(&Call) -> T) -> T {
+        let [a, b, c] = call.views.0;
+        if !c.op.transposes() {
+            return body(call);
+        }
+        let ([b, c], a) = ([a, c].map(|view| self.flip(view)), (call.routine == Routine::Gemm).then(|| self.flip(b)));
+        let ([alpha, beta], triangle) =
+            ([call.alpha, call.beta].map(|it| self.turn(it)), call.triangle.map(Triangle::mirrored));
+        body(&Call { alpha, beta, views: PerOperand([a.as_ref().unwrap_or(&b), &b, &c]), triangle, ..*call })
     }
 }

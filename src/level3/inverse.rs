@@ -6,15 +6,16 @@
 use num_complex::Complex64;
 
 use super::driver::{Driver, halves};
-use super::elements::{for_each_diagonal, map_triangle};
+use super::elements::{map_triangle, visit_diagonal};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::data::error::{Error, Result};
 use crate::data::layout::Uplo;
 use crate::data::routine::Side::{Left, Right};
 use crate::data::scalar::Kind;
+use crate::data::view::View;
 use crate::system::backend::cpu::Apply::{Multiply, Solve};
-use crate::system::backend::cpu::Transform;
+use crate::system::backend::cpu::{Cpu, Transform};
 
 /// What an `f64` adds to its exponent.
 const BIAS: u64 = 1023;
@@ -48,9 +49,9 @@ impl Driver<'_> {
             None
         };
         // SAFETY: the caller's promise.
-        unsafe { for_each_diagonal(self.frame.kind, &t.view, inspect) };
+        unsafe { visit_diagonal(self.engine, self.frame.kind, &t.view, inspect)? };
         let mut found = [zero, extreme.into()];
-        self.engine.transport.max(&mut found)?;
+        self.engine.max(&mut found)?;
         match found {
             [0, 0] => self.trtri(t),
             // SAFETY: the caller's promise.
@@ -69,7 +70,7 @@ impl Driver<'_> {
     #[cold]
     unsafe fn invert_balanced(&mut self, t: &Factor) -> Result<()> {
         let (kind, order, mut exponents) = (self.frame.kind, t.view.shape()[0], Vec::new());
-        let (rank, allowed) = (self.engine.transport.rank(), self.engine.machine.budget.host);
+        let (rank, allowed) = (self.engine.rank(), self.engine.machine().budget.host);
         let lack = |_| Error::OutOfMemory { rank, needed: order * size_of::<u64>(), allowed };
         self.engine.agree(exponents.try_reserve_exact(order).map_err(lack))?;
         exponents.resize(order, 0);
@@ -78,8 +79,8 @@ impl Driver<'_> {
             None
         };
         // SAFETY: the caller's promise.
-        unsafe { for_each_diagonal(kind, &t.view, note) };
-        self.engine.transport.max(&mut exponents)?;
+        unsafe { visit_diagonal(self.engine, kind, &t.view, note)? };
+        self.engine.max(&mut exponents)?;
         let scale = |[i, j]: [usize; 2], value: Complex64| {
             // The factor may itself be out of range, so it is applied in two halves.
             let power = BIAS as i64 - (exponents[i] / 2 + exponents[j] / 2) as i64 - 1;
@@ -88,15 +89,20 @@ impl Driver<'_> {
         };
         let stored = if t.view.op.transposes() { t.triangle.mirrored() } else { t.triangle };
         // SAFETY: the caller's promise.
-        let balance = || unsafe { map_triangle(kind, &t.view, stored, scale) };
-        balance();
-        self.trtri(t).map(|()| balance())
+        let balance = &mut |_: &mut Cpu, view: &View| unsafe { map_triangle(kind, view, stored, scale) };
+        self.engine.locally((kind, &t.view), 0.0, balance)?;
+        self.trtri(t)?;
+        self.engine.locally((kind, &t.view), 0.0, balance)
     }
 
     fn trtri(&mut self, t: &Factor) -> Result<()> {
         let flipped = self.frame.flip_factor(t);
-        if let Some(panels) = self.panels_for(&flipped.view, flipped.view.op) {
-            return self.by_panels(&panels, |list, sweep| list.invert(sweep, &flipped)).map(drop);
+        if let Some(panels) = self.square_panels(&flipped.view, flipped.view.op) {
+            return self
+                .by_panels(&panels, (&flipped.view, Some(flipped.triangle)), |list, sweep| {
+                    list.invert(sweep, flipped.triangle)
+                })
+                .map(drop);
         }
         if self.is_small(&t.view) {
             return self.transform_on_one_rank(Transform::Inverse, t).map(drop);

@@ -15,6 +15,7 @@ mod frame;
 mod inverse;
 mod list;
 mod panels;
+mod scratch;
 mod streaming;
 mod sweeps;
 mod symmetric;
@@ -26,12 +27,11 @@ pub(crate) use symmetric::{Gram, gram, is_gram};
 
 use crate::data::call::Call;
 use crate::data::dims::Operand;
-use crate::data::error::{Error, Result};
+use crate::data::error::Result;
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::routine::{Diag, Routine, Side, Symmetry};
 use crate::data::scalar::Op;
-use crate::data::view::{Location, View};
-use crate::engine::Engine;
+use crate::engine::{Engine, Performer};
 use crate::system::backend::cpu::Apply;
 use triangular::Factor;
 
@@ -47,15 +47,20 @@ impl Symmetry {
 
 /// Collective: runs a call whose shapes agree. `ready` is this rank's own fault, if it has one.
 pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result<()> {
-    let [a, b, c] = call.views.0;
-    let on_host = |(name, view): (&str, &View)| match view.location {
-        Location::Host => Ok(()),
-        _ => Err(Error::argument(
-            name,
-            format!("it is marked as GPU memory, but {} takes only host memory", call.routine),
-        )),
+    let is_one_step = !call.routine.inputs().is_empty() && call.inputs().is_empty();
+    let sizes = match call.routine {
+        _ if is_one_step || call.sizes().contains(&0) => return perform(engine, call, ready),
+        Routine::Syrk(..) => return perform(engine, call, ready),
+        Routine::Symm(..) | Routine::Syr2k(..) => call.sizes(),
+        _ => call.sizes().map(|size| size.div_ceil(2)),
     };
-    let ready = ready.and_then(|()| call.operands().try_for_each(on_host));
+    let wish = |engine: &Engine| Driver::wish(&engine.machine, call, true);
+    engine.pledging((call, sizes), wish, ready, |engine, call, ready| perform(engine, call, ready))
+}
+
+/// The same for whoever performs or counts its steps.
+pub(crate) fn perform(engine: &mut dyn Performer, call: &Call, ready: Result<()>) -> Result<()> {
+    let [a, b, c] = call.views.0;
     let (alpha, beta) = (call.alpha, call.beta);
     if c.shape().contains(&0) {
         return Ok(());
@@ -65,7 +70,7 @@ pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result
             symmetric::update(engine, call, symmetry, uplo, ready)
         }
         // With alpha = 0 these only scale their output.
-        routine if !routine.inputs().is_empty() && call.inputs().is_empty() => engine.sum(call, ready),
+        routine if !routine.inputs().is_empty() && call.inputs().is_empty() => engine.operate(call, None, ready),
         Routine::Symm(symmetry, side, uplo) => Driver::run(engine, call, symmetry.mirror(), ready, |driver| {
             let a = if uplo == Uplo::Lower { a.clone() } else { driver.frame.flip(a) };
             match side {
@@ -106,7 +111,7 @@ pub(crate) fn run(engine: &mut Engine, call: &Call, ready: Result<()>) -> Result
                 }?;
                 // These results are Hermitian, but rounding leaves imaginary parts on their diagonals.
                 if matches!(call.routine, Routine::Potri(_) | Routine::Lauum(_) | Routine::Hegst(..)) {
-                    elements::make_diagonal_real(call.kind, c);
+                    elements::make_diagonal_real(driver.engine, call.kind, c)?;
                 }
             }
             Ok(())

@@ -6,29 +6,33 @@
 use std::ops::Range;
 
 use super::columns::{columns_near_owners, columns_on};
-use super::driver::{Driver, local_size, padded_size};
+use super::driver::Driver;
 use super::frame::Frame;
 use super::list::List;
+use super::scratch::{Scratch, local_size, padded_size};
 use crate::data::error::Result;
 use crate::data::index::overlap;
-use crate::data::layout::{Cyclic, Grid, Layout};
+use crate::data::layout::{Cyclic, Grid, Layout, Triangle};
 use crate::data::scalar::Op;
-use crate::data::view::View;
+use crate::data::view::{Location, View};
+use crate::system::backend::cpu::Apply;
 
 const FEWEST_ROWS: usize = 8;
 /// Blocks up to this size deal any matrix evenly enough.
 const FINE_BLOCK: usize = 128;
 
-/// The temporary matrices of one panel; or their layouts, each with its operation.
-pub(super) struct Stock<T = View> {
+/// The temporary matrices of one panel. On GPUs, only the diagonal blocks lie in host memory.
+pub(super) struct Stock {
     /// The panel, in whole columns; and on every rank that has those columns of `x`.
-    pub spread: T,
-    pub above: T,
+    pub spread: View,
+    pub above: View,
     /// What multiplies it from the left, on every rank that has those rows of `x`.
-    pub beside: T,
-    /// A diagonal block, on every rank; and room for another, which only one uses.
-    pub diagonal: T,
-    pub pivot: T,
+    pub beside: View,
+    /// A diagonal block, on every rank; and room for another.
+    pub diagonal: View,
+    pub pivot: View,
+    /// The GPU's copy of the first.
+    uploaded: Option<View>,
 }
 
 impl Stock {
@@ -42,85 +46,115 @@ impl Stock {
             ..View::single(&layout, rank, array.map_or(std::ptr::null(), |it| it.ptr), array.map_or(1, |it| it.ld))
         }
     }
-}
 
-impl<T> Stock<T> {
-    fn map<U>(&self, mut change: impl FnMut(&T) -> U) -> Stock<U> {
-        let [spread, above, beside, diagonal, pivot] = self.all().map(&mut change);
-        Stock { spread, above, beside, diagonal, pivot }
-    }
-
-    fn all(&self) -> [&T; 5] {
-        [&self.spread, &self.above, &self.beside, &self.diagonal, &self.pivot]
+    /// Applies a triangle of the diagonal block to some columns of the spread panel.
+    pub fn apply(&self, list: &mut List, apply: Apply, triangle: Triangle, columns: &View) {
+        self.uploaded.iter().for_each(|uploaded| list.copy(&self.diagonal, uploaded, None));
+        list.apply(apply, (self.uploaded.as_ref().unwrap_or(&self.diagonal), triangle), columns);
     }
 }
 
 /// How a matrix is cut into panels.
 pub(super) struct Panels {
     rows: usize,
-    layouts: Stock<(Layout, Op)>,
+    /// Those of `spread`, `above`, `beside` and a diagonal block, each with its operation.
+    layouts: [(Layout, Op); 4],
+    /// That of the matrix's twin on the GPUs, if they do the work.
+    twin: Option<Layout>,
 }
 
-/// The layouts for panels of `rows` rows of `x`, which is on a plain grid. `beside` is the operation of that temporary.
-fn layouts(frame: Frame, x: &View, rows: usize, beside: Op, ranks: usize) -> Option<Stock<(Layout, Op)>> {
-    let (stored_rows, stored_cols, grid) = x.layout.as_cyclic()?;
-    let [down, across] = x.op.orient([stored_rows, stored_cols]);
+/// Whether a matrix is dealt evenly over a plain grid of most ranks.
+fn is_well_dealt(layout: &Layout, ranks: usize) -> bool {
+    let is_even =
+        |axis: Cyclic, procs: usize| procs == 1 || axis.first.max(axis.block) <= FINE_BLOCK.max(axis.len / (4 * procs));
+    layout.as_cyclic().filter(|_| layout.is_plain_grid()).is_some_and(|(rows, cols, &Grid { shape, .. })| {
+        is_even(rows, shape[0]) && is_even(cols, shape[1]) && 2 * shape[0] * shape[1] > ranks
+    })
+}
+
+/// The layouts for panels of `rows` rows of a matrix on a plain grid. `beside` is the operation of that temporary.
+fn layouts(frame: Frame, x: (&Layout, Op), rows: usize, beside: Op, ranks: usize) -> Option<[(Layout, Op); 4]> {
+    let (stored_rows, stored_cols, grid) = x.0.as_cyclic()?;
+    let [down, across] = x.1.orient([stored_rows, stored_cols]);
     let copied = Cyclic::new(rows, rows).replicated();
     // The part of a panel that is worked on may shrink, so its columns are dealt in small blocks in any case.
     let dealt = Cyclic::new(across.len, across.len.div_ceil(ranks).min(FINE_BLOCK / 4));
     let near = columns_near_owners(x, rows, ranks)
-        .filter(|near| near.axes[usize::from(!x.op.transposes())].grain() <= FINE_BLOCK);
-    let spread = near.or_else(|| columns_on(x.op, [Cyclic::new(rows, rows), dealt], &Vec::from_iter(0..ranks)).ok())?;
+        .filter(|near| near.axes[usize::from(!x.1.transposes())].grain() <= FINE_BLOCK);
+    let spread = near.or_else(|| columns_on(x.1, [Cyclic::new(rows, rows), dealt], &Vec::from_iter(0..ranks)).ok())?;
     let layout = |op: Op, axes: [Cyclic; 2], grid: &Grid| {
         let [rows, cols] = op.orient(axes);
         Some((Layout::cyclic(rows, cols, grid).ok()?, op))
     };
-    let turned = (beside.transposes() != x.op.transposes()).then(|| grid.transposed());
-    let (line, op) = (Grid::new(1, ranks), if beside.transposes() { frame.mirror } else { Op::Plain });
-    let block = (Layout::cyclic(copied, copied, &line).ok()?, op);
-    Some(Stock {
-        spread: (spread, x.op),
-        above: layout(x.op, [copied, across], grid)?,
-        beside: layout(beside, [down, copied], turned.as_ref().unwrap_or(grid))?,
-        diagonal: block.clone(),
-        pivot: block,
-    })
+    let turned = (beside.transposes() != x.1.transposes()).then(|| grid.transposed());
+    let op = if beside.transposes() { frame.mirror } else { Op::Plain };
+    Some([
+        (spread, x.1),
+        layout(x.1, [copied, across], grid)?,
+        layout(beside, [down, copied], turned.as_ref().unwrap_or(grid))?,
+        layout(op, [copied; 2], &Grid::new(1, ranks))?,
+    ])
 }
 
 impl Driver<'_> {
-    /// The panels of `x`, if it is dealt evenly over many ranks, has several, and there is room for two.
+    /// The panels of `x`, if there is room for two. The cores need several, of a matrix that is well dealt over many
+    /// ranks. GPUs need room for a twin of it too.
     pub fn panels_for(&self, x: &View, beside: Op) -> Option<Panels> {
-        let (ranks, [order, width]) = (self.ranks(), x.shape());
-        if !self.can_list() || !x.layout.is_plain_grid() {
-            return None;
-        }
-        let (rows, cols, grid) = x.layout.as_cyclic()?;
-        let is_even = |axis: Cyclic, procs: usize| {
-            procs == 1 || axis.first.max(axis.block) <= FINE_BLOCK.max(axis.len / (4 * procs))
+        let (ranks, kind, [order, width]) = (self.ranks(), self.frame.kind, x.shape());
+        let on_gpus = self.has_gpus && self.engine.offloads(kind, [order, width, order].map(|size| size.div_ceil(2)));
+        let layout = match self.can_list(on_gpus).then(|| is_well_dealt(&x.layout, ranks))? {
+            true => x.layout.clone(),
+            false if on_gpus => {
+                Layout::block_cyclic(x.layout.shape(), (FINE_BLOCK, FINE_BLOCK), &Grid::squarest(ranks)).ok()?
+            }
+            false => return None,
         };
-        if !is_even(rows, grid.shape[0]) || !is_even(cols, grid.shape[1]) || 2 * grid.shape[0] * grid.shape[1] <= ranks
-        {
-            return None;
-        }
-        let choices = self.panel_heights(order, width);
-        let mut panels =
-            choices.filter_map(|rows| Some(Panels { rows, layouts: layouts(self.frame, x, rows, beside, ranks)? }));
-        panels.find(|panels| 2 * panels.layouts.all().map(|it| padded_size(&it.0)).iter().sum::<usize>() <= self.room())
+        let bytes = |layouts: &[(Layout, Op)]| layouts.iter().fold(0, |sum, it| padded_size(&it.0).saturating_add(sum));
+        let fits = |(_, layouts): &(usize, [(Layout, Op); 4])| {
+            let blocks = bytes(&layouts[3..]);
+            (if on_gpus { blocks } else { bytes(layouts) }).saturating_add(blocks) <= self.room() / 2
+        };
+        let choices = self.panel_heights([order, width], on_gpus);
+        let (rows, layouts) = choices
+            .filter_map(|rows| Some((rows, layouts(self.frame, (&layout, x.op), rows, beside, ranks)?)))
+            .find(fits)?;
+        let on_device = padded_size(&layout).saturating_add(bytes(&layouts).saturating_mul(2));
+        let has_room = self.engine.gpu_memory().is_none_or(|(_, room)| on_device <= room / kind.bytes());
+        has_room.then(|| Panels { rows, layouts, twin: on_gpus.then_some(layout) })
     }
 
-    /// The best height of a panel, and then ever smaller ones for want of room. None if one panel would be all.
-    pub fn panel_heights(&self, order: usize, width: usize) -> impl Iterator<Item = usize> + use<> {
-        let best = self.engine.machine.panel_rows(self.frame.kind, order, width);
-        std::iter::successors(Some(best), |rows| Some(rows / 2))
-            .take_while(move |&rows| rows >= FEWEST_ROWS && rows < order)
+    /// The best height of a panel, and then ever smaller ones for want of room. The cores gain nothing from one panel.
+    pub fn panel_heights(&self, [order, width]: [usize; 2], on_gpus: bool) -> impl Iterator<Item = usize> + use<> {
+        let best = self.engine.machine().panel_rows(self.frame.kind, [order, width], on_gpus).min(order);
+        std::iter::successors(Some(best), |rows| Some(rows / 2).filter(|&rows| rows >= FEWEST_ROWS))
+            .take_while(move |&rows| on_gpus || rows < order)
     }
 
-    /// Runs the operations that `body` lists. Returns what a kernel that failed has given.
-    pub fn by_panels(&mut self, panels: &Panels, body: impl FnOnce(&mut List, &Sweep)) -> Result<Option<usize>> {
+    /// Runs the operations that `body` lists for a matrix, of which only a triangle may be stored. Returns what a
+    /// kernel that failed has given.
+    pub fn by_panels(
+        &mut self,
+        Panels { rows, layouts, twin }: &Panels,
+        (home, triangle): (&View, Option<Triangle>),
+        body: impl Fn(&mut List, &Sweep),
+    ) -> Result<Option<usize>> {
         self.freeing(|driver| {
-            let stocks = [(); 2].map(|()| panels.layouts.map(|(layout, op)| driver.temporary(layout, *op)));
-            let largest = panels.layouts.all().map(|it| local_size(&it.0)).into_iter().max().unwrap_or(0);
-            driver.list(largest, |list| body(list, &Sweep { rows: panels.rows, stocks }))
+            let on_gpu = |memory| Scratch::new(driver.frame.kind, driver.engine.rank(), Location::Arena, memory);
+            let (mut device, block) = (driver.engine.gpu_memory().map(on_gpu), &layouts[3]);
+            let x =
+                twin.as_ref().zip(device.as_mut()).map_or(home.clone(), |(twin, device)| device.take(twin, home.op));
+            let stocks = [(); 2].map(|()| {
+                let scratch = device.as_mut().unwrap_or(&mut driver.scratch);
+                let [spread, above, beside] = [0, 1, 2].map(|it| scratch.take(&layouts[it].0, layouts[it].1));
+                let [diagonal, pivot] = [(); 2].map(|()| driver.scratch.take(&block.0, block.1));
+                let uploaded = device.as_mut().map(|device| device.take(&block.0, block.1));
+                Stock { spread, above, beside, diagonal, pivot, uploaded }
+            });
+            let sweep = Sweep { x, home, triangle, rows: *rows, stocks };
+            driver.list(layouts.iter().map(|it| local_size(&it.0)).max().unwrap_or(0), |list| {
+                twin.iter().for_each(|_| list.copy(home, &sweep.x, triangle));
+                body(list, &sweep)
+            })
         })
     }
 }
@@ -146,12 +180,23 @@ impl Panel {
 }
 
 /// The panels of a matrix, with the temporary matrices of two.
-pub(super) struct Sweep {
+pub(super) struct Sweep<'a> {
+    /// The matrix that is worked on, and the one that gets the result. On GPUs the first is a twin of the second.
+    pub x: View,
+    pub home: &'a View,
+    triangle: Option<Triangle>,
     rows: usize,
-    stocks: [Stock; 2],
+    pub stocks: [Stock; 2],
 }
 
-impl Sweep {
+impl Sweep<'_> {
+    /// Ends a driver that has left its result in `x`.
+    pub fn bring_home(&self, list: &mut List) {
+        if self.x.location == Location::Arena {
+            list.copy(&self.x, self.home, self.triangle);
+        }
+    }
+
     /// Goes through the panels of `order` rows, downwards or upwards. Each is prepared, and then updates its `rest`.
     /// It updates the next panel first, so that that is prepared and sent during the other updates.
     pub fn run(
@@ -168,10 +213,13 @@ impl Sweep {
             order.min(number * height)..order.min((number + 1) * height)
         };
         let panel = |turn: usize| {
-            let (Stock { spread, above, beside, diagonal, pivot }, own) = (&stocks[turn % 2], &(0..rows(turn).len()));
+            let (Stock { spread, above, beside, diagonal, pivot, uploaded }, own) =
+                (&stocks[turn % 2], &(0..rows(turn).len()));
             let [spread, above] = [spread, above].map(|view| frame.sub(view, own, &(0..view.shape()[1])));
             let [diagonal, pivot] = [diagonal, pivot].map(|view| frame.sub(view, own, own));
-            let stock = Stock { spread, above, beside: frame.sub(beside, &(0..order), own), diagonal, pivot };
+            let (beside, uploaded) =
+                (frame.sub(beside, &(0..order), own), uploaded.as_ref().map(|it| frame.sub(it, own, own)));
+            let stock = Stock { spread, above, beside, diagonal, pivot, uploaded };
             let (rest, next) = (rest(&rows(turn)), rows(turn + 1));
             Panel {
                 rows: rows(turn),
@@ -180,13 +228,15 @@ impl Sweep {
                 stock,
             }
         };
-        let mut last = None;
-        for panel in list.turns(count).map(panel) {
-            prepare(list, &panel);
-            last.inspect(|last: &Panel| update(list, last, last.later(), false));
-            update(list, &panel, panel.next.clone(), true);
-            last = Some(panel);
-        }
-        last.inspect(|last| update(list, last, last.later(), false));
+        list.turns(count, |list, turns| {
+            let mut last = None;
+            for panel in turns.map(panel) {
+                prepare(list, &panel);
+                last.inspect(|last: &Panel| update(list, last, last.later(), false));
+                update(list, &panel, panel.next.clone(), true);
+                last = Some(panel);
+            }
+            last.inspect(|last| update(list, last, last.later(), false));
+        });
     }
 }

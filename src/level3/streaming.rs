@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
-use super::driver::{Driver, local_size, padded_size};
+use super::driver::Driver;
 use super::list::List;
+use super::scratch::{local_size, padded_size};
 use super::sweeps::dependents;
 use super::triangular::Factor;
 use crate::data::error::Result;
@@ -29,11 +30,11 @@ pub(super) struct Streaming {
 impl Driver<'_> {
     /// How `t` streams past `b`, if that costs no more than keeping `b` on a grid, and there is room.
     pub fn streaming_for(&self, t: &Factor, b: &View) -> Result<Option<Streaming>> {
-        let ([order, width], ranks, nodes) = (b.shape(), self.ranks(), self.engine.machine.nodes.count() as f64);
+        let ([order, width], ranks, nodes) = (b.shape(), self.ranks(), self.engine.machine().nodes.count() as f64);
         // A node gets the whole triangle, and its columns. On a square grid of nodes it would get its share of both.
         let [triangle, sides] = [0.5 * order as f64, width as f64];
         let is_lean = triangle * (nodes - 1.0) / nodes + sides / nodes <= WORTH * (triangle + sides) / nodes.sqrt();
-        if !self.can_list() || width < FEWEST_COLUMNS * ranks || !is_lean {
+        if !self.can_list(false) || width < FEWEST_COLUMNS * ranks || !is_lean {
             return Ok(None);
         }
         let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
@@ -45,7 +46,7 @@ impl Driver<'_> {
             let [rows, cols] = t.view.op.orient([rows, order]).map(|len| Cyclic::new(len, len).replicated());
             Layout::cyclic(rows, cols, &Grid::new(1, ranks))
         };
-        for rows in self.panel_heights(order, width) {
+        for rows in self.panel_heights([order, width], false) {
             let panel = panel(rows)?;
             if 2 * (padded_size(&panel) + (rows + 16) * (share + 16)) <= room {
                 return Ok(Some(Streaming { columns, panel }));
@@ -73,8 +74,8 @@ impl Driver<'_> {
         };
         let (earlier, short) = (dependents(uplo.mirrored(), order), columns.sub(top, left)?);
         self.freeing(|driver| {
-            let x = if stays { b.clone() } else { driver.temporary(columns, b.op) };
-            let stocks = [(); 2].map(|()| [driver.temporary(panel, t.view.op), driver.temporary(&short, b.op)]);
+            let x = if stays { b.clone() } else { driver.scratch.take(columns, b.op) };
+            let stocks = [(); 2].map(|()| [driver.scratch.take(panel, t.view.op), driver.scratch.take(&short, b.op)]);
             let part = |turn: usize, which: usize, cols: &Range<usize>| {
                 frame.sub(&stocks[turn % 2][which], &(0..rows(turn).len()), cols)
             };
@@ -104,12 +105,14 @@ impl Driver<'_> {
                 (!stays).then(|| list.copy(&x1, &frame.sub(b, rows, all), None));
             };
             driver.list(local_size(panel).max(local_size(&short)), |list| {
-                let mut last = None;
-                for turn in list.turns(count) {
-                    fetch(list, turn);
-                    last.replace(turn).inspect(|&last| work(list, last));
-                }
-                last.inspect(|&last| work(list, last));
+                list.turns(count, |list, turns| {
+                    let mut last = None;
+                    for turn in turns {
+                        fetch(list, turn);
+                        last.replace(turn).inspect(|&last| work(list, last));
+                    }
+                    last.inspect(|&last| work(list, last));
+                })
             })
         })
         .map(drop)

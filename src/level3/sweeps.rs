@@ -1,18 +1,18 @@
-//! The drivers for many ranks: right-looking, by panels, and one panel ahead.
+//! The drivers for many ranks and for GPUs: right-looking, by panels, and one panel ahead.
 
 use std::ops::Range;
 
 use super::elements::for_each_diagonal;
 use super::list::List;
 use super::panels::{Panel, Stock, Sweep};
-use super::symmetric::LOWER;
+use super::symmetric::{ABOVE, LOWER};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::view::View;
-use crate::system::backend::cpu::Apply;
+use crate::system::backend::cpu::{self, Apply};
 
-const UPPER: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: false });
+pub(super) const UPPER: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: false });
 /// One link sends a block to up to this many nodes sooner than the matrix's owners could after getting it back.
 const FEW_NODES: usize = 3;
 
@@ -47,8 +47,8 @@ impl List<'_> {
     }
 
     /// `b := t b` or `b := t⁻¹ b`.
-    pub fn triangular(&mut self, sweep: &Sweep, apply: Apply, t: &Factor, b: &View) {
-        let (frame, [order, width], is_solve) = (self.frame, b.shape(), apply == Apply::Solve);
+    pub fn triangular(&mut self, sweep: &Sweep, apply: Apply, t: &Factor) {
+        let (frame, b, [order, width], is_solve) = (self.frame, &sweep.x, sweep.x.shape(), apply == Apply::Solve);
         let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
             let own = frame.sub(b, rows, &(0..width));
             list.copy(&frame.sub(&t.view, rows, rows), &stock.diagonal, Some(t.triangle));
@@ -56,14 +56,14 @@ impl List<'_> {
             if is_solve {
                 // B1 := T11⁻¹ B1;  B2 := B2 − T21 B1
                 list.copy(&own, &stock.spread, None);
-                list.apply(apply, (&stock.diagonal, t.triangle), &stock.spread);
+                stock.apply(list, apply, t.triangle, &stock.spread);
                 list.copy(&stock.spread, &stock.above, None);
-                list.copy(&stock.above, &own, None);
+                list.copy(&stock.above, &frame.sub(sweep.home, rows, &(0..width)), None);
             } else {
                 // B2 := B2 + T21 B1;  B1 := T11 B1
                 list.copy(&own, &stock.above, None);
                 list.copy(&stock.above, &stock.spread, None);
-                list.apply(apply, (&stock.diagonal, t.triangle), &stock.spread);
+                stock.apply(list, apply, t.triangle, &stock.spread);
                 list.copy(&stock.spread, &own, None);
             }
         };
@@ -77,31 +77,37 @@ impl List<'_> {
         };
         let uplo = t.triangle.uplo;
         sweep.run(self, (order, is_solve == (uplo == Uplo::Lower)), dependents(uplo, order), prepare, update);
+        if !is_solve {
+            sweep.bring_home(self);
+        }
     }
 
     /// `t := t⁻¹`, by solving `t x = 1` in place. A panel of `x` reaches as far as its diagonal block.
-    pub fn invert(&mut self, sweep: &Sweep, t: &Factor) {
-        let (frame, x, order, uplo) = (self.frame, &t.view, t.view.shape()[0], t.triangle.uplo);
+    pub fn invert(&mut self, sweep: &Sweep, triangle: Triangle) {
+        let (frame, x, order, uplo) = (self.frame, &sweep.x, sweep.x.shape()[0], triangle.uplo);
+        for identity in sweep.stocks.iter().map(|stock| &stock.pivot) {
+            self.clear(identity, None);
+            self.locally(identity, 0.0, move |_, identity| {
+                // SAFETY: it is this rank's scratch memory.
+                unsafe { for_each_diagonal(frame.kind, identity, |_, _| Some(ONE)) };
+                None
+            });
+        }
         let reach = |rows: &Range<usize>| if uplo == Uplo::Lower { 0..rows.end } else { rows.start..order };
         let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
             let (done, [t11, t21]) =
                 (dependents(uplo.mirrored(), order)(rows), [rows, rest].map(|it| frame.sub(x, it, rows)));
             let [sides, unit, spread] = [&done, rows, &reach(rows)].map(|cols| list.columns(&stock.spread, cols));
-            list.copy(&t11, &stock.diagonal, Some(t.triangle));
+            list.fetch(&t11, &stock.diagonal, triangle);
             list.place_beside(&t21, stock, rest);
             list.clear(&t21, None);
             // X1 := T11⁻¹ [X10 1];  X2 := X2 − T21 X1
             list.copy(&frame.sub(x, rows, &done), &sides, None);
-            list.clear(&unit, None);
-            list.locally([&unit, &unit], 0.0, move |_, [_, unit]| {
-                // SAFETY: it is this rank's scratch memory.
-                unsafe { for_each_diagonal(frame.kind, unit, |_, _| Some(ONE)) };
-                None
-            });
-            list.apply(Apply::Solve, (&stock.diagonal, t.triangle), &spread);
+            list.copy(&stock.pivot, &unit, None);
+            stock.apply(list, Apply::Solve, triangle, &spread);
             list.copy(&spread, &list.columns(&stock.above, &reach(rows)), None);
-            list.copy(&list.columns(&stock.above, &done), &frame.sub(x, rows, &done), None);
-            list.copy(&list.columns(&stock.above, rows), &t11, Some(t.triangle));
+            list.copy(&list.columns(&stock.above, &done), &frame.sub(sweep.home, rows, &done), None);
+            list.copy(&list.columns(&stock.above, rows), &frame.sub(sweep.home, rows, rows), Some(triangle));
         };
         let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
             list.update_from((-1.0, is_urgent), (x, &panel.stock), [&rows, &reach(&panel.rows)], None);
@@ -110,19 +116,18 @@ impl List<'_> {
     }
 
     /// `a := u`, where `a = uᴴ u`. If a minor is not positive definite, a kernel fails on every rank with its order.
-    pub fn potrf(&mut self, sweep: &Sweep, a: &View) {
-        let (frame, order) = (self.frame, a.shape()[0]);
+    pub fn potrf(&mut self, sweep: &Sweep) {
+        let (frame, a, order) = (self.frame, &sweep.x, sweep.x.shape()[0]);
         let prepare = |list: &mut List, panel @ Panel { rows, rest, stock, .. }: &Panel| {
             let (a12, spread) = (frame.sub(a, rows, rest), list.columns(&stock.spread, rest));
-            list.factorise(&frame.flip(&frame.sub(a, rows, rows)), stock, rows.start, |list| {
-                list.copy(&a12, &spread, None)
-            });
+            let a11 = [a, sweep.home].map(|it| frame.flip(&frame.sub(it, rows, rows)));
+            list.factorise(&a11, stock, rows.start, |list| list.copy(&a12, &spread, None));
             // A12 := U11⁻ᴴ A12;  A22 := A22 − A12ᴴ A12
-            list.apply(Apply::Solve, (&stock.diagonal, Triangle::of(Uplo::Lower)), &spread);
+            stock.apply(list, Apply::Solve, Triangle::of(Uplo::Lower), &spread);
             list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.next)), stock, &panel.next);
             list.copy(&spread, &list.columns(&stock.above, rest), None);
             list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.later())), stock, &panel.later());
-            list.copy(&list.columns(&stock.above, rest), &a12, None);
+            list.copy(&list.columns(&stock.above, rest), &frame.sub(sweep.home, rows, rest), None);
         };
         let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
             list.update_from((-1.0, is_urgent), (a, &panel.stock), [&rows, &(rows.start..order)], UPPER);
@@ -130,26 +135,29 @@ impl List<'_> {
         sweep.run(self, (order, true), dependents(Uplo::Lower, order), prepare, update);
     }
 
-    /// Factorises a lower diagonal block on one rank, and gives it to all. `before` rows lie above it.
+    /// Factorises a lower diagonal block on one rank, and gives it to all and to its `home`. `before` rows lie above it.
     /// A pivot that fails is sent as zero, which no other is, so the ranks need not ask each other.
-    fn factorise(&mut self, a11: &View, stock: &Stock, before: usize, meanwhile: impl FnOnce(&mut Self)) {
+    fn factorise(&mut self, [a11, home]: &[View; 2], stock: &Stock, before: usize, meanwhile: impl FnOnce(&mut Self)) {
         let (frame, order) = (self.frame, a11.shape()[0]);
         let pivot = &stock.pivot_on(a11.layout.supplier([0, 0], 0));
-        self.clear(pivot, None);
-        self.copy(a11, pivot, LOWER);
+        self.fetch(a11, pivot, Triangle::of(Uplo::Lower));
         meanwhile(self);
-        self.locally([pivot; 2], (order as f64).powi(3) / 6.0, move |cpu, [_, pivot]| {
+        self.locally(pivot, (order as f64).powi(3) / 6.0, move |cpu, pivot| {
+            let (block, rest) =
+                (frame.block(pivot), ABOVE.map(|it| if pivot.op.transposes() { it.mirrored() } else { it }));
             // SAFETY: it is this rank's scratch memory, and has been filled.
             unsafe {
-                let failed = cpu.factorise(frame.block(pivot))?;
+                let stairs = rest.map(|rest| pivot.layout.stairs(rest, [0, 0], [0, 0]));
+                cpu::scale(frame.kind, block.array, block.shape, stairs, ZERO);
+                let failed = cpu.factorise(block)?;
                 for_each_diagonal(frame.kind, pivot, |index, _| (index + 1 == failed).then_some(ZERO));
             }
             None
         });
-        let route = if self.nodes <= FEW_NODES { [&stock.diagonal, a11] } else { [a11, &stock.diagonal] };
+        let route = if self.nodes <= FEW_NODES { [&stock.diagonal, home] } else { [home, &stock.diagonal] };
         self.copy(pivot, route[0], LOWER);
         self.copy(route[0], route[1], LOWER);
-        self.locally([&stock.diagonal; 2], 0.0, move |_, [_, diagonal]| {
+        self.locally(&stock.diagonal, 0.0, move |_, diagonal| {
             let mut failed = None;
             let look = |index: usize, value| {
                 failed = failed.or((value == ZERO).then_some(before + index + 1));
@@ -162,8 +170,8 @@ impl List<'_> {
     }
 
     /// `a := lᴴ l`, where `l` is `a`: the sum of that product over the panels of `l`.
-    pub fn lauum(&mut self, sweep: &Sweep, a: &View) {
-        let frame = self.frame;
+    pub fn lauum(&mut self, sweep: &Sweep) {
+        let (frame, a) = (self.frame, &sweep.x);
         let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
             for (cols, triangle) in [(&(0..rows.start), None), (rows, LOWER)] {
                 let (own, copy) = (frame.sub(a, rows, cols), list.columns(&stock.above, cols));
@@ -177,5 +185,6 @@ impl List<'_> {
             list.update_from((1.0, is_urgent), (a, &panel.stock), [&rows, &rows], LOWER);
         };
         sweep.run(self, (a.shape()[0], true), |rows| 0..rows.end, prepare, update);
+        sweep.bring_home(self);
     }
 }

@@ -2,8 +2,9 @@
 
 use num_complex::Complex64;
 
-use super::driver::{self, Driver, halves, local_size, twin};
-use super::elements::{for_each_diagonal, make_diagonal_real};
+use super::driver::{self, Driver, halves, twin};
+use super::elements::{make_diagonal_real, visit_diagonal};
+use super::scratch::local_size;
 use super::{ONE, ZERO};
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
@@ -12,11 +13,11 @@ use crate::data::layout::{Layout, Triangle, Uplo};
 use crate::data::routine::{Routine, Symmetry};
 use crate::data::scalar::Op;
 use crate::data::view::View;
-use crate::engine::Engine;
+use crate::engine::{Engine, Performer};
 use crate::planning::plan::{Moves, Problem};
 
 pub(super) const LOWER: Option<Triangle> = Some(Triangle { uplo: Uplo::Lower, strict: false });
-const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true });
+pub(super) const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true });
 
 /// A symmetric matrix of this order is always filled in whole, however few columns it multiplies.
 const SMALL_ORDER: usize = 512;
@@ -39,7 +40,7 @@ impl Driver<'_> {
             driver.copy(&driver.frame.flip(a), whole, ABOVE)?;
             if driver.frame.turn(Complex64::I) != Complex64::I {
                 // SAFETY: a temporary matrix is this rank's own scratch memory.
-                unsafe { make_diagonal_real(driver.frame.kind, whole) };
+                unsafe { make_diagonal_real(driver.engine, driver.frame.kind, whole)? };
             }
             body(driver, whole)
         })
@@ -87,19 +88,21 @@ impl Driver<'_> {
 
 /// The rank-k and rank-2k updates.
 pub(super) fn update(
-    engine: &mut Engine,
+    engine: &mut dyn Performer,
     call: &Call,
     symmetry: Symmetry,
     uplo: Uplo,
-    ready: Result<()>,
+    mut ready: Result<()>,
 ) -> Result<()> {
     let ([a, b, c], triangle, vanishes) = (call.views.0, Some(Triangle::of(uplo)), call.inputs().is_empty());
     let hermitian =
         symmetry == Symmetry::Hermitian && call.kind.is_complex() && ready.is_ok() && !(vanishes && call.beta == ONE);
     if hermitian && call.beta != ZERO {
         // Multiplying by beta would carry these into the real parts.
-        // SAFETY: C is the output, and `ready` says that it has passed its check and lies in host memory.
-        unsafe { for_each_diagonal(call.kind, c, |_, value| (!value.im.is_finite()).then(|| value.re.into())) };
+        // SAFETY: C is the output, and `ready` says that it has passed its check.
+        ready = unsafe {
+            visit_diagonal(engine, call.kind, c, |_, value| (!value.im.is_finite()).then(|| value.re.into()))
+        };
     }
     if vanishes || matches!(call.routine, Routine::Syrk(..)) {
         let mirrored = View { op: if a.op.transposes() { Op::Plain } else { symmetry.mirror() }, ..a.clone() };
@@ -110,13 +113,13 @@ pub(super) fn update(
             ready,
         )?;
     } else {
-        Driver::run_in(engine, call, (symmetry.mirror(), 0), ready, |driver| {
+        Driver::run(engine, call, symmetry.mirror(), ready, |driver| {
             driver.syr2k(call.alpha, [a, b], call.beta, c, triangle)
         })?;
     }
     if hermitian {
         // SAFETY: as above.
-        unsafe { make_diagonal_real(call.kind, c) };
+        unsafe { make_diagonal_real(engine, call.kind, c)? };
     }
     Ok(())
 }
@@ -127,7 +130,7 @@ fn has_symmetric_term(call: &Call) -> bool {
 }
 
 /// The bytes of scratch memory for a Gram product. Its triangle can go straight to C only if C will be symmetric.
-fn gram_scratch(call: &Call, ranks: usize) -> Result<usize> {
+pub(super) fn gram_scratch(call: &Call, ranks: usize) -> Result<usize> {
     Ok(if call.beta == ZERO && has_symmetric_term(call) {
         0
     } else {
@@ -166,8 +169,9 @@ fn weigh_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool
     if votes[0] != 0 {
         return Ok(Gram::No);
     }
-    let can_halve =
-        votes[1] == 0 && engine.machine.recipe.is_none() && gram_scratch(call, ranks)? < Driver::most_scratch(engine);
+    let can_halve = votes[1] == 0
+        && engine.machine.recipe.is_none()
+        && gram_scratch(call, ranks)? < Driver::most_scratch(&engine.machine);
     let whole = Problem { is_gram: has_symmetric_term(call), ..problem.clone() };
     let Some(plan) = engine.plan_for_gpus(&whole, call, &Ok(()), usize::MAX)? else {
         return Ok(if can_halve && is_large { Gram::Halved } else { Gram::No });
@@ -192,7 +196,7 @@ fn weigh_gram(engine: &mut Engine, problem: &Problem, call: &Call, willing: bool
 /// Collective: computes the lower triangle of a Gram product, and mirrors it.
 pub(crate) fn gram(engine: &mut Engine, call: &Call) -> Result<()> {
     let ([a, b, c], scratch) = (call.views.0, gram_scratch(call, engine.machine.ranks())?);
-    Driver::run_in(engine, call, (a.op.max(b.op), scratch), Ok(()), |driver| {
+    Driver::run(engine, call, a.op.max(b.op), Ok(()), |driver| {
         if scratch == 0 {
             driver.gram(call.alpha, [a, b], c)?;
             return driver.copy(&driver.frame.flip(c), c, ABOVE);

@@ -1,15 +1,18 @@
 //! Multiplies by a triangular matrix, or solves with one. Solving is by substitution throughout, because
 //! inverted diagonal blocks would lose backward stability.
 
+use std::ops::Range;
+
 use num_complex::Complex64;
 
-use super::driver::{Driver, halves, local_size};
+use super::driver::{Driver, halves};
+use super::scratch::local_size;
 use super::{ONE, ZERO};
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Layout, Triangle, Uplo};
 use crate::data::routine::Side;
 use crate::data::view::View;
-use crate::system::backend::cpu::Apply;
+use crate::system::backend::cpu::{Apply, Block};
 
 /// The bounds on the order of a block that every rank gets a copy of. It stays small beside GPUs, which cannot help with it.
 const SMALLEST_BLOCK: usize = 128;
@@ -49,9 +52,15 @@ impl Driver<'_> {
         }
         // Panels send the triangle along the rows of the grid. With very few right-hand sides it should stay.
         let [order, width] = b.shape();
-        if let Some(panels) = self.panels_for(b, t.view.op).filter(|_| 8 * width >= order) {
+        if let Some(panels) = self.panels_for(b, t.view.op).filter(|_| 8 * width >= order || self.ranks() == 1) {
             self.sum(ZERO, b, alpha, b, None)?;
-            return self.by_panels(&panels, |list, sweep| list.triangular(sweep, apply, t, b)).map(drop);
+            return self.by_panels(&panels, (b, None), |list, sweep| list.triangular(sweep, apply, t)).map(drop);
+        }
+        // Right-hand sides that are too many for the GPUs go there in parts.
+        let columns = |cols: &Range<usize>| self.frame.sub(b, &(0..order), cols);
+        if self.has_gpus && width > order && self.panels_for(&columns(&(0..order)), t.view.op).is_some() {
+            let parts = halves(width).each_ref().map(columns);
+            return parts.iter().try_for_each(|part| self.triangular(apply, side, alpha, t, part));
         }
         // A copied block costs every rank its whole area, so with few right-hand sides for each it must be small.
         let largest = (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.has_gpus)]);
@@ -111,7 +120,7 @@ impl Driver<'_> {
     /// to every node instead, and there is room, this is a layout in which no node shares a column.
     fn columns_for_nodes(&self, b: &View) -> Result<Option<Layout>> {
         let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
-        let nodes = self.engine.machine.nodes.count();
+        let nodes = self.engine.machine().nodes.count();
         if nodes == 1 || rows.classes() == 1 || order * nodes.isqrt() > 2 * width {
             return Ok(None);
         }
@@ -124,7 +133,7 @@ impl Driver<'_> {
         let ([order, width], [rows, _]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let (first, block) = rows.block_sizes().filter(|_| rows.classes() > 1)?;
         let terms = 0.5 * block as f64 * block as f64 * width as f64;
-        let is_light = width <= order && self.engine.machine.rates.is_not_worth_sharing(self.frame.kind, terms, 0.0);
+        let is_light = width <= order && self.engine.machine().rates.is_not_worth_sharing(self.frame.kind, terms, 0.0);
         let between = ((order / 2).saturating_sub(first) + block / 2).min(order - first - 1) / block;
         (is_light && (block >= LONG_BLOCK || order <= first + block)).then_some(first + between * block)
     }
@@ -134,10 +143,11 @@ impl Driver<'_> {
         let ([order, width], [rows, cols]) = (b.shape(), b.op.orient(b.layout.axes.each_ref()));
         let elements = order as f64 * width as f64;
         let is_trifling =
-            self.engine.machine.rates.is_not_worth_sharing(self.frame.kind, 0.5 * order as f64 * elements, elements);
+            self.engine.machine().rates.is_not_worth_sharing(self.frame.kind, 0.5 * order as f64 * elements, elements);
         let is_spread = || 2 * cols.longest_class() * self.ranks() <= 3 * width;
-        // Each holder of a replicated column would compute its own, and their copies could differ.
-        rows.classes() == 1 && b.layout.replicas() == 1 && (is_trifling || is_spread())
+        // Each holder of a replicated column would compute its own, and their copies could differ. Beside GPUs, the
+        // cores may not reach the columns.
+        rows.classes() == 1 && b.layout.replicas() == 1 && !self.has_gpus && (is_trifling || is_spread())
     }
 
     /// The same for a `t` that is whole on every rank that needs it. Each rank takes whole columns of `b`.
@@ -163,19 +173,13 @@ impl Driver<'_> {
 
     /// Applies a `t` of which this rank has a copy to the whole columns that it holds of `b`.
     pub fn apply_locally(&mut self, apply: Apply, t: &Factor, b: &View) -> Result<()> {
-        let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
-        if self
-            .engine
-            .rehearses_kernel(self.frame.kind, || 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64)
-        {
-            return Ok(());
-        }
-        if b.arrays.is_empty() || self.has_failed() {
-            return Ok(());
-        }
-        let (factor, blocks) = ((self.frame.block(&t.view), t.triangle), self.frame.blocks(b));
-        // SAFETY: the views are sound, and do not overlap.
-        self.engine.compute(|cpu| blocks.for_each(|block| unsafe { cpu.apply(apply, factor, block) }));
-        Ok(())
+        let (frame, [rows, cols], has_failed) = (self.frame, b.op.orient(b.layout.axes.each_ref()), self.has_failed());
+        let terms = 0.5 * (rows.len() as f64).powi(2) * cols.longest_class() as f64;
+        self.engine.locally((frame.kind, b), terms, &mut |cpu, b| {
+            for block in Block::of(frame.kind, b).filter(|_| !has_failed) {
+                // SAFETY: the views are sound, lie in host memory, and do not overlap.
+                unsafe { cpu.apply(apply, (frame.block(&t.view), t.triangle), block) };
+            }
+        })
     }
 }

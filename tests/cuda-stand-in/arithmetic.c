@@ -8,6 +8,9 @@ typedef void Gemm(const char *, const char *, const int *, const int *, const in
                   const int *, const void *, const int *, const void *, void *, const int *, size_t, size_t);
 typedef void RankK(const char *, const char *, const int *, const int *, const void *, const void *, const int *,
                    const void *, void *, const int *, size_t, size_t);
+typedef void Triangular(const char *, const char *, const char *, const char *, const int *, const int *, const void *,
+                        const void *, const int *, void *, const int *, size_t, size_t, size_t, size_t);
+extern Triangular strsm_, dtrsm_, ctrsm_, ztrsm_, strmm_, dtrmm_, ctrmm_, ztrmm_;
 extern Gemm sgemm_, dgemm_, cgemm_, zgemm_;
 extern RankK ssyrk_, dsyrk_, csyrk_, zsyrk_, cherk_, zherk_;
 
@@ -54,6 +57,11 @@ void run_call(const Work *work) {
         Gemm *gemm = type == 's' ? sgemm_ : type == 'd' ? dgemm_ : type == 'c' ? cgemm_ : zgemm_;
         gemm(&call->op_a, &call->op_b, &call->m, &call->n, &call->k, call->alpha, r[0].data, &ld[0], r[1].data, &ld[1],
              call->beta, r[2].data, &ld[2], 1, 1);
+    } else if (call->side) {
+        Triangular *apply = type == 's' ? strsm_ : type == 'd' ? dtrsm_ : type == 'c' ? ctrsm_ : ztrsm_;
+        if (call->routine == TRMM) apply = type == 's' ? strmm_ : type == 'd' ? dtrmm_ : type == 'c' ? ctrmm_ : ztrmm_;
+        apply(&call->side, &call->op_b, &call->op_a, &call->diag, &call->m, &call->n, call->alpha, r[0].data, &ld[0],
+              r[2].data, &ld[2], 1, 1, 1, 1);
     } else {
         RankK *update = type == 's' ? ssyrk_ : type == 'd' ? dsyrk_ : type == 'c' ? csyrk_ : zsyrk_;
         if (call->routine == HERK) update = type == 'c' ? cherk_ : zherk_;

@@ -87,7 +87,8 @@ static double end_of_crossing(const Device *device, bool up, double start, doubl
 }
 
 static void trace(const Work *work, Engine engine, double start, double end) {
-    static const char *const copies[] = {"upload", "download", "", "copy"}, *const routines[] = {"gemm", "syrk", "herk", "geam"};
+    static const char *const copies[] = {"upload", "download", "", "copy"};
+    static const char *const routines[] = {"gemm", "syrk", "herk", "geam", "trsm", "trmm"};
     const Call *call = &work->call;
     fprintf(stderr, "issued %.6f, runs %.6f to %.6f: ", host_time, start, end);
     if (engine == COMPUTE_ENGINE)

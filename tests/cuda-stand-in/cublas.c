@@ -105,6 +105,7 @@ static int check_apart(const Work *work, int input) {
 /* Each routine, type and pair of operations has a kernel. Its first use in a context allocates, and waits for the device. */
 static int load_kernel(Device *device, const Call *call, int op_a, int op_b) {
     const char *types = "sdcz";
+    if (call->side) op_b = call->side == 'R';
     uint64_t kernel = 1ull << (9 * (strchr(types, call->type) - types) + 3 * op_a + op_b);
     if (device->kernels[call->routine] & kernel) return OK;
     if (stand_in_allocation()) return BLAS_ALLOC_FAILED;
@@ -118,8 +119,10 @@ static int launch(Stream *stream, Work work, int op_a, int op_b) {
     Routine routine = work.call.routine;
     if (load_kernel(stream->device, &work.call, op_a, op_b)) return BLAS_ALLOC_FAILED;
     work.run = run_call;
-    work.call.op_a = "NTC"[op_a], work.call.op_b = (routine == SYRK || routine == HERK ? "LU" : "NTC")[op_b];
-    *(routine == GEMM ? &counters.gemms : routine == GEAM ? &counters.geams : &counters.syrks) += 1;
+    work.call.op_a = "NTC"[op_a], work.call.op_b = (routine == GEMM || routine == GEAM ? "NTC" : "LU")[op_b];
+    double *counts[] = {&counters.gemms, &counters.syrks,       &counters.syrks,
+                        &counters.geams, &counters.triangulars, &counters.triangulars};
+    *counts[routine] += 1;
     counters.devices_used = (unsigned)counters.devices_used | 1u << stream->device->ordinal;
     for (int i = 0; i < 3; i++)
         if (work.regions[i].block && work.regions[i].block->kind != DEVICE_MEMORY)
@@ -150,6 +153,19 @@ static int rank_k(Routine routine, char type, Handle *handle, int triangle, int 
     if (triangle != 0 && triangle != 1) return stand_in_violation(BLAS_INVALID_VALUE, "fill mode %d", triangle);
     if ((type == 'c' || type == 'z') && op == (routine == HERK ? 1 : 2))
         return stand_in_violation(BLAS_INVALID_VALUE, "operation %d has no meaning for this routine", op);
+    return launch(stream, work, op, triangle);
+}
+
+static int triangular(Routine routine, char type, Handle *handle, int side, int triangle, int op, int diag, int m, int n,
+                      const void *alpha, const void *a, int lda, void *b, int ldb) {
+    if ((side | triangle | diag) & ~1)
+        return stand_in_violation(BLAS_INVALID_VALUE, "side %d, fill mode %d, diagonal %d", side, triangle, diag);
+    Stream *stream = stream_of(handle);
+    int k = side ? n : m;
+    Work work = {.call = {.routine = routine, .type = type, .m = m, .n = n, .k = k, .side = "LR"[side], .diag = "NU"[diag]}};
+    if (!stream || take_scalars(&work.call, alpha, alpha) || operand(&work, 0, a, lda, op, k, k) ||
+        operand(&work, 2, b, ldb, 0, m, n) || check_apart(&work, 0))
+        return BLAS_INVALID_VALUE;
     return launch(stream, work, op, triangle);
 }
 
@@ -192,6 +208,18 @@ static int geam(char type, Handle *handle, int op_a, int op_b, int m, int n, con
         ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
         return geam(type, handle, op_a, op_b, m, n, alpha, a, lda, beta, b, ldb, c, ldc);                              \
     }                                                                                                                  \
+    EXPORT int cublas##letter##trsm_v2(Handle *handle, int side, int triangle, int op, int diag, int m, int n,         \
+                                       const void *alpha, const void *a, int lda, void *b, int ldb) {                  \
+        ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
+        return triangular(TRSM, type, handle, side, triangle, op, diag, m, n, alpha, a, lda, b, ldb);                  \
+    }                                                                                                                  \
+    EXPORT int cublas##letter##trmm_v2(Handle *handle, int side, int triangle, int op, int diag, int m, int n,         \
+                                       const void *alpha, const void *a, int lda, const void *b, int ldb, void *c,     \
+                                       int ldc) {                                                                      \
+        ENTER_OR(NEEDS_CONTEXT, BLAS_EXECUTION_FAILED);                                                                \
+        if (b != c || ldb != ldc) return stand_in_violation(BLAS_INVALID_VALUE, "the stand-in's trmm is in place");    \
+        return triangular(TRMM, type, handle, side, triangle, op, diag, m, n, alpha, a, lda, c, ldc);                  \
+    }                                                                                                                  \
     DEFINE_RANK_K(cublas##letter##syrk_v2, SYRK, type)
 
 DEFINE_ROUTINES(S, 's')
@@ -220,6 +248,6 @@ EXPORT int cublasXtDgemm(int *handle, int op_a, int op_b, size_t m, size_t n, si
     if (handle != &xt_handle) return BLAS_NOT_INITIALIZED;
     run_call(&(Work){.regions = {{.data = (char *)a, .pitch = 8 * lda}, {.data = (char *)b, .pitch = 8 * ldb},
                                  {.data = (char *)c, .pitch = 8 * ldc}},
-                     .call = {GEMM, 'd', "NTC"[op_a], "NTC"[op_b], (int)m, (int)n, (int)k, {*alpha}, {*beta}}});
+                     .call = {GEMM, 'd', "NTC"[op_a], "NTC"[op_b], (int)m, (int)n, (int)k, {*alpha}, {*beta}, 0, 0}});
     return OK;
 }

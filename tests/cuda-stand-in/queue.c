@@ -171,6 +171,11 @@ EXPORT int cuStreamCreate(Stream **handle, unsigned flags) {
     return OK;
 }
 
+/* Streams run in a random order whatever their priority. */
+EXPORT int cuStreamCreateWithPriority(Stream **handle, unsigned flags, int priority) {
+    return (void)priority, cuStreamCreate(handle, flags);
+}
+
 EXPORT int cuStreamDestroy_v2(Stream *stream) {
     ENTER(NEEDS_CONTEXT | GIVES_BACK);
     if (!stream) return stand_in_violation(INVALID_HANDLE, "the null stream");

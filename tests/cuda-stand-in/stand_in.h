@@ -54,14 +54,14 @@ typedef struct {
     double gemms, uploaded, downloaded, pageable_copies, device_syncs, null_stream_uses;
     double peak_device_bytes, peak_pinned_bytes, devices_used, compute_seconds;
     double staged, contexts_started, handles_created, kernels_loaded, cublas_version;
-    double syrks, geams, device_copied, coherent_copies, mpi_device_pointers, mpi_host_pointers;
+    double syrks, geams, triangulars, device_copied, coherent_copies, mpi_device_pointers, mpi_host_pointers;
     /* Alive now. */
     double device_bytes, pinned_bytes, registered_bytes, streams, events, handles, contexts;
 } Counters;
 
 typedef enum { UPLOAD_ENGINE, DOWNLOAD_ENGINE, COMPUTE_ENGINE, DEVICE_COPY_ENGINE, ENGINES } Engine;
 
-typedef enum { GEMM, SYRK, HERK, GEAM, ROUTINES } Routine;
+typedef enum { GEMM, SYRK, HERK, GEAM, TRSM, TRMM, ROUTINES } Routine;
 
 /* A device and its primary context. */
 typedef struct {
@@ -102,12 +102,13 @@ typedef struct {
     double time;
 } Mark;
 
-/* A call of cuBLAS. The type and the operations are BLAS's letters. `op_b` is the triangle for SYRK and HERK. */
+/* A call of cuBLAS. The type and the operations are BLAS's letters. `op_b` is the triangle, if there is one. */
 typedef struct {
     Routine routine;
     char type, op_a, op_b;
     int m, n, k;
     double alpha[2], beta[2];
+    char side, diag;
 } Call;
 
 typedef struct Work {

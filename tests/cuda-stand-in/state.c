@@ -62,6 +62,7 @@ static const Field counter_fields[] = {
     COUNTER(device_bytes),    COUNTER(pinned_bytes),      COUNTER(registered_bytes),  COUNTER(streams),
     COUNTER(events),          COUNTER(handles),           COUNTER(contexts),          COUNTER(contexts_started),
     COUNTER(handles_created), COUNTER(kernels_loaded),    COUNTER(cublas_version),    COUNTER(staged),
+    COUNTER(triangulars),
     COUNTER(syrks),           COUNTER(geams),             COUNTER(device_copied),     COUNTER(coherent_copies),
     COUNTER(mpi_device_pointers), COUNTER(mpi_host_pointers),
     {NULL, NULL}};

@@ -6,6 +6,7 @@ mod devices;
 mod failures;
 mod gram;
 mod guest;
+mod level3;
 mod memory;
 mod ordering;
 mod products;

@@ -1,4 +1,4 @@
-//! The operations besides `gemm`, as a dry run that needs no context.
+//! The operations besides `gemm`, forecast without a context.
 
 use num_complex::Complex64;
 
@@ -11,7 +11,7 @@ use crate::data::layout::Layout;
 use crate::data::routine::Routine;
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::View;
-use crate::engine::{Engine, Forecast};
+use crate::engine::{Forecast, Forecaster, Performer};
 use crate::level3;
 use crate::planning::plan::Planner;
 
@@ -52,10 +52,11 @@ impl Planner {
             views[x].layout.check_fits(routine.argument(x), ranks)?;
         }
         let call = Call { routine, kind, alpha, beta, views, triangle: None };
-        if routine == Routine::Add {
-            return check_sum(&call).and_then(|()| Engine::rehearse(machine, |engine| engine.sum(&call, Ok(()))));
+        let mut forecaster = Forecaster::new(machine);
+        match routine {
+            Routine::Add => check_sum(&call).and_then(|()| forecaster.operate(&call, None, Ok(())))?,
+            _ => check_shapes(&call).and_then(|()| level3::perform(&mut forecaster, &call, Ok(())))?,
         }
-        check_shapes(&call)?;
-        Engine::rehearse(machine, |engine| level3::run(engine, &call, Ok(())))
+        Ok(forecaster.forecast)
     }
 }

@@ -17,7 +17,7 @@ fn real<T: Scalar>(value: f64) -> T {
     T::narrow(Complex64::from(value))
 }
 
-/// All of these are collective, and take matrices in host memory, in any layouts. `uplo` names the triangle that
+/// All of these are collective, and take matrices in host or GPU memory, in any layouts. `uplo` names the triangle that
 /// is stored; the other is neither read nor written. The imaginary parts on a Hermitian diagonal count as zero.
 /// For real types, Hermitian means symmetric.
 ///

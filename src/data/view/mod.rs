@@ -41,6 +41,8 @@ pub(crate) enum Location {
     Host,
     /// On the GPU, in the order of this CUDA stream.
     Device(*mut c_void),
+    /// In cogemm's own memory on the GPU.
+    Arena,
 }
 
 /// A view without its element type and lifetime.

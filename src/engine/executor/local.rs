@@ -15,13 +15,22 @@ use crate::planning::schedule::{Address, Blend, Multiply, Tables, Work};
 use crate::system::backend::cpu::{self, Cpu, Job};
 use crate::system::backend::{Gemm, Order, Poll};
 
+/// What a task is a part of.
+#[derive(Clone, Copy)]
+pub(super) enum Setting<'a> {
+    Product(&'a Plan),
+    Sum,
+    /// The room for the corners of a triangle is the rest of the workspace from here on.
+    Program {
+        corner: usize,
+    },
+}
+
 /// All that the tasks of one call refer to.
 #[derive(Clone, Copy)]
 pub(super) struct Hands<'a> {
     pub arrays: Arrays<'a>,
-    pub plan: Option<&'a Plan>,
-    /// Where the room for the corners of a triangle starts, if there is no plan to say so. It is the rest of the workspace.
-    pub corner: usize,
+    pub setting: Setting<'a>,
     pub rank: usize,
 }
 
@@ -53,18 +62,22 @@ impl<'a> Hands<'a> {
     }
 
     /// A task for the GPU; `None` if there is nothing to do.
-    pub fn order<'t>(&self, work: &Work, tables: &'t Tables) -> Option<Order<'t>> {
+    pub fn order<'t>(&self, work: &Work, tables: &'t Tables) -> Option<Order<'t>>
+    where
+        'a: 't,
+    {
         let (arrays, kind) = (&self.arrays, self.arrays.call.kind);
         Some(match *work {
             Work::Multiply(ref multiply) => Order::Multiply(self.gemm(multiply), multiply.half),
             Work::Copy { indices, .. } if indices.iter().any(|set| set.len == 0) => return None,
             Work::Copy { indices, from, to, blend } => {
-                assert!([from.0, to.0].iter().all(|&end| self.stairs(end).is_none()), "a GPU copies no triangle");
-                Order::Copy(self.copy(indices.map(|set| tables.spans(set)), [from, to], blend), [from.0, to.0])
+                // A piece is packed whole. A plain copy of what lies outside the triangle does no harm.
+                let job = self.copy(indices.map(|set| tables.spans(set)), [from, to], blend);
+                Order::Copy(job, [from.0, to.0], self.stairs(to.0))
             }
             Work::Scale { target, shape, zero } => {
                 let factor = self.factor(zero).filter(|_| !shape.contains(&0))?;
-                Order::Scale { kind, target: arrays.resolve(target, shape), shape, factor }
+                Order::Scale { kind, target: arrays.resolve(target, shape), shape, factor, stairs: self.stairs(target) }
             }
             Work::Mirror { from, to, order } => {
                 let [from, to] = [from, to].map(|square| arrays.resolve(square, [order; 2]));
@@ -117,20 +130,22 @@ impl<'a> Hands<'a> {
     unsafe fn multiply(&self, step: &Multiply, cpu: &mut Cpu, poll: Poll) {
         let job = Job { gemm: self.gemm(step), overlapped: step.overlapped, diagonal: false };
         let (Gemm { kind, sizes: [rows, cols, _], beta, arrays, .. }, target) = (job.gemm, step.tiles[Operand::C]);
-        let stairs = match self.plan {
-            Some(plan) if plan.is_for_gpus() => None,
-            Some(plan) => plan.stairs(step.start[Dim::M], step.start[Dim::N]),
-            None => self.stairs(target),
+        let staircase = match self.setting {
+            Setting::Product(plan) if !plan.is_for_gpus() => {
+                let corner = || plan.buffers.0.iter().map(|it| it.total()).sum();
+                let stairs = plan.stairs(step.start[Dim::M], step.start[Dim::N]);
+                stairs.map(|stairs| (stairs, corner(), plan.division.is_relayed(Operand::C)))
+            }
+            Setting::Program { corner } => self.stairs(target).map(|stairs| (stairs, corner, false)),
+            _ => None,
         };
         // SAFETY: as for `work`; and the corner is the rest of the workspace.
         unsafe {
-            let Some(stairs) = stairs else { return cpu.multiply(&job, poll) };
+            let Some((stairs, start, is_summed)) = staircase else { return cpu.multiply(&job, poll) };
             // A relay group sums whole tiles, and stale numbers outside the triangle could raise a floating-point flag.
-            let is_summed = self.plan.is_some_and(|plan| plan.division.is_relayed(Operand::C));
             if is_summed && matches!(target, Address::Workspace { .. }) && beta == Complex64::ZERO {
                 pack::scale(kind, arrays[2], [rows, cols], Complex64::ZERO);
             }
-            let start = self.plan.map_or(self.corner, |plan| plan.buffers.0.iter().map(|it| it.total()).sum());
             let bytes = self.arrays.workspace_bytes() - start;
             let corner = (self.arrays.ours(Place::Pageable, start, bytes), bytes / kind.bytes());
             Staircase { stairs, corner, cpu, poll }.descend(&job, 0..rows, 0..cols)

@@ -15,11 +15,11 @@ mod staircase;
 
 use arrays::Arrays;
 use courier::Courier;
-use local::Hands;
+use local::{Hands, Setting};
 
 use crate::data::call::Call;
 use crate::data::dims::Operand;
-use crate::data::error::Result;
+use crate::data::error::{Error, Result};
 use crate::data::view::{Location, View};
 use crate::planning::plan::Plan;
 use crate::planning::schedule::{Local, Paced, Queue, Runner, Schedule, Storage, Tables, Task, Window, Work};
@@ -32,13 +32,14 @@ use crate::system::transport::Transport;
 pub(crate) struct Desk {
     pub storage: Storage,
     window: Window,
+    seats: Option<Box<program::Seats>>,
     /// Longer messages are split. It is the same on all ranks.
     pub message_limit: usize,
 }
 
 impl Desk {
     pub fn new(message_limit: usize) -> Desk {
-        Desk { storage: Storage::default(), window: Window::default(), message_limit }
+        Desk { storage: Storage::default(), window: Window::default(), seats: None, message_limit }
     }
 }
 
@@ -52,7 +53,7 @@ pub(crate) struct Resources<'a> {
     pub workspace: *mut u8,
 }
 
-/// Only [`run`] makes one, and it gets only the tasks of the schedule that its memory was checked for.
+/// It gets only the tasks of the schedule or the program that its memory was checked for.
 struct Executor<'a> {
     courier: Courier<'a>,
     cpu: &'a mut Cpu,
@@ -86,7 +87,7 @@ pub(crate) unsafe fn run<'a>(
     let (rank, stride) = (on.transport.rank(), strides(schedule, call, ready.is_ok()));
     let arena = on.gpu.as_ref().map(|gpu| gpu.arena());
     let arrays = Arrays::new(call, (on.workspace, schedule.workspace_bytes()), arena.as_ref());
-    let Desk { storage, window, message_limit } = on.desk;
+    let Desk { storage, window, message_limit, .. } = on.desk;
     window.receives_last = on.gpu.is_none() && on.cpu.multiplies_beside();
     let courier = Courier::new((on.transport, on.meter, window), arrays, ready);
     let runner = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), plan: schedule.plan() };
@@ -102,8 +103,7 @@ impl Executor<'_> {
     /// # Safety
     /// As for [`Hands::work`].
     #[inline(always)]
-    unsafe fn work(&mut self, task: &Task, tables: &Tables) -> bool {
-        let hands = Hands { arrays: self.courier.arrays, plan: self.plan, corner: 0, rank: self.courier.rank };
+    unsafe fn work(&mut self, hands: Hands, task: &Task, tables: &Tables) -> bool {
         if self.gpu.is_some() && task.is_offloaded() {
             let Some(order) = hands.order(&task.work, tables) else { return true };
             // SAFETY: the caller's promise; the task's buffers are released only when the GPU has freed them.
@@ -127,6 +127,12 @@ impl Executor<'_> {
         }
         self.cpu.end_call();
         self.courier.finish()
+    }
+
+    /// Notes a fault of the GPU that has come between its tasks.
+    fn fail(&mut self, error: Error) {
+        self.courier.note(Err(error));
+        self.with_gpu(|gpu, _| gpu.finish());
     }
 
     /// Lets the GPU work on the host, and releases the buffers that it is done with. `None` if it has failed.
@@ -153,9 +159,11 @@ impl Runner for Executor<'_> {
         let mut has_ended = true;
         if self.courier.outcome.is_ok() {
             self.courier.busy = Some(task.queue);
+            let setting = self.plan.map_or(Setting::Sum, Setting::Product);
+            let hands = Hands { arrays: self.courier.arrays, setting, rank: self.courier.rank };
             // SAFETY: a schedule addresses only its workspace, its arena and the views' own elements, and the window
             // has made sure that no other task is using them.
-            has_ended = unsafe { self.work(task, tables) };
+            has_ended = unsafe { self.work(hands, task, tables) };
             self.courier.busy = None;
         }
         if has_ended {

@@ -97,7 +97,7 @@ impl Arena {
         for x in Operand::ALL {
             let from = if x == Operand::B && is_folded { Operand::A } else { x };
             let stays = site.operands[from] == Place::Device && (is_housed(from) || plan.buffers[from].bytes == 0);
-            if stays && !(x == Operand::C && plan.halves_twins()) || x == Operand::B && is_folded && !is_cut {
+            if stays && !(x == Operand::C && plan.needs_slot()) || x == Operand::B && is_folded && !is_cut {
                 arena.slot_bytes[x] = 0;
             }
         }
@@ -136,6 +136,11 @@ impl Plan {
     /// The triangle that is computed of a tile of which only one is.
     pub(crate) fn half(&self) -> Uplo {
         self.problem.triangle.map_or(Uplo::Lower, |triangle| triangle.uplo)
+    }
+
+    /// Whether a tile of C goes through a slot even if it lies on the device: to be mirrored, or to be kept to a triangle.
+    pub(crate) fn needs_slot(&self) -> bool {
+        self.halves_twins() || self.problem.triangle.is_some() && !self.is_for_gpus()
     }
 
     /// Whether a GPU multiplies only a triangle of a tile of C that has one tile as both its A and its B.

@@ -44,11 +44,16 @@ impl Machine {
 
     /// The rows in a panel of a matrix of `order`, each with about `width` elements. Wide panels are fewer, and make
     /// GEMM faster. But all ranks wait while one factorises a diagonal block, and while each gets it.
-    pub fn panel_rows(&self, kind: Kind, order: usize, width: usize) -> usize {
+    pub fn panel_rows(&self, kind: Kind, [order, width]: [usize; 2], on_gpus: bool) -> usize {
         /// A panel takes this many sums, each of which costs a rank about this many seconds to plan and to write.
         const SUMS: f64 = 8.0;
         const WRITING: f64 = 20e-6;
-        let (ranks, term) = (self.ranks() as f64, self.rates.term_seconds(kind, false));
+        /// A GPU's memory takes in a byte for so many operations in f64.
+        const GPU_BALANCE: f64 = 32.0;
+        let (ranks, [on_cores, term]) =
+            (self.ranks() as f64, [false, on_gpus].map(|it| self.rates.term_seconds(kind, it)));
+        let gpu_feed = 2.0 / (GPU_BALANCE * self.rates.term_seconds(Kind::F64, true));
+        let feed = if on_gpus { gpu_feed } else { self.rates.feed * self.rates.threads };
         let fixed = SUMS * (WRITING + 4.0 * ranks.sqrt() * self.rates.latency);
         let seconds = |rows: usize| {
             let (rows, area) = (rows as f64, order as f64 * width as f64 / ranks);
@@ -60,12 +65,12 @@ impl Machine {
                 overlap: Overlap::None,
                 ..Cost::default()
             };
-            let diagonal = self.price(kind, &sent).seconds + 0.5 * rows * block * term;
-            let fed = 0.5 * area * kind.bytes() as f64 / (self.rates.feed * self.rates.threads);
+            let diagonal = self.price(kind, &sent).seconds + 0.5 * rows * block * on_cores;
+            let fed = 0.5 * area * kind.bytes() as f64 / feed;
             order as f64 / rows * (fixed + diagonal + fed) + 0.5 * area * rows * term
         };
-        let choices = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768];
-        crate::data::traps::untrapped(|| choices.into_iter().min_by(|&a, &b| seconds(a).total_cmp(&seconds(b))))
-            .unwrap_or(32)
+        let choices =
+            [32, 48, 64, 96, 128, 192, 256, 384, 512, 768].into_iter().filter(|rows| !on_gpus || rows % 128 == 0);
+        crate::data::traps::untrapped(|| choices.min_by(|&a, &b| seconds(a).total_cmp(&seconds(b)))).unwrap_or(32)
     }
 }

@@ -40,6 +40,12 @@ pub(crate) fn device_bytes(kind: Kind, block: PerDim<usize>) -> usize {
     arena_bytes(slot_bytes(kind, block), PIPELINE_SLOTS)
 }
 
+/// The least with which any product can be planned.
+#[cfg(feature = "cuda")]
+pub(crate) fn least_bytes(kind: Kind) -> usize {
+    device_bytes(kind, PerDim([super::nest::SMALLEST; 3]))
+}
+
 /// The inputs, first the one whose tiles come round again sooner, each with the tiles in its cycle.
 pub(super) fn cycles(nest: &Nest) -> [(Operand, usize); 2] {
     let terms = nest.turns(K);

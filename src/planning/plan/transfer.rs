@@ -65,8 +65,11 @@ impl<'a> Transfer<'a> {
         let mut splits = to.axes.each_ref().map(|axis| Split::new(Order::new(axis.clone()), axis.classes(), true));
         let [rows, cols] = splits.each_ref().map(|split| split.longest_part.max(1));
         let sources = from.axes[0].classes().saturating_mul(from.axes[1].classes()).min(from.ranks());
-        let room = (TILE_BYTES.max(sources * PIECE_BYTES).min(budget / (2 * ring) / ALIGN * ALIGN) / element)
-            .max(SMALLEST_TILE);
+        // For a GPU each piece is a call, and no cache holds it. Alone, it needs no buffers either.
+        let wanted = if machine.has_gpus() { usize::MAX } else { TILE_BYTES.max(sources * PIECE_BYTES) };
+        let is_alone = machine.has_gpus() && machine.ranks() == 1;
+        let room = if is_alone { wanted } else { wanted.min(budget / (2 * ring) / ALIGN * ALIGN) / element };
+        let room = room.max(SMALLEST_TILE);
         if rows.saturating_mul(cols) > room {
             // Whole columns copy fastest, but a transposition needs long runs both ways.
             let height = rows.min(if op.transposes() { room.isqrt().max(room / cols) } else { room });
@@ -84,6 +87,7 @@ impl<'a> Transfer<'a> {
             lanes: ring.min(rounds + 1),
             ..Buffers::default()
         };
+        let buffers = if is_alone { Buffers::default() } else { buffers };
         if buffers.total() > budget {
             return Err(machine.budget.too_small(buffers.total()));
         }

@@ -72,7 +72,7 @@ impl<'a> Offload<'a> {
         multiply.tiles[A] = self.upload(A, &multiply, step, out);
         multiply.tiles[B] = if is_twin { multiply.tiles[A] } else { self.upload(B, &multiply, step, out) };
         self.products += 1;
-        if target.place() == Place::Device && multiply.half.is_none() {
+        if target.place() == Place::Device && multiply.half.is_none() && (plan.is_for_gpus() || !plan.needs_slot()) {
             return out.push(Task::multiply(multiply));
         }
 

@@ -22,6 +22,10 @@ pub(crate) const SEATS: usize = 24;
 const OWN_BUFFERS: usize = 2 * (TRANSFER_DEPTH + 1);
 pub(crate) const PROGRAM_BUFFERS: usize = STREAMS * OWN_BUFFERS;
 
+/// On the cores, a local product is cut into about this many tasks, between which a rank does what others wait for.
+const SLICES: usize = 40;
+/// But each thread keeps a square of this size, below which GEMM spends too much on packing; and a GPU the second.
+const LEAST_SIDES: [usize; 2] = [160, 1024];
 /// A longer k makes GEMM no faster, and keeps others waiting for longer.
 const DEEPEST: usize = 384;
 
@@ -57,16 +61,25 @@ impl Seat {
         self.task(Queue::Products, Seat::buffers(self.number).map(Buffer::read), Work::Kernel)
     }
 
-    /// The tasks of a product whose operands this rank holds, in tiles of about `area` elements of C.
+    /// The tasks of a product whose operands this rank holds, for so many threads or else for a GPU.
+    /// That takes it whole, but for stairs that are no plain triangle.
     pub fn update(
         self,
         (size, ops): (PerDim<usize>, [Op; 2]),
         stairs: Option<Stairs>,
-        area: usize,
+        threads: Option<usize>,
         sink: &mut impl FnMut(&Task),
     ) {
         let [m, n, k] = size.0;
-        let deep = k.div_ceil(DEEPEST);
+        let is_plain = |it: &Stairs| it.axes[0] == it.axes[1] && it.classes[0] == it.classes[1];
+        let half = stairs.filter(|it| threads.is_none() && is_plain(it)).map(|it| it.triangle.uplo);
+        let (area, deep, place) = match threads {
+            Some(threads) => {
+                ((m * n / SLICES).max(LEAST_SIDES[0].pow(2) * threads), k.div_ceil(DEEPEST), Place::Pageable)
+            }
+            None if half.is_some() || stairs.is_none() => (m * n, 1, Place::Device),
+            None => ((m * n / SLICES).max(LEAST_SIDES[1].pow(2)), 1, Place::Device),
+        };
         let across = n.div_ceil(area.isqrt().max(area / m.max(1)).max(1));
         for cols in (0..across).map(|part| even_part(n, part, across)).filter(|cols| !cols.is_empty()) {
             let wanted = stairs.map_or(0..m, |stairs| stairs.reach(&(0..m), &cols)[0].clone());
@@ -80,7 +93,7 @@ impl Seat {
                     PerOperand([ops[0].orient([top, terms.start]), ops[1].orient([terms.start, left]), [top, left]]);
                 let multiply = Multiply {
                     tiles: PerOperand::new(|operand| Address::Caller {
-                        place: Place::Pageable,
+                        place,
                         operand,
                         array: 0,
                         origin: origins[operand],
@@ -88,7 +101,7 @@ impl Seat {
                     start: PerDim([top, left, terms.start]),
                     size: PerDim([rows.len(), cols.len(), terms.len()]),
                     blend: Blend::Add,
-                    half: None,
+                    half,
                     overlapped: true,
                 };
                 sink(&self.task(
@@ -136,13 +149,15 @@ impl<S: Sink> Seated<'_, S> {
 impl<S: Sink> Sink for Seated<'_, S> {
     fn push(&mut self, task: &Task, tables: &Tables) {
         let ([source, target], mut task) = (Seat::buffers(self.seat.number), *task);
+        let packing = Buffer::of_workspace(PROGRAM_BUFFERS + 2 * SEATS + usize::from(self.seat.stream));
         let reads_source = matches!(task.work, Work::Copy { from: (Address::Caller { .. }, _), .. });
         for (at, access) in task.accesses.iter_mut().enumerate() {
             *access = match access.buffer {
                 Buffer::INPUTS if at == 0 && reads_source => source.read(),
                 Buffer::INPUTS => *access,
                 // All tasks that write the target stand in one queue.
-                Buffer::OUTPUT => Access { buffer: target, mode: Mode::Read },
+                Buffer::OUTPUT | Buffer::DEVICE_OUTPUT => Access { buffer: target, mode: Mode::Read },
+                buffer if buffer == Buffer::packing(Operand::A) => Access { buffer: packing, ..*access },
                 buffer => Access { buffer: self.moved(buffer), ..*access },
             };
         }

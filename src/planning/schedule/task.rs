@@ -282,6 +282,12 @@ impl Task {
         first + usize::from(self.stream)
     }
 
+    /// Whether it is a product of a program that no other rank waits for.
+    #[cfg(feature = "cuda")]
+    pub fn can_be_put_off(&self) -> bool {
+        self.queue == Queue::Products && self.stream > 0
+    }
+
     pub fn is_transfer(&self) -> bool {
         matches!(self.work, Work::Send { .. } | Work::Receive { .. })
     }

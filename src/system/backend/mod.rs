@@ -6,14 +6,16 @@ pub(crate) mod cuda;
 
 use num_complex::Complex64;
 
+use crate::data::call::Call;
+use crate::data::dims::PerOperand;
 use crate::data::error::Result;
-use crate::data::layout::Uplo;
+use crate::data::layout::{Stairs, Triangle, Uplo};
 use crate::data::pack::Move;
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::Array;
-use crate::planning::plan::Arena;
+use crate::planning::plan::{Arena, Place};
 use crate::planning::schedule::{Address, Buffer, Task};
-use cpu::Cpu;
+use cpu::{Apply, Block, Cpu};
 
 /// Lets open transfers advance. A back end calls it whenever it has time or has to wait.
 pub(crate) type Poll<'a> = &'a mut dyn FnMut();
@@ -52,10 +54,12 @@ impl Gemm {
 pub(crate) enum Order<'a> {
     /// With a triangle, B is A, and the rest of C is left alone.
     Multiply(Gemm, Option<Uplo>),
-    /// It has no mask. The addresses say what its source and its target are.
-    Copy(Move<'a>, [Address; 2]),
+    /// It has no mask, but may be kept to stairs in its target. The addresses say what its source and its target are.
+    Copy(Move<'a>, [Address; 2], Option<Stairs<'a>>),
     /// A factor of zero overwrites.
-    Scale { kind: Kind, target: Array, shape: [usize; 2], factor: Complex64 },
+    Scale { kind: Kind, target: Array, shape: [usize; 2], factor: Complex64, stairs: Option<Stairs<'a>> },
+    /// As [`Cpu::apply`].
+    Apply(Apply, (Block, Triangle), Block),
     /// `to = from + op(from)`, but with the diagonal of `from`.
     Mirror { kind: Kind, op: Op, from: Array, to: Array, order: usize },
 }
@@ -71,6 +75,9 @@ pub(crate) struct Host<'a> {
 pub(crate) trait Offloader {
     /// How its memory is used, and where that starts.
     fn arena(&self) -> (Arena, *mut u8);
+
+    /// Where the operands of a call lie.
+    fn places(&self, call: &Call) -> Result<PerOperand<Place>>;
 
     /// Starts a task that is ready. Unless this fails, each of its buffers will be among the [`freed`](Self::freed).
     ///

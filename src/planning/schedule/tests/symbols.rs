@@ -328,7 +328,6 @@ impl<'a> Rank<'a> {
 /// What a rank might find. Under a plan for GPUs most have one; under any other, those with an operand on the device.
 fn random_arena(subject: Subject, mpi_takes_device: bool, rng: &mut Rng) -> Option<Arena> {
     let places = [Place::Pageable, Place::Pinned, Place::Device];
-    let places = &places[..if subject.triangle.is_some() { 2 } else { 3 }];
     let (plan, mut operands) = (subject.schedule.plan(), PerOperand::new(|_| places[rng.usize(..places.len())]));
     if plan.is_none_or(|plan| plan.problem.is_gram) {
         operands[Operand::B] = operands[Operand::A];

@@ -11,7 +11,7 @@ use super::{Cpu, PARALLEL_FLOPS};
 use crate::data::index::even_part;
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::scalar::{Kind, Op};
-use crate::data::view::Array;
+use crate::data::view::{Array, View};
 use crate::system::backend::Gemm;
 
 /// The largest triangle that is changed [in place](Block::transform).
@@ -56,6 +56,11 @@ pub(crate) struct Block {
 unsafe impl Sync for Block {}
 
 impl Block {
+    /// This rank's local blocks of a view.
+    pub fn of(kind: Kind, view: &View) -> impl Iterator<Item = Block> {
+        view.blocks().map(move |(cell, array)| Block { kind, array, shape: view.layout.cell_shape(cell), op: view.op })
+    }
+
     fn for_kernels(&self) -> kernels::Block {
         block(self.array, self.op, self.op.orient(self.shape))
     }

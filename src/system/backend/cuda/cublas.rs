@@ -4,21 +4,24 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use cudarc::cublas::sys::{cublasFillMode_t, cublasHandle_t, cublasOperation_t};
+use cudarc::cublas::sys::{cublasDiagType_t, cublasFillMode_t, cublasHandle_t, cublasOperation_t, cublasSideMode_t};
 use num_complex::Complex64;
 
 use super::device::PrimaryContext;
 use super::driver::{self, CudaFault, Outcome};
 use super::library::functions;
 use super::stream::Stream;
-use crate::data::layout::Uplo;
+use crate::data::layout::{Triangle, Uplo};
 use crate::data::scalar::{Kind, Op, Scalar, with_kind};
 use crate::data::view::Array;
 use crate::system::backend::Gemm;
+use crate::system::backend::cpu::{Apply, Block};
 
 type Handle = cublasHandle_t;
 type Trans = cublasOperation_t;
 type Fill = cublasFillMode_t;
+type Side = cublasSideMode_t;
+type Diag = cublasDiagType_t;
 type In = *const u8;
 
 functions!(Cublas {
@@ -35,6 +38,14 @@ functions!(Cublas {
     cublasZsyrk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
     cublasCherk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
     cublasZherk_v2(Handle, Fill, Trans, c_int, c_int, In, In, c_int, In, *mut u8, c_int);
+    cublasStrsm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, *mut u8, c_int);
+    cublasDtrsm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, *mut u8, c_int);
+    cublasCtrsm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, *mut u8, c_int);
+    cublasZtrsm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, *mut u8, c_int);
+    cublasStrmm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, In, c_int, *mut u8, c_int);
+    cublasDtrmm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, In, c_int, *mut u8, c_int);
+    cublasCtrmm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, In, c_int, *mut u8, c_int);
+    cublasZtrmm_v2(Handle, Side, Fill, Trans, Diag, c_int, c_int, In, In, c_int, In, c_int, *mut u8, c_int);
     cublasSgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
     cublasDgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
     cublasCgeam(Handle, Trans, Trans, c_int, c_int, In, In, c_int, In, In, c_int, *mut u8, c_int);
@@ -87,13 +98,15 @@ fn find() -> Outcome<Cublas> {
     let linked = addresses!(
         cublasCreate_v2 cublasDestroy_v2 cublasSetStream_v2 cublasSgemm_v2 cublasDgemm_v2 cublasCgemm_v2 cublasZgemm_v2
         cublasSsyrk_v2 cublasDsyrk_v2 cublasCsyrk_v2 cublasZsyrk_v2 cublasCherk_v2 cublasZherk_v2
+        cublasStrsm_v2 cublasDtrsm_v2 cublasCtrsm_v2 cublasZtrsm_v2
+        cublasStrmm_v2 cublasDtrmm_v2 cublasCtrmm_v2 cublasZtrmm_v2
         cublasSgeam cublasDgeam cublasCgeam cublasZgeam
     );
     Cublas::new(|name| linked.iter().find(|entry| entry.0 == name).map(|entry| entry.1))
         .map_err(|name| CudaFault::new(format!("{name} is not linked")))
 }
 
-fn check(call: &str, status: u32) -> Outcome {
+fn check(call: impl std::fmt::Display, status: u32) -> Outcome {
     let name = match status {
         0 => return Ok(()),
         1 => "CUBLAS_STATUS_NOT_INITIALIZED",
@@ -138,6 +151,10 @@ fn trans(kind: Kind, op: Op) -> Trans {
         Op::ConjTranspose if kind.is_complex() => Trans::CUBLAS_OP_C,
         _ => Trans::CUBLAS_OP_T,
     }
+}
+
+fn fill(uplo: Uplo) -> Fill {
+    if uplo == Uplo::Lower { Fill::CUBLAS_FILL_MODE_LOWER } else { Fill::CUBLAS_FILL_MODE_UPPER }
 }
 
 /// A cuBLAS handle that works on one stream. Its device's context must be bound for every call.
@@ -192,7 +209,6 @@ impl CublasHandle {
     pub unsafe fn syrk(&self, gemm: &Gemm, uplo: Uplo) -> Outcome {
         let &Gemm { kind, ops, sizes: [n, _, k], arrays: [a, _, c], .. } = gemm;
         let ([n, k, lda, ldc], op) = (ints([n, k, a.ld, c.ld])?, trans(kind, ops[0]));
-        let fill = if uplo == Uplo::Lower { Fill::CUBLAS_FILL_MODE_LOWER } else { Fill::CUBLAS_FILL_MODE_UPPER };
         // The real part of a complex number comes first, which is where `herk` reads its scalars.
         let scalars = [gemm.alpha, gemm.beta].map(|value| Aligned::new(kind, value));
         let [alpha, beta] = scalars.each_ref().map(|scalar| scalar.0.as_ptr());
@@ -205,7 +221,37 @@ impl CublasHandle {
             (Kind::C64, true) => ("cublasZherk", self.cublas.cublasZherk_v2),
         };
         // SAFETY: as for `gemm`.
-        check(name, unsafe { function(self.handle, fill, op, n, k, alpha, a.ptr, lda, beta, c.ptr, ldc) })
+        check(name, unsafe { function(self.handle, fill(uplo), op, n, k, alpha, a.ptr, lda, beta, c.ptr, ldc) })
+    }
+
+    /// Queues `b := t b` or `b := t⁻¹ b`. The operation of `t` is that of `b`, or one of them has none.
+    ///
+    /// # Safety
+    /// The blocks are device memory until the stream has passed the work, and do not overlap.
+    pub unsafe fn apply(&self, apply: Apply, (t, triangle): (Block, Triangle), b: Block) -> Outcome {
+        let (side, op) = match b.op {
+            Op::Plain => (Side::CUBLAS_SIDE_LEFT, t.op),
+            mirror => (Side::CUBLAS_SIDE_RIGHT, if t.op.transposes() { Op::Plain } else { mirror }),
+        };
+        let stored = fill(if t.op.transposes() { triangle.uplo.mirrored() } else { triangle.uplo });
+        let diag = if triangle.strict { Diag::CUBLAS_DIAG_UNIT } else { Diag::CUBLAS_DIAG_NON_UNIT };
+        let ([m, n, ldt, ldb], op) = (ints([b.shape[0], b.shape[1], t.array.ld, b.array.ld])?, trans(b.kind, op));
+        let (one, cublas) = (Aligned::new(b.kind, Complex64::ONE), self.cublas);
+        let (letter, trsm, trmm) = match b.kind {
+            Kind::F32 => ('S', cublas.cublasStrsm_v2, cublas.cublasStrmm_v2),
+            Kind::F64 => ('D', cublas.cublasDtrsm_v2, cublas.cublasDtrmm_v2),
+            Kind::C32 => ('C', cublas.cublasCtrsm_v2, cublas.cublasCtrmm_v2),
+            Kind::C64 => ('Z', cublas.cublasZtrsm_v2, cublas.cublasZtrmm_v2),
+        };
+        let (handle, one, t, b) = (self.handle, one.0.as_ptr(), t.array.ptr, b.array.ptr);
+        // SAFETY: as for `gemm`. `trmm` works in place if its result is its B.
+        let (name, status) = unsafe {
+            match apply {
+                Apply::Solve => ("trsm", trsm(handle, side, stored, op, diag, m, n, one, t, ldt, b, ldb)),
+                Apply::Multiply => ("trmm", trmm(handle, side, stored, op, diag, m, n, one, t, ldt, b, ldb, b, ldb)),
+            }
+        };
+        check(format_args!("cublas{letter}{name}"), status)
     }
 
     /// Queues the sum of two terms into `to`, which has this shape. A term with a factor of zero is not read.

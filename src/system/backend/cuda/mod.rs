@@ -17,6 +17,7 @@ mod reserve;
 mod ring;
 mod session;
 mod sharers;
+mod stairs;
 mod stopwatch;
 mod stream;
 mod tracks;

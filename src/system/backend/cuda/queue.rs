@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
-use super::blocks::{Block, for_each_block};
+use super::blocks::Block;
 use super::cublas::{CublasHandle, Term};
 use super::device::PrimaryContext;
 use super::driver::Outcome;
 use super::memory::Allocation;
 use super::ring::{CHUNKS, Passage, Ring};
+use super::stairs::for_each_block_within;
 use super::stream::CopyDirection;
 use super::tracks::{Track, Tracks};
 use super::warm_up::Class;
 use crate::data::index::Span;
+use crate::data::layout::Stairs;
 use crate::data::pack::{Move, Numbering};
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::Array;
@@ -51,10 +53,11 @@ impl Factors {
     }
 }
 
-/// A rank's streams, and the cuBLAS handle that works in one of them.
+/// A rank's streams, and the cuBLAS handles that work in them. Those come first, to be destroyed before their streams.
 pub(super) struct Streams {
-    /// Declared first, so that it is destroyed before its stream.
     pub blas: CublasHandle,
+    /// That of [`Track::Bulk`], once level 3 has run. On a shared handle, two streams would not repeat their results.
+    pub bulk: Option<CublasHandle>,
     pub tracks: Tracks,
 }
 
@@ -76,16 +79,25 @@ impl Streams {
     }
 
     /// # Safety
-    /// The arrays are device memory until the compute stream has passed the work.
-    pub unsafe fn compute(&mut self, order: &Order) -> Outcome {
-        let (blas, [one, zero]) = (&self.blas, [Complex64::ONE, Complex64::ZERO]);
+    /// The arrays are device memory until the stream has passed the work.
+    pub unsafe fn compute(&mut self, track: Track, order: &Order) -> Outcome {
+        let blas = if track == Track::Bulk { self.bulk.as_ref().expect("level 3 has made it") } else { &self.blas };
+        let [one, zero] = [Complex64::ONE, Complex64::ZERO];
         // SAFETY: the caller's promise.
         unsafe {
             match *order {
                 Order::Multiply(ref gemm, None) => blas.gemm(gemm),
                 Order::Multiply(ref gemm, Some(uplo)) => blas.syrk(gemm, uplo),
-                Order::Scale { kind, target, shape, factor } => {
-                    blas.geam(kind, shape, [factor, zero].map(|factor| Term(factor, Op::Plain, target)), target)
+                Order::Apply(apply, t, b) => blas.apply(apply, t, b),
+                Order::Scale { kind, target, shape, factor, ref stairs } => {
+                    let ([rows, cols], end) = (shape.map(|len| [Span::run(0, 0, len)]), (target, Numbering::Tile));
+                    for_each_block_within(
+                        &Move::copy(kind, [&rows, &cols], end, end),
+                        stairs,
+                        |Block { from, to, .. }| {
+                            blas.geam(kind, from.shape, [factor, zero].map(|factor| Term(factor, Op::Plain, to)), to)
+                        },
+                    )
                 }
                 Order::Mirror { kind, op, from, to, order } => {
                     blas.geam(kind, [order; 2], [Term(one, Op::Plain, from), Term(one, op, from)], to)?;
@@ -110,7 +122,7 @@ pub(super) struct GpuQueue {
 impl GpuQueue {
     pub fn new(device: &Arc<PrimaryContext>) -> Outcome<GpuQueue> {
         let tracks = Tracks::new(device)?;
-        let streams = Streams { blas: CublasHandle::new(device, tracks.stream(Track::Compute))?, tracks };
+        let streams = Streams { blas: CublasHandle::new(device, tracks.stream(Track::Compute))?, bulk: None, tracks };
         let rings = [CopyDirection::Up, CopyDirection::Down].map(Ring::new);
         Ok(GpuQueue { streams, rings, chunks: None, warmed: HashSet::new() })
     }
@@ -136,18 +148,19 @@ impl GpuQueue {
         let buffers = task.accesses.map(|access| access.buffer);
         // SAFETY: the caller's promise.
         unsafe {
-            if let Order::Copy(job, ends) = order {
-                return self.copy(job, ends, (task.queue, buffers), host);
+            if let Order::Copy(job, ends, stairs) = order {
+                return self.copy((job, stairs), ends, (task.queue, buffers), host);
             }
-            let started = self.streams.tracks.begin(Track::Compute, buffers)?;
-            self.streams.compute(order)?;
-            self.streams.tracks.end(Track::Compute, started, &buffers)
+            let track = if task.can_be_put_off() { Track::Bulk } else { Track::Compute };
+            let started = self.streams.tracks.begin(track, buffers)?;
+            self.streams.compute(track, order)?;
+            self.streams.tracks.end(track, started, &buffers)
         }
     }
 
     unsafe fn copy(
         &mut self,
-        job: &Move,
+        (job, stairs): (&Move, &Option<Stairs>),
         ends: &[Address; 2],
         (queue, buffers): (Queue, [Buffer; 3]),
         host: &mut Host,
@@ -174,11 +187,14 @@ impl GpuQueue {
         if is_direct {
             let started = self.streams.tracks.begin(track, buffers)?;
             // SAFETY: the promise made to `start`.
-            for_each_block(job, |block| unsafe { self.streams.apply(track, direction, block, factors) })?;
+            for_each_block_within(job, stairs, |block| unsafe {
+                self.streams.apply(track, direction, block, factors)
+            })?;
             return self.streams.tracks.end(track, started, &buffers);
         }
-        let ring = usize::from(direction == CopyDirection::Down);
-        for_each_block(job, |block| {
+        let (ring, mut is_empty) = (usize::from(direction == CopyDirection::Down), true);
+        for_each_block_within(job, stairs, |block| {
+            is_empty = false;
             while self.rings[ring].waiting.len() >= MOST_WAITING {
                 self.advance(host)?;
                 (host.poll)();
@@ -186,7 +202,10 @@ impl GpuQueue {
             self.rings[ring].waiting.push_back(Passage { block, factors, track, buffers, is_last: false });
             Ok(())
         })?;
-        self.rings[ring].waiting.back_mut().expect("a move is not empty").is_last = true;
+        match self.rings[ring].waiting.back_mut().filter(|_| !is_empty) {
+            Some(last) => last.is_last = true,
+            None => self.streams.tracks.freed.extend(buffers),
+        }
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! Finds out where a call's operands lie, and takes all that it needs of the GPU and of pinned memory.
 
+use super::cublas::CublasHandle;
 use super::driver::{CudaFault, Outcome};
 use super::memory::{Allocation, Residence, residence};
 use super::ring::CHUNKS;
 use super::stream::Patch;
+use super::tracks::Track;
 use super::{Gpu, grow};
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
@@ -27,6 +29,8 @@ pub(crate) struct Request<'a> {
     /// The most bytes of device memory, and of pinned memory for the rings.
     pub budget: usize,
     pub largest_rings: usize,
+    /// It is a step of a routine for which [`Gpu::pledge`] has taken everything.
+    pub is_pledged: bool,
 }
 
 fn patches(view: &View, element: usize) -> impl Iterator<Item = Patch> {
@@ -48,6 +52,9 @@ impl Gpu {
             let message = format!("tiles need {} bytes of GPU memory, but {budget} are available", self.arena.bytes);
             return Err(CudaFault { message, out_of_memory: true });
         }
+        if request.is_pledged {
+            return Ok(());
+        }
         while let Err(fault) =
             grow(&mut self.tiles, self.arena.bytes, |bytes| Allocation::on_device(&self.device, bytes))
         {
@@ -56,8 +63,31 @@ impl Gpu {
                 _ => return Err(fault),
             }
         }
-        self.reserve_rings(request)?;
+        self.reserve_rings(call, request.threads, request.largest_rings)?;
         self.warm_up(call.kind, schedule.plan(), budget)
+    }
+
+    /// Takes all that the steps of a level-3 routine can need: so many bytes of the device, the rings, and cuBLAS's
+    /// kernels. Returns where those bytes start.
+    pub fn pledge(&mut self, call: &Call, bytes: usize, threads: usize, largest_rings: usize) -> Outcome<*mut u8> {
+        let (_bound, streams) = (self.device.bind()?, &mut self.queue.streams);
+        if streams.bulk.is_none() {
+            streams.bulk = Some(CublasHandle::new(&self.device, streams.tracks.stream(Track::Bulk))?);
+        }
+        let start = grow(&mut self.tiles, bytes, |bytes| Allocation::on_device(&self.device, bytes))?;
+        self.arena = Arena::default();
+        self.reserve_rings(call, threads, largest_rings)?;
+        self.warm_up_for_level3(call.kind, bytes).map(|()| start)
+    }
+
+    /// Prepares a program, which has no arena and whose operations each find their own places.
+    pub fn prepare_program(&mut self, workspace: *mut u8) {
+        let workspace = if self.has_pinned(workspace) { Place::Pinned } else { Place::Pageable };
+        self.arena = Arena::empty(Site { workspace, ..Site::default() });
+    }
+
+    fn has_pinned(&self, workspace: *mut u8) -> bool {
+        self.workspace.as_ref().is_some_and(|ours| ours.ptr() == workspace)
     }
 
     /// Whether the GPU copies from and to these bytes of host memory by itself.
@@ -71,7 +101,7 @@ impl Gpu {
         for &x in call.inputs().iter().chain(call.operands().next().map(|_| &Operand::C)) {
             let mut answers = patches(call.views[x], call.kind.bytes()).map(|it| self.reaches(it.array.ptr, it.span()));
             places[x] = match call.views[x].location {
-                Location::Device(_) => Place::Device,
+                Location::Device(_) | Location::Arena => Place::Device,
                 _ if answers.try_fold(true, |all, one| one.map(|one| all && one))? => Place::Pinned,
                 _ => Place::Pageable,
             };
@@ -82,14 +112,13 @@ impl Gpu {
     fn survey(&self, &Request { schedule, call, workspace, mpi_takes_device, .. }: &Request) -> Outcome<Site> {
         let operands = self.places(call)?;
         // Where an operand lies on the device, cuBLAS reads the workspace, so that counts as pinned only if it is ours.
-        let is_ours = self.workspace.as_ref().is_some_and(|ours| ours.ptr() == workspace);
-        let is_pinned =
-            is_ours || !operands.0.contains(&Place::Device) && self.reaches(workspace, schedule.workspace_bytes())?;
+        let is_pinned = self.has_pinned(workspace)
+            || !operands.0.contains(&Place::Device) && self.reaches(workspace, schedule.workspace_bytes())?;
         let workspace = if is_pinned { Place::Pinned } else { Place::Pageable };
         Ok(Site { operands, workspace, mpi_takes_device, reads_old: call.beta != num_complex::Complex64::ZERO })
     }
 
-    fn reserve_rings(&mut self, &Request { call, threads, largest_rings, .. }: &Request) -> Outcome {
+    fn reserve_rings(&mut self, call: &Call, threads: usize, largest_rings: usize) -> Outcome {
         let blocks = call.operands().flat_map(|(_, view)| patches(view, call.kind.bytes()));
         let sizes = blocks.map(|it| it.shape[0] * it.shape[1] * it.element).chain(self.arena.slot_bytes.0);
         // Rounded up, so that slowly growing calls do not each pin memory anew.

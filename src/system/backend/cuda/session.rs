@@ -4,8 +4,10 @@ use super::Gpu;
 use super::device::Bound;
 use super::driver::Outcome;
 use super::memory::Allocation;
+use crate::data::call::Call;
+use crate::data::dims::PerOperand;
 use crate::data::error::Result;
-use crate::planning::plan::Arena;
+use crate::planning::plan::{Arena, Place};
 use crate::planning::schedule::{Buffer, Task};
 use crate::system::backend::{Host, Offloader, Order};
 
@@ -26,6 +28,10 @@ impl Session<'_> {
 impl Offloader for Session<'_> {
     fn arena(&self) -> (Arena, *mut u8) {
         (self.gpu.arena, self.gpu.tiles.as_ref().map_or(std::ptr::dangling_mut(), Allocation::ptr))
+    }
+
+    fn places(&self, call: &Call) -> Result<PerOperand<Place>> {
+        Ok(self.gpu.places(call)?)
     }
 
     unsafe fn start(&mut self, task: &Task, order: &Order, host: &mut Host) -> Result<()> {

@@ -53,10 +53,11 @@ pub(super) struct Stream {
 unsafe impl Send for Stream {}
 
 impl Stream {
-    pub fn new(device: &Arc<PrimaryContext>) -> Outcome<Self> {
-        let mut raw = ptr::null_mut();
+    /// A multiprocessor that becomes free takes the work of an urgent stream first.
+    pub fn new(device: &Arc<PrimaryContext>, is_urgent: bool) -> Outcome<Self> {
+        let (mut raw, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
         // SAFETY: `raw` outlives the call.
-        unsafe { cu!(cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        unsafe { cu!(cuStreamCreateWithPriority(&mut raw, flags, -i32::from(is_urgent)))? };
         Ok(Self { device: device.clone(), raw })
     }
 

@@ -1,4 +1,4 @@
-//! A rank's five streams, and the events that keep their work in the schedule's order.
+//! A rank's six streams, and the events that keep their work in the schedule's order.
 //!
 //! Work that uses a buffer which only the GPU sees waits for the last use of that buffer in each other stream. So the
 //! host need not wait for it at all. Any other buffer is held until an event has shown that the work has ended.
@@ -26,10 +26,12 @@ pub(super) enum Track {
     Side,
     /// For pieces from the ring, which must not queue behind an upload that waits for its slot.
     Staged,
+    /// For the products of a program that nothing waits for. It gives way to all others.
+    Bulk,
 }
 
 impl Track {
-    const ALL: [Track; 5] = [Track::Up, Track::Down, Track::Compute, Track::Side, Track::Staged];
+    const ALL: [Track; 6] = [Track::Up, Track::Down, Track::Compute, Track::Side, Track::Staged, Track::Bulk];
 }
 
 /// A point in a stream: how many had been marked there by then. The default is the start, which has always passed.
@@ -45,9 +47,9 @@ struct Timeline {
 }
 
 impl Timeline {
-    fn new(device: &Arc<PrimaryContext>) -> Outcome<Timeline> {
-        let (stream, events) =
-            (Stream::new(device)?, (0..EVENTS).map(|_| StreamEvent::new(device)).collect::<Outcome<_>>()?);
+    fn new(device: &Arc<PrimaryContext>, track: Track) -> Outcome<Timeline> {
+        let stream = Stream::new(device, track != Track::Bulk)?;
+        let events = (0..EVENTS).map(|_| StreamEvent::new(device)).collect::<Outcome<_>>()?;
         Ok(Timeline { stream, events, marked: 0, passed: 0, held: VecDeque::new() })
     }
 
@@ -68,19 +70,19 @@ impl Timeline {
 }
 
 pub(super) struct Tracks {
-    lines: [Timeline; 5],
+    lines: Vec<Timeline>,
     /// For the work of the caller's streams.
     foreign: StreamEvent,
     /// For each buffer that only the GPU sees, by its number: its last use in each stream.
-    uses: Vec<[Mark; 5]>,
+    uses: Vec<[Mark; 6]>,
     pub freed: Vec<Buffer>,
     pub stopwatch: Stopwatch,
 }
 
 impl Tracks {
     pub fn new(device: &Arc<PrimaryContext>) -> Outcome<Tracks> {
-        let line = || Timeline::new(device);
-        let (lines, foreign) = ([line()?, line()?, line()?, line()?, line()?], StreamEvent::new(device)?);
+        let lines = Track::ALL.into_iter().map(|track| Timeline::new(device, track)).collect::<Outcome<_>>()?;
+        let foreign = StreamEvent::new(device)?;
         Ok(Tracks { lines, foreign, uses: Vec::new(), freed: Vec::new(), stopwatch: Stopwatch::default() })
     }
 
@@ -122,8 +124,12 @@ impl Tracks {
             let last = Mark(uses.map(|uses| uses[other as usize].0).max().unwrap_or(0));
             self.lines[other as usize].event(last).map_or(Ok(()), |(_, event)| stream.wait(event))?;
         }
-        let shown = [GpuTrack::Upload, GpuTrack::Download, GpuTrack::Compute, GpuTrack::Download, GpuTrack::Upload];
-        self.stopwatch.start(shown[track as usize], stream)
+        let shown = match track {
+            Track::Up | Track::Staged => GpuTrack::Upload,
+            Track::Down | Track::Side => GpuTrack::Download,
+            Track::Compute | Track::Bulk => GpuTrack::Compute,
+        };
+        self.stopwatch.start(shown, stream)
     }
 
     /// Comes after it. Unless this fails, the buffers will be freed.
@@ -161,7 +167,7 @@ impl Tracks {
 
     /// Waits for every stream, whatever fails, because they hold the caller's addresses. Then it frees all buffers.
     pub fn drain(&mut self) -> Outcome {
-        let order = [Track::Compute, Track::Up, Track::Down, Track::Side, Track::Staged];
+        let order = [Track::Compute, Track::Up, Track::Down, Track::Side, Track::Staged, Track::Bulk];
         let outcomes = order.map(|track| self.stream(track).synchronize());
         for line in &mut self.lines {
             line.passed = line.marked;

@@ -12,11 +12,12 @@ use super::driver::{self, Outcome};
 use super::memory::Allocation;
 use super::queue::Streams;
 use super::tracks::Track;
-use crate::data::layout::Uplo;
+use crate::data::layout::{Triangle, Uplo};
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::Array;
 use crate::planning::plan::offload::device_ld;
 use crate::planning::plan::{Place, Plan};
+use crate::system::backend::cpu::{Apply, Block};
 use crate::system::backend::{Gemm, Order};
 
 /// A call whose operands are all multiplied in place has no tiles, and borrows at most this much for the trial.
@@ -36,6 +37,7 @@ pub(super) enum Class {
         sizes: [(u32, usize); 3],
     },
     Sums(Kind),
+    Level3(Kind),
 }
 
 /// A product on memory of any content, and the bytes that it needs. A and B share theirs, and C follows.
@@ -64,10 +66,33 @@ unsafe fn try_sums(
             for beta in [Complex64::ZERO, Complex64::ONE] {
                 streams.blas.geam(kind, [order; 2], [Term(Complex64::ONE, op, from), Term(beta, Op::Plain, to)], to)?;
             }
-            streams.compute(&Order::Mirror { kind, op, from, to, order })?;
+            streams.compute(Track::Compute, &Order::Mirror { kind, op, from, to, order })?;
         }
-        streams.compute(&Order::Scale { kind, target: to, shape: [order; 2], factor: Complex64::ZERO })
+        let scale = Order::Scale { kind, target: to, shape: [order; 2], factor: Complex64::ZERO, stairs: None };
+        streams.compute(Track::Compute, &scale)
     }
+}
+
+/// Every form of product and of substitution, and the sums too.
+///
+/// # Safety
+/// As for [`try_sums`].
+unsafe fn try_all(streams: &mut Streams, gemm: &Gemm) -> Outcome {
+    let &Gemm { kind, sizes: [order, ..], arrays: [t, _, b], .. } = gemm;
+    let all = &[Op::Plain, Op::Transpose, Op::ConjTranspose][..2 + usize::from(kind.is_complex())];
+    let block = |array: Array, op: Op| Block { kind, array, shape: [order; 2], op };
+    for ops in all.iter().flat_map(|&a| all.iter().map(move |&b| [a, b])) {
+        let (t, is_mirror) =
+            ((block(t, ops[0]), Triangle::of(Uplo::Lower)), ops[0].transposes() != ops[1].transposes());
+        let halves = [Some(Uplo::Lower), Some(Uplo::Upper)].into_iter().filter(|_| is_mirror);
+        let products = halves.chain([None]).map(|half| Order::Multiply(Gemm { ops, ..*gemm }, half));
+        for order in products.chain([Apply::Solve, Apply::Multiply].map(|it| Order::Apply(it, t, block(b, ops[1])))) {
+            // SAFETY: the caller's promise.
+            unsafe { streams.compute(Track::Compute, &order)? };
+        }
+    }
+    // SAFETY: as above.
+    unsafe { try_sums(streams, gemm) }
 }
 
 impl Gpu {
@@ -86,11 +111,19 @@ impl Gpu {
         for half in [(!is_only_half).then_some(None), halves.then_some(Some(plan.half()))].into_iter().flatten() {
             let class = Class::Product { kind, ops, half, sizes: sizes.map(|size| (size.ilog2(), size % 2)) };
             // SAFETY: as above.
-            let product =
-                |streams: &mut Streams, gemm: &Gemm| unsafe { streams.compute(&Order::Multiply(*gemm, half)) };
+            let product = |streams: &mut Streams, gemm: &Gemm| unsafe {
+                streams.compute(Track::Compute, &Order::Multiply(*gemm, half))
+            };
             self.try_once(class, (kind, ops, sizes), budget, product)?;
         }
         Ok(())
+    }
+
+    /// The same for any step of a level-3 routine, whose sizes are not known yet.
+    pub(super) fn warm_up_for_level3(&mut self, kind: Kind, budget: usize) -> Outcome {
+        // SAFETY: `try_once` gives it such arrays.
+        let all = |streams: &mut Streams, gemm: &Gemm| unsafe { try_all(streams, gemm) };
+        self.try_once(Class::Level3(kind), (kind, [Op::Plain; 2], [SUM_SIDE; 3]), budget, all)
     }
 
     /// Runs `work` on the arrays of a product in device memory, of these sizes or smaller ones, and waits for it.

@@ -1,25 +1,24 @@
-//! A dry run of level 3. The real drivers run on a rank that holds nothing, and whatever they ask of the engine is
-//! planned and counted for all ranks instead of being done.
+//! Forecasts a routine. Its driver runs on a rank that holds nothing, and whatever it asks for is planned and counted
+//! for all ranks instead of being done.
 
 use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::{Accelerator, Engine, HostMemory, Operation, Room, Step};
+use super::performer::Body;
+use super::{Operation, Performer, Room, Step, Wish};
 use crate::data::call::Call;
 use crate::data::dims::Operand;
 use crate::data::error::{Error, Result};
 use crate::data::layout::{Layout, Triangle};
-use crate::data::nodes::Nodes;
 use crate::data::scalar::{Kind, Op};
-use crate::planning::plan::{Machine, Moves, Prediction, Problem, Rates, Traffic, Transfer};
-use crate::planning::schedule::Message;
+use crate::data::view::View;
+use crate::planning::plan::{Budget, Machine, Moves, Prediction, Problem, Rates, Traffic, Transfer};
 use crate::planning::schedule::{Local, Schedule, Storage, Tables, Task, Work};
 use crate::system::backend::cpu::Cpu;
-use crate::system::config::{Device, Kernel, Options};
-use crate::system::memory::RESERVE;
-use crate::system::transport::{Token, Transport};
 
+/// About this many panels are counted, over all ranks.
+const SAMPLED: usize = 4096;
 /// The most steps that are walked for one product, and that are counted for a whole call, over all ranks.
 const MOST_WALKED: usize = 1 << 22;
 const MOST_COUNTED: usize = 1 << 27;
@@ -60,32 +59,34 @@ struct Part {
 
 /// All that a part depends on.
 #[derive(PartialEq, Eq, Hash)]
-enum Rehearsed {
+enum Counted {
     Product(Problem),
     Move(Layout, Op, Layout, Option<Triangle>),
 }
 
-pub(super) struct Rehearsal {
-    forecast: Forecast,
+pub(crate) struct Forecaster {
+    pub forecast: Forecast,
+    /// As an engine has it, without its GPUs; and the memory of each of those.
+    machine: Machine,
+    device: Option<usize>,
     /// The bytes of a driver's temporary matrices.
     scratch: usize,
     counted: usize,
     /// How many parts the next one stands for.
     weight: f64,
     /// Recursion on a cyclic layout meets the same small blocks again and again.
-    known: LruCache<Rehearsed, Part>,
+    known: LruCache<Counted, Part>,
 }
 
-impl Rehearsal {
-    pub fn reserve(&mut self, scratch: usize, workspace: usize) {
-        self.scratch = scratch;
-        self.forecast.workspace_bytes = self.forecast.workspace_bytes.max(scratch.saturating_add(workspace));
+impl Forecaster {
+    fn hold(&mut self, workspace: usize) {
+        self.forecast.workspace_bytes = self.forecast.workspace_bytes.max(self.scratch.saturating_add(workspace));
     }
 
     /// Adds a part to the forecast. It is counted only if it is not known.
-    fn add(&mut self, key: Rehearsed, count: impl FnOnce(&mut Rehearsal) -> Result<Part>) -> Result<()> {
+    fn add(&mut self, key: Counted, count: impl FnOnce(&mut Forecaster) -> Result<Part>) -> Result<()> {
         let part = self.known.pop(&key).map_or_else(|| count(self), Ok)?;
-        self.reserve(self.scratch, part.workspace);
+        self.hold(part.workspace);
         let weight = self.weight;
         let weighed = |bytes: u64| if weight == 1.0 { bytes } else { (weight * bytes as f64) as u64 };
         let Forecast { traffic, node_traffic, prediction: total, .. } = &mut self.forecast;
@@ -104,7 +105,7 @@ impl Rehearsal {
         self.spend(effort)
     }
 
-    /// Keeps a dry run to a time that somebody will wait for.
+    /// Keeps a forecast to a time that somebody will wait for.
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.counted = self.counted.saturating_add(steps);
         if self.counted > MOST_COUNTED {
@@ -142,11 +143,8 @@ impl Rehearsal {
         let time = Moves { rank_bytes: busiest(&by_rank), node_bytes: busiest(&by_node), ..most }.price(machine, kind);
         Ok(Part { ranks: by_rank, nodes: by_node, workspace: schedule.workspace_bytes(), time })
     }
-}
 
-impl Engine {
-    /// Counts what `body` asks of an engine for `machine`. Its rank is one past the last, so no layout has a block there.
-    pub fn rehearse(machine: Machine, body: impl FnOnce(&mut Engine) -> Result<()>) -> Result<Forecast> {
+    pub fn new(mut machine: Machine) -> Forecaster {
         let (ranks, nodes) = (machine.ranks(), machine.nodes.count());
         let forecast = Forecast {
             products: 0,
@@ -159,138 +157,125 @@ impl Engine {
             rates: machine.rates,
             prediction: Prediction::default(),
         };
-        let (mut transport, options) =
-            (Bystander(machine.nodes.clone()), Options { device: Device::Cpu, ..Options::default() });
-        let memory =
-            HostMemory::new().ok_or(Error::OutOfMemory { rank: 0, needed: RESERVE, allowed: machine.budget.host })?;
-        let parts = (Cpu::new(Kernel::Builtin, 1, 1)?, Accelerator::new(&mut transport, &options, (0, 1))?, memory);
-        let mut engine = Engine::new(Box::new(transport), machine, parts, &options);
-        #[cfg(feature = "cuda")]
-        if engine.machine.budget.device.is_some() {
-            engine.accelerator.policy = super::accelerator::Policy::Always;
-        }
         let known = LruCache::new(NonZeroUsize::MIN.saturating_add(MOST_KNOWN / ranks.max(256)));
-        engine.rehearsal = Some(Box::new(Rehearsal { forecast, scratch: 0, counted: 0, weight: 1.0, known }));
-        body(&mut engine)?;
-        Ok(engine.rehearsal.expect("it was set above").forecast)
-    }
-
-    pub fn is_rehearsing(&self) -> bool {
-        self.rehearsal.is_some()
-    }
-
-    /// Counts a product, or without a `problem` a sum, instead of running it.
-    #[cold]
-    pub(super) fn count(&mut self, call: &Call, problem: Option<&Problem>) -> Result<()> {
-        match problem {
-            Some(problem) => self.rehearse_product(problem, call),
-            None => self.rehearse_sum(call),
+        Forecaster {
+            device: machine.budget.device.take(),
+            machine,
+            forecast,
+            scratch: 0,
+            counted: 0,
+            weight: 1.0,
+            known,
         }
     }
 
-    fn rehearse_product(&mut self, problem: &Problem, call: &Call) -> Result<()> {
-        let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
-        // An offloaded product is planned for all the host memory that a driver leaves.
-        let mut machine = self.machine.clone();
-        machine.budget.host = machine.budget.device.map_or(machine.budget.host, |_| self.memory.limit);
-        rehearsal.forecast.products += 1;
-        rehearsal.add(Rehearsed::Product(problem.clone()), |rehearsal| {
+    fn count_product(&mut self, problem: &Problem) -> Result<()> {
+        let machine = Machine { budget: Budget { device: self.device, ..self.machine.budget }, ..self.machine.clone() };
+        self.forecast.products += 1;
+        self.add(Counted::Product(problem.clone()), |forecaster| {
             let plan = machine.plan(problem)?;
             let time = plan.prediction();
             if plan.steps().saturating_mul(plan.ranks()) <= MOST_WALKED {
-                return Ok(Part { time, ..rehearsal.walk(Schedule::Product(&plan), &machine, call.kind)? });
+                return Ok(Part { time, ..forecaster.walk(Schedule::Product(&plan), &machine, problem.kind)? });
             }
             // This count does not skip the tiles outside a triangle.
-            rehearsal.forecast.is_exact = false;
-            rehearsal.spend(MOST_WALKED / 64)?;
+            forecaster.forecast.is_exact = false;
+            forecaster.spend(MOST_WALKED / 64)?;
             Ok(Part { ranks: plan.traffic(), nodes: plan.node_traffic(), workspace: plan.workspace_bytes(), time })
         })
     }
 
-    fn rehearse_sum(&mut self, call: &Call) -> Result<()> {
-        let (Some(rehearsal), false) = (&mut self.rehearsal, call.inputs().is_empty()) else { return Ok(()) };
-        let (a, c, machine) = (call.views[Operand::A], call.views[Operand::C], &self.machine);
-        rehearsal.forecast.moves += rehearsal.weight.round() as usize;
-        rehearsal.add(Rehearsed::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |rehearsal| {
+    fn count_sum(&mut self, call: &Call, machine: &Machine) -> Result<()> {
+        let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
+        self.forecast.moves += self.weight.round() as usize;
+        self.add(Counted::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |forecaster| {
             let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
-            rehearsal.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
-            rehearsal.walk(Schedule::Transfer(&transfer), machine, call.kind)
+            forecaster.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
+            forecaster.walk(Schedule::Transfer(&transfer), machine, call.kind)
         })
     }
 
-    /// Counts the operations of a program one after another, so its time is predicted as if none overlapped.
-    pub(super) fn count_program(
-        &mut self,
-        room: &Room,
-        kind: Kind,
-        list: impl FnOnce(&mut dyn FnMut(Operation)),
-    ) -> Result<()> {
-        let (whole, mut outcome) = (std::mem::replace(&mut self.machine, room.machine.clone()), Ok(()));
-        list(&mut |operation| {
-            if let Some(rehearsal) = &mut self.rehearsal {
-                rehearsal.weight = operation.weight;
-                rehearsal.forecast.is_exact &= operation.weight == 1.0;
-            }
-            let [rows, cols] =
-                operation.views[Operand::C].layout.axes.each_ref().map(|axis| axis.longest_class() as f64);
-            let share = if operation.triangle.is_some() { 0.5 } else { 1.0 };
-            let terms = match operation.step {
-                _ if outcome.is_err() => return,
-                Step::Sum { .. } => return outcome = self.rehearse_sum(&operation.call(kind)),
-                Step::Update { .. } => share * rows * cols * operation.views[Operand::A].shape()[1] as f64,
-                Step::Local { terms, .. } => terms,
-            };
-            self.rehearses_kernel(kind, || terms);
-            let products =
-                if matches!(operation.step, Step::Update { .. }) { operation.weight.round() as usize } else { 0 };
-            self.rehearsal.iter_mut().for_each(|rehearsal| rehearsal.forecast.products += products);
-        });
-        self.machine = whole;
-        self.rehearsal.iter_mut().for_each(|rehearsal| rehearsal.weight = 1.0);
-        outcome
+    fn count_terms(&mut self, kind: Kind, terms: f64, on_gpu: bool) {
+        let seconds = self.weight * terms * self.machine.rates.term_seconds(kind, on_gpu);
+        self.forecast.prediction.seconds += seconds;
+        self.forecast.prediction.arithmetic_seconds += seconds;
     }
 
-    /// In a dry run, counts a local kernel in which the busiest rank does `terms` multiply-adds, and returns true.
-    pub fn rehearses_kernel(&mut self, kind: Kind, terms: impl FnOnce() -> f64) -> bool {
-        let Some(rehearsal) = &mut self.rehearsal else { return false };
-        let seconds = rehearsal.weight * terms() * self.machine.rates.term_seconds(kind, false);
-        rehearsal.forecast.prediction.seconds += seconds;
-        rehearsal.forecast.prediction.arithmetic_seconds += seconds;
-        true
+    fn count_operation(&mut self, operation: &Operation, machine: &Machine, kind: Kind) -> Result<()> {
+        self.weight = operation.weight;
+        self.forecast.is_exact &= operation.weight == 1.0;
+        self.count_terms(kind, operation.terms(), operation.is_offloaded());
+        match (&operation.step, operation.call(kind)) {
+            (Step::Sum { .. }, call) if !call.inputs().is_empty() => return self.count_sum(&call, machine),
+            (Step::Update { .. }, _) => self.forecast.products += operation.weight.round() as usize,
+            _ => {}
+        }
+        Ok(())
     }
 }
 
-/// The transport of a rank that takes no part. Whatever it proposes is agreed.
-struct Bystander(Nodes);
+impl Performer for Forecaster {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
 
-impl Transport for Bystander {
+    /// One past the last, so that no layout has a block there.
     fn rank(&self) -> usize {
-        self.0.ranks()
+        self.machine.ranks()
     }
 
-    fn nodes(&self) -> &Nodes {
-        &self.0
+    fn gpu_memory(&self) -> Option<(*mut u8, usize)> {
+        self.device.map(|bytes| (std::ptr::null_mut(), bytes))
     }
 
-    fn node(&self) -> (usize, usize) {
-        (0, 1)
+    fn offloads(&self, _: Kind, _: [usize; 3]) -> bool {
+        self.device.is_some()
     }
 
-    unsafe fn send(&mut self, _: Message, _: Option<*const u8>, _: Token) {
-        unreachable!("a dry run runs no schedule")
+    fn most_turns(&self) -> usize {
+        (SAMPLED / self.machine.ranks()).max(3)
     }
 
-    unsafe fn receive(&mut self, _: Message, _: *mut u8, _: Token) {
-        unreachable!("a dry run runs no schedule")
+    fn with_scratch(&mut self, wish: Wish, _: Result<()>, body: Body) -> Result<()> {
+        self.scratch = wish.scratch;
+        self.hold(wish.workspace);
+        (self.machine.recipe, self.machine.budget.host) = (None, wish.workspace);
+        self.device = self.device.map(|bytes| bytes.min(wish.device));
+        body(self, std::ptr::null_mut(), None)
     }
 
-    fn advance(&mut self, _: bool, _: &mut dyn FnMut(Token, bool)) {}
+    fn operate(&mut self, call: &Call, problem: Option<&Problem>, _: Result<()>) -> Result<()> {
+        match problem {
+            _ if call.inputs().is_empty() => Ok(()),
+            Some(problem) => self.count_product(problem),
+            None => self.count_sum(call, &self.machine.clone()),
+        }
+    }
+
+    /// The operations are counted one after another, so the time is predicted as if none overlapped.
+    fn program(
+        &mut self,
+        (room, call): (&Room, &Call),
+        mut outcome: Result<()>,
+        list: &mut dyn FnMut(&mut dyn FnMut(Operation)),
+    ) -> Result<Option<usize>> {
+        list(&mut |operation| {
+            outcome = outcome.clone().and_then(|()| self.count_operation(&operation, &room.machine, call.kind));
+        });
+        self.weight = 1.0;
+        outcome.map(|()| None)
+    }
+
+    fn locally(&mut self, (kind, _): (Kind, &View), terms: f64, _: &mut dyn FnMut(&mut Cpu, &View)) -> Result<()> {
+        self.count_terms(kind, terms, false);
+        self.spend(1)
+    }
 
     fn max(&mut self, _: &mut [u64]) -> Result<()> {
         Ok(())
     }
 
-    fn sum(&mut self, _: &mut [f64]) -> Result<()> {
-        Ok(())
+    fn agree(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome
     }
 }

@@ -1,0 +1,95 @@
+//! What a program is made of: its operations, and the room in which they run.
+
+use num_complex::Complex64;
+
+use crate::data::call::Call;
+use crate::data::dims::PerOperand;
+use crate::data::layout::Triangle;
+use crate::data::routine::Routine;
+use crate::data::scalar::Kind;
+use crate::data::view::{Location, View};
+use crate::planning::plan::{ALIGN, Budget, CORNER, Machine};
+use crate::planning::schedule::{PROGRAM_BUFFERS, STREAMS};
+use crate::system::backend::cpu::{Apply, Cpu};
+
+/// A kernel for the cores, which gets C. If it gives a number, the program has failed: its other kernels and
+/// products are left out.
+pub(crate) type Kernel = Box<dyn Fn(&mut Cpu, &View) -> Option<usize>>;
+
+/// What an [`Operation`] does with its views. A sum's and an update's C has no operation.
+pub(crate) enum Step {
+    /// `c := alpha a`, in any two layouts and places.
+    Sum { alpha: Complex64 },
+    /// `c := c + alpha a b`, where each rank holds the rows of `a` and the columns of `b` that its part of `c` needs.
+    /// One that is not urgent runs only while the rank has nothing else to do. With a triangle, `b` is the mirror
+    /// image of `a`, and a GPU may spoil the rest of `c`.
+    Update { alpha: Complex64, is_urgent: bool },
+    /// Applies a triangle of `a`, of which each rank has a copy, to the whole columns that it has of `c`.
+    Apply(Apply, Triangle),
+    /// It changes `c`, which is `a` too. The busiest rank does so many multiply-adds.
+    Local { kernel: Kernel, terms: f64 },
+}
+
+/// One entry of a program.
+pub(crate) struct Operation {
+    pub step: Step,
+    pub a: View,
+    /// Only an update has one.
+    pub b: Option<View>,
+    pub c: View,
+    /// The part of C that a sum or an update writes, if not all.
+    pub triangle: Option<Triangle>,
+    /// In a forecast, how many operations it stands for.
+    pub weight: f64,
+}
+
+impl Operation {
+    /// As a call that reads and writes the same views.
+    pub fn call(&self, kind: Kind) -> Call<'_> {
+        let (routine, alpha, beta) = match self.step {
+            Step::Sum { alpha } => (Routine::Add, alpha, Complex64::ZERO),
+            Step::Update { alpha, .. } => (Routine::Gemm, alpha, Complex64::ONE),
+            Step::Apply(..) | Step::Local { .. } => (Routine::Add, Complex64::ONE, Complex64::ONE),
+        };
+        let views = PerOperand([&self.a, self.b.as_ref().unwrap_or(&self.a), &self.c]);
+        Call { routine, kind, alpha, beta, views, triangle: self.triangle }
+    }
+
+    /// Whether its arithmetic is the GPU's.
+    pub fn is_offloaded(&self) -> bool {
+        self.c.location == Location::Arena
+    }
+
+    /// The multiply-adds of the busiest rank.
+    pub fn terms(&self) -> f64 {
+        let area = self.c.layout.axes.iter().map(|axis| axis.longest_class() as f64).product::<f64>();
+        let product = area * self.a.shape()[1] as f64;
+        match self.step {
+            Step::Sum { .. } => 0.0,
+            Step::Update { .. } if self.triangle.is_none() => product,
+            Step::Update { .. } | Step::Apply(..) => 0.5 * product,
+            Step::Local { terms, .. } => terms,
+        }
+    }
+}
+
+/// The machine that the sums of a program are planned for, and the bytes of each buffer and of all.
+pub(crate) struct Room {
+    pub machine: Machine,
+    pub(super) stride: usize,
+    pub bytes: usize,
+}
+
+impl Room {
+    /// The least budget for a program.
+    pub const LEAST: usize = 1 << 20;
+
+    /// `largest` is the most bytes that a rank holds of the target of any sum. `device` is as in a [`Budget`].
+    pub fn new(machine: &Machine, kind: Kind, largest: usize, device: Option<usize>) -> Room {
+        let corner = CORNER * kind.bytes();
+        let most = (machine.budget.for_workspace() - corner) / PROGRAM_BUFFERS;
+        let stride = most.min(largest.max(4096).saturating_add(ALIGN)) / ALIGN * ALIGN;
+        let budget = Budget { device, ..machine.budget.with_workspace(stride * PROGRAM_BUFFERS / STREAMS) };
+        Room { machine: Machine { budget, ..machine.clone() }, stride, bytes: stride * PROGRAM_BUFFERS + corner }
+    }
+}
