@@ -7,6 +7,7 @@ use std::ptr;
 use cudarc::driver::sys;
 
 use crate::Outcome;
+use crate::trial::Array;
 
 /// Holds the device's primary context, and makes it current on the thread that created it.
 pub struct Current(sys::CUdevice);
@@ -123,6 +124,35 @@ impl<T> Drop for Pinned<T> {
     fn drop(&mut self) {
         // SAFETY: `copy_of` allocated it.
         let _ = unsafe { sys::cuMemFreeHost(self.0.cast()) };
+    }
+}
+
+/// Where the operands lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Pageable,
+    Pinned,
+    Device,
+}
+
+impl Place {
+    pub const ALL: [Place; 3] = [Place::Pageable, Place::Pinned, Place::Device];
+
+    /// Runs `body` on the arrays, or on copies of them in this place. The last one is the output.
+    pub fn holding<T: Copy>(self, [a, b, c]: [&mut [T]; 3], body: impl FnOnce([Array<T>; 3]) -> Outcome) -> Outcome {
+        let _gpu = (self != Place::Pageable).then(Current::new).transpose()?;
+        match self {
+            Place::Pageable => body([a, b, c].map(|array| (array.as_mut_ptr(), None))),
+            Place::Pinned => {
+                let mut copies = [Pinned::copy_of(a)?, Pinned::copy_of(b)?, Pinned::copy_of(c)?];
+                body(copies.each_mut().map(|copy| (copy.as_mut_ptr(), None))).map(|()| c.copy_from_slice(&copies[2]))
+            }
+            Place::Device => {
+                let copies = [OnDevice::new(a)?, OnDevice::new(b)?, OnDevice::new(c)?];
+                body(copies.each_ref().map(|copy| (copy.0, Some(ptr::null_mut()))))?;
+                copies[2].read(c)
+            }
+        }
     }
 }
 

@@ -1,12 +1,11 @@
 //! Products of small integers, which are exact in every type, compared with the CPU's.
 
-use std::ptr;
-
 use cogemm::{Complex32, Complex64, Context, Device, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Scalar};
 
 use crate::Outcome;
-use crate::cuda::{Current, OnDevice, Pinned};
+use crate::cuda::{Current, Place};
 use crate::ranks::Ranks;
+use crate::trial::small_integer;
 
 /// The sizes m, n and k of a product, its operations, and whether B is the array A.
 type Case = ([usize; 3], [Op; 2], bool);
@@ -18,19 +17,6 @@ const CASES: [Case; 4] = [
     // Deep enough that the ranks split k, and each has a Gram product of its own.
     ([270, 270, 2500], [Op::ConjTranspose, Op::Plain], true),
 ];
-
-/// Where the operands lie.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
-    Pageable,
-    Pinned,
-    Device,
-}
-
-pub fn small_integer(seed: usize) -> f64 {
-    let hash = (seed as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash ^ hash >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 61) as f64 - 3.0
-}
 
 /// This rank's part of C for each of `CASES`. With beta = 0, C starts as NaN.
 fn products<T: Scalar>(context: &mut Context, place: Place) -> Outcome<Vec<T>> {
@@ -53,36 +39,20 @@ fn products<T: Scalar>(context: &mut Context, place: Place) -> Outcome<Vec<T>> {
         let alpha = T::narrow(Complex64::new(2.0, if is_gram { 0.0 } else { -1.0 }));
         let beta = T::narrow(f64::from(beta).into());
         let layouts = matrices.each_ref().map(|matrix| matrix.layout().clone());
-        let mut multiply = |arrays: [*mut T; 3]| {
+        let [a, b, c] = matrices.each_mut().map(Matrix::local_mut);
+        place.holding([a, b, &mut *c], |arrays| {
             let ld = |x: usize| layouts[x].local_blocks(rank)[0].shape().0;
-            // SAFETY: each array lies in `place`, holds this rank's part of its matrix, and is complete.
+            // SAFETY: each array holds this rank's part of its matrix, and is complete.
             unsafe {
                 let [mut a, mut b] =
-                    [0, usize::from(!is_gram)].map(|x| MatRef::from_raw_parts(&layouts[x], rank, arrays[x], ld(x)));
-                let mut c = MatMut::from_raw_parts(&layouts[2], rank, arrays[2], ld(2));
-                if place == Place::Device {
-                    let stream = ptr::null_mut();
+                    [0, usize::from(!is_gram)].map(|x| MatRef::from_raw_parts(&layouts[x], rank, arrays[x].0, ld(x)));
+                let mut c = MatMut::from_raw_parts(&layouts[2], rank, arrays[2].0, ld(2));
+                if let Some(stream) = arrays[2].1 {
                     (a, b, c) = (a.on_device(stream), b.on_device(stream), c.on_device(stream));
                 }
-                context.gemm(alpha, a.op(ops[0]), b.op(ops[1]), beta, c)
+                Ok(context.gemm(alpha, a.op(ops[0]), b.op(ops[1]), beta, c)?)
             }
-        };
-        let [a, b, c] = matrices.each_mut().map(Matrix::local_mut);
-        match place {
-            Place::Pageable => multiply([a.as_mut_ptr(), b.as_mut_ptr(), c.as_mut_ptr()])?,
-            Place::Pinned => {
-                let _gpu = Current::new()?;
-                let mut copies = [Pinned::copy_of(a)?, Pinned::copy_of(b)?, Pinned::copy_of(c)?];
-                multiply(copies.each_mut().map(|copy| copy.as_mut_ptr()))?;
-                c.copy_from_slice(&copies[2]);
-            }
-            Place::Device => {
-                let _gpu = Current::new()?;
-                let copies = [OnDevice::new(a)?, OnDevice::new(b)?, OnDevice::new(c)?];
-                multiply(copies.each_ref().map(|copy| copy.0))?;
-                copies[2].read(c)?;
-            }
-        }
+        })?;
         results.extend_from_slice(c);
     }
     Ok(results)
@@ -96,7 +66,7 @@ fn check_type<T: Scalar>(ranks: &impl Ranks, options: &Options) -> Outcome {
     };
     let (wanted, what) =
         (run(Device::Cpu, None, Place::Pageable)?, format!("{} on {} rank(s)", T::KIND, ranks.count()));
-    for place in [Place::Pageable, Place::Pinned, Place::Device] {
+    for place in Place::ALL {
         for (tiles, budget) in [("large", None), ("small", Some(512 << 10))] {
             if run(options.device, budget, place)? != wanted {
                 return Err(format!("{what} is wrong: {place:?} memory, {tiles} tiles").into());
@@ -113,5 +83,6 @@ pub fn run(ranks: &impl Ranks, options: &Options) -> Outcome {
     check_type::<f32>(ranks, options)?;
     check_type::<f64>(ranks, options)?;
     check_type::<Complex32>(ranks, options)?;
-    check_type::<Complex64>(ranks, options)
+    check_type::<Complex64>(ranks, options)?;
+    crate::structured::check_stability(ranks, options)
 }

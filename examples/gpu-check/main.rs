@@ -15,7 +15,11 @@ mod ranks;
 #[cfg(feature = "cuda")]
 mod rivals;
 #[cfg(feature = "cuda")]
+mod solvers;
+#[cfg(feature = "cuda")]
 mod structured;
+#[cfg(feature = "cuda")]
+mod trial;
 
 use std::process::ExitCode;
 
@@ -27,6 +31,7 @@ or one part:
        gpu-check device         names the GPU, and starts CUDA on it
        gpu-check lifetime       checks parking, a reset of the CUDA context, and release
        gpu-check squares SIZE...
+       gpu-check solvers SIZE...   times potrf, trsm and syrk; from the folder, also under MPI
 or, from the folder of `make gpu-check`, under MPI:
        gpu-check exact          checks all types, in pageable, pinned and device memory
        gpu-check gram K N       times A^T A, for A of K x N";
@@ -56,6 +61,10 @@ fn run(part: &str, sizes: &[usize]) -> Outcome<bool> {
         ("device", []) => describe().and_then(|()| cuda::Current::new().map(drop))?,
         ("lifetime", []) => lifetime::run(&options)?,
         ("squares", [_, ..]) => race::squares(&options, sizes)?,
+        #[cfg(not(feature = "mpi"))]
+        ("solvers", [_, ..]) => solvers::race(&Threads(1), &options, sizes)?,
+        #[cfg(feature = "mpi")]
+        ("solvers", [_, ..]) => ranks::job::run(|job| solvers::race(job, &options, sizes))?,
         #[cfg(feature = "mpi")]
         ("exact", []) => ranks::job::run(|job| exact::run(job, &options))?,
         #[cfg(feature = "mpi")]

@@ -7,7 +7,7 @@ use cogemm::{Context, Grid, Layout, MatMut, MatRef, Op};
 use rayon::prelude::*;
 
 use crate::Outcome;
-use crate::exact::small_integer;
+use crate::trial::small_integer;
 
 const PERIOD: usize = 61;
 const BLOCK: (usize, usize) = (32, 32);
@@ -59,13 +59,13 @@ pub struct Product {
 }
 
 /// The global rows and columns of a rank's part.
-fn indices(layout: &Layout, rank: usize) -> Outcome<(Vec<usize>, Vec<usize>)> {
+pub fn indices(layout: &Layout, rank: usize) -> Outcome<(Vec<usize>, Vec<usize>)> {
     let block = layout.local_blocks(rank).pop().map(|block| (block.rows().collect(), block.cols().collect()));
     let is_filled = |(rows, cols): &(Vec<usize>, Vec<usize>)| !rows.is_empty() && !cols.is_empty();
     Ok(block.filter(is_filled).ok_or(format!("the matrices are too small for rank {rank} to hold a part"))?)
 }
 
-fn matrix(layout: &Layout, rank: usize, element: impl Fn(usize, usize) -> f64 + Sync) -> Outcome<Vec<f64>> {
+pub fn matrix(layout: &Layout, rank: usize, element: impl Fn(usize, usize) -> f64 + Sync) -> Outcome<Vec<f64>> {
     let ((rows, cols), mut data) = (indices(layout, rank)?, Vec::new());
     let len = rows.len() * cols.len();
     data.try_reserve_exact(len)?;

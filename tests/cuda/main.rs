@@ -10,8 +10,13 @@ mod level3;
 mod memory;
 mod ordering;
 mod products;
+#[allow(dead_code, reason = "it has random plans too")]
+#[path = "../engine/random.rs"]
+mod random;
 mod resident;
 mod staging;
 mod stand_in;
 mod strictness;
 mod timing;
+
+use cogemm::{Cyclic, Grid, Layout, Recipe};
