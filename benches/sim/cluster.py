@@ -63,8 +63,11 @@ class Cluster:
         """The operations of all its cards in a second, or else of all its cores."""
         return self.nodes * (self.gpus_per_node * self.gpu_flops or self.ranks_per_node * self.flops)
 
-    def replay(self, lines: Iterable[str], terms: int, folder: Path, remember: bool = False) -> float:
-        """The simulated seconds until the last rank has finished. The list must do `terms` multiply-adds.
+    def replay(
+        self, lines: Iterable[str], terms: int, folder: Path, remember: bool = False, leeway: float = 1e-12
+    ) -> float:
+        """The simulated seconds until the last rank has finished. The list must do `terms` multiply-adds,
+        but for a share of `leeway`.
 
         With `remember`, the result is stored in `folder`, and used again for the same simulator, cluster and list.
         """
@@ -83,6 +86,6 @@ class Cluster:
                 stored.parent.mkdir(exist_ok=True)
                 stored.write_text(result)
         seconds, done_terms = map(float, result.split())
-        if not math.isclose(done_terms, terms, rel_tol=1e-12):
+        if not math.isclose(done_terms, terms, rel_tol=leeway):
             raise ValueError(f"the list has {done_terms:.0f} multiply-adds, but its product needs {terms}")
         return seconds

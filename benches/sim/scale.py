@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Simulates cogemm's schedules and SUMMA on growing clusters, prints a table, and draws the scaling plot."""
+"""Simulates cogemm's schedules and 2D methods on growing clusters, prints tables, and draws the scaling plot."""
 
 import argparse
 import sys
@@ -11,8 +11,9 @@ import page
 import schedules
 from cluster import Cluster
 from plot import Picture
-from schedules import Product
+from schedules import Product, Solver
 from summa import Summa
+from sweep import Sweep
 
 NODES = (4, 16, 64, 256)
 METHODS = ("cogemm", "SUMMA", "SUMMA, ahead")
@@ -63,6 +64,11 @@ MACHINES = [
         {RPA: 16},
     ),
 ]
+# They run on the first machine, whose ranks must make a square.
+SOLVERS = [Solver(routine, 32768, block) for routine in ("potrf", "trsm") for block in (128, 512)]
+SOLVER_NODES = (4, 16, 64)
+# Their counts of multiply-adds leave out terms of lower order.
+SOLVER_LEEWAY = 1e-3
 
 
 class Times(NamedTuple):
@@ -86,23 +92,41 @@ class Curves(NamedTuple):
         return [self.times[nodes].least / seconds for seconds in self.times[nodes].simulated]
 
 
-def simulate(args: argparse.Namespace, machine: Machine, product: Product, nodes: int) -> Times:
-    print(f"simulating {product} on {nodes} {machine.name} nodes", file=sys.stderr)
-    command, folder = args.cogemm, args.folder
-    ranks, file = nodes * machine.ranks_per_node, folder / "actions"
+def replay(args: argparse.Namespace, machine: Machine, work: Product | Solver, nodes: int) -> tuple[Cluster, float, float]:
+    """The cluster, and cogemm's seconds on it: simulated and predicted."""
+    print(f"simulating {work} on {nodes} {machine.name} nodes", file=sys.stderr)
+    ranks, file = nodes * machine.ranks_per_node, args.folder / "actions"
     options = f"--ranks {ranks} --ranks-per-node {machine.ranks_per_node} --threads {machine.threads} {machine.options}"
-    plan = schedules.report([command, "plan", *product.options(), *options.split(), "--actions", str(file)])
+    plan = schedules.report([args.cogemm, "plan", *work.options(), *options.split(), "--actions", str(file)])
     cluster = Cluster.assumed_by(plan, machine.threads, LATENCY)
     if args.message_rate:
         cluster = replace(cluster, message_rate=args.message_rate * 1e9)
+    leeway = SOLVER_LEEWAY if isinstance(work, Solver) else 1e-12
+    return cluster, cluster.replay(schedules.read(file), work.terms(), args.folder, True, leeway), plan["predicted_seconds"]
+
+
+def simulate(args: argparse.Namespace, machine: Machine, product: Product, nodes: int) -> Times:
+    (cluster, own, predicted), folder = replay(args, machine, product, nodes), args.folder
+    ranks = nodes * machine.ranks_per_node
 
     def summa(ahead: int) -> float:
         lines = Summa(product, ranks, cluster.gpus_per_node > 0, ahead).lines()
         return cluster.replay(lines, product.terms(), folder, remember=True)
 
-    own = cluster.replay(schedules.read(file), product.terms(), folder, remember=True)
     simulated = [own, summa(0), min(map(summa, AHEAD))]
-    return Times(simulated, plan["predicted_seconds"], 2 * product.terms() / cluster.peak())
+    return Times(simulated, predicted, 2 * product.terms() / cluster.peak())
+
+
+def solver_table(args: argparse.Namespace) -> str:
+    def row(solver: Solver, nodes: int) -> list[str]:
+        cluster, own, _ = replay(args, MACHINES[0], solver, nodes)
+        lines = Sweep(solver, nodes * cluster.ranks_per_node).lines()
+        other = cluster.replay(lines, solver.terms(), args.folder, True, SOLVER_LEEWAY)
+        figures = [f"{1e3 * own:.0f}", f"{1e3 * other:.0f}", f"{other / own:.2f}"]
+        return [str(solver), str(solver.block), str(nodes), *figures, f"{2 * solver.terms() / cluster.peak() / own:.0%}"]
+
+    rows = [row(solver, nodes) for solver in SOLVERS for nodes in SOLVER_NODES if nodes in args.nodes]
+    return page.table(["simulated ms", "block", "nodes", "cogemm", "2D, ahead", "2D ÷ cogemm", "cogemm, of peak"], rows)
 
 
 def table(results: list[Curves]) -> str:
@@ -147,6 +171,7 @@ def main() -> None:
     parser.add_argument("cogemm", help="the command")
     parser.add_argument("folder", type=Path, help="has the simulator, and gets its input and scaling.svg")
     parser.add_argument("--nodes", type=int, nargs="+", default=NODES, help="powers of two, up to 256")
+    parser.add_argument("--only", choices=["products", "solvers"], help="leave the others out")
     parser.add_argument("--message-rate", type=float, help="GB/s within a node; the planner is not told")
     parser.add_argument("--page", type=Path, help="also write the table into this page, and the plot beside it")
     args = parser.parse_args()
@@ -155,6 +180,12 @@ def main() -> None:
     if args.message_rate is not None and not args.message_rate > 0:
         parser.error(f"--message-rate must be above 0, not {args.message_rate}")
     args.folder.mkdir(parents=True, exist_ok=True)
+    if args.only != "products":
+        print(solvers := solver_table(args), end="\n\n")
+        if args.page:
+            page.fill(args.page, "solvers", solvers)
+    if args.only == "solvers":
+        return
     results = [
         Curves(machine, product, {n: simulate(args, machine, product, n) for n in sizes})
         for machine in MACHINES

@@ -1,4 +1,4 @@
-"""Products, and cogemm's lists of actions for them. docs/scaling.md describes the lists."""
+"""Products and solvers, and cogemm's lists of actions for them. docs/scaling.md describes the lists."""
 
 import json
 import subprocess
@@ -27,6 +27,23 @@ class Product(NamedTuple):
     def __str__(self) -> str:
         sizes = f"{self.m}³" if self.m == self.n == self.k else f"{self.m} × {self.n} × {self.k}"
         return f"Aᵀ A, {sizes}" if self.is_gram else sizes
+
+
+class Solver(NamedTuple):
+    """potrf, or trsm from the left with as many right-hand sides, on a lower triangle in f64. It is dealt likewise."""
+
+    routine: str
+    order: int
+    block: int
+
+    def options(self) -> list[str]:
+        return ["--routine", self.routine, "-m", str(self.order), "--uplo", "L", "--block", str(self.block)]
+
+    def terms(self) -> int:
+        return self.order**3 // (6 if self.routine == "potrf" else 2)
+
+    def __str__(self) -> str:
+        return f"{self.routine}, {self.order}"
 
 
 def report(command: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
+use super::operation::Listing;
 use super::performer::Body;
 use super::{Operation, Performer, Room, Step, Wish};
 use crate::data::call::Call;
@@ -228,10 +229,6 @@ impl Performer for Forecaster {
         self.device.map(|bytes| (std::ptr::null_mut(), bytes))
     }
 
-    fn offloads(&self, _: Kind, _: [usize; 3]) -> bool {
-        self.device.is_some()
-    }
-
     fn most_turns(&self) -> usize {
         (SAMPLED / self.machine.ranks()).max(3)
     }
@@ -253,15 +250,8 @@ impl Performer for Forecaster {
     }
 
     /// The operations are counted one after another, so the time is predicted as if none overlapped.
-    fn program(
-        &mut self,
-        (room, call): (&Room, &Call),
-        mut outcome: Result<()>,
-        list: &mut dyn FnMut(&mut dyn FnMut(Operation)),
-    ) -> Result<Option<usize>> {
-        list(&mut |operation| {
-            outcome = outcome.clone().and_then(|()| self.count_operation(&operation, &room.machine, call.kind));
-        });
+    fn program(&mut self, (room, call): (&Room, &Call), _: Result<()>, list: Listing) -> Result<Option<usize>> {
+        let outcome = list(&mut |operation| self.count_operation(&operation, &room.machine, call.kind));
         self.weight = 1.0;
         outcome.map(|()| None)
     }
@@ -269,13 +259,5 @@ impl Performer for Forecaster {
     fn locally(&mut self, (kind, _): (Kind, &View), terms: f64, _: &mut dyn FnMut(&mut Cpu, &View)) -> Result<()> {
         self.count_terms(kind, terms, false);
         self.spend(1)
-    }
-
-    fn max(&mut self, _: &mut [u64]) -> Result<()> {
-        Ok(())
-    }
-
-    fn agree(&mut self, outcome: Result<()>) -> Result<()> {
-        outcome
     }
 }

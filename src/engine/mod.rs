@@ -18,6 +18,7 @@ mod operation;
 mod overlap;
 mod performer;
 mod pledge;
+mod recorder;
 mod repeats;
 mod reserve;
 mod usher;
@@ -32,8 +33,11 @@ pub(crate) use forecast::Forecaster;
 pub(crate) use operation::{Operation, Room, Step};
 pub(crate) use performer::{Performer, Wish};
 use pledge::Pledge;
+pub(crate) use recorder::Recorder;
 pub(crate) use reserve::{HostMemory, Lent};
 use reserve::{Need, Reserved};
+#[cfg(test)]
+pub(crate) use usher::Usher;
 
 use crate::data::call::Call;
 use crate::data::error::{Bytes, Error, Result};

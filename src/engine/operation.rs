@@ -4,16 +4,17 @@ use num_complex::Complex64;
 
 use crate::data::call::Call;
 use crate::data::dims::PerOperand;
+use crate::data::error::Result;
 use crate::data::layout::Triangle;
 use crate::data::routine::Routine;
 use crate::data::scalar::Kind;
 use crate::data::view::{Location, View};
 use crate::planning::plan::{ALIGN, Budget, CORNER, Machine};
-use crate::planning::schedule::{PROGRAM_BUFFERS, STREAMS};
+use crate::planning::schedule::{PROGRAM_BUFFERS, STREAMS, Window};
 use crate::system::backend::cpu::{Apply, Cpu};
 
-/// A kernel for the cores, which gets C. If it gives a number, the program has failed: its other kernels and
-/// products are left out.
+/// A kernel for the cores, which gets C. If it gives a number, the program has failed: on this rank, later kernels
+/// and products are left out, and the cores' substitutions give zeros, with which other ranks can go on safely.
 pub(crate) type Kernel = Box<dyn Fn(&mut Cpu, &View) -> Option<usize>>;
 
 /// What an [`Operation`] does with its views. A sum's and an update's C has no operation.
@@ -73,7 +74,11 @@ impl Operation {
     }
 }
 
+/// Gives a program's operations to a function, until that refuses one.
+pub(crate) type Listing<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Operation) -> Result<()>) -> Result<()>;
+
 /// The machine that the sums of a program are planned for, and the bytes of each buffer and of all.
+#[derive(Clone)]
 pub(crate) struct Room {
     pub machine: Machine,
     pub(super) stride: usize,
@@ -91,5 +96,10 @@ impl Room {
         let stride = most.min(largest.max(4096).saturating_add(ALIGN)) / ALIGN * ALIGN;
         let budget = Budget { device, ..machine.budget.with_workspace(stride * PROGRAM_BUFFERS / STREAMS) };
         Room { machine: Machine { budget, ..machine.clone() }, stride, bytes: stride * PROGRAM_BUFFERS + corner }
+    }
+
+    /// The most tasks that the window holds.
+    pub(super) fn window_tasks(&self) -> usize {
+        self.bytes.min(32 << 20) / 16 / Window::TASK_BYTES
     }
 }

@@ -1,6 +1,7 @@
-//! What the drivers of level 3 ask for. The engine does it, and a [forecast](super::forecast) counts it.
+//! What the drivers of level 3 ask for. The engine does it, a [forecast](super::forecast) counts it, and a
+//! [recorder](super::recorder) takes it down. The provided methods are those of a performer that does nothing itself.
 
-use super::operation::{Operation, Room};
+use super::operation::{Listing, Room};
 use super::{Engine, Resources, executor};
 use crate::data::call::Call;
 use crate::data::error::Result;
@@ -35,10 +36,19 @@ pub(crate) trait Performer {
     fn gpu_memory(&self) -> Option<(*mut u8, usize)>;
 
     /// Whether a product of these sizes would go to the GPUs.
-    fn offloads(&self, kind: Kind, sizes: [usize; 3]) -> bool;
+    fn offloads(&self, _kind: Kind, _sizes: [usize; 3]) -> bool {
+        self.gpu_memory().is_some()
+    }
 
     /// Of a loop over panels, a sample of this many turns stands for all.
-    fn most_turns(&self) -> usize;
+    fn most_turns(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Whether there is memory behind the addresses that it gives.
+    fn is_real(&self) -> bool {
+        false
+    }
 
     /// Reserves the host's memory, and runs `body`, whose steps are planned for the workspace.
     fn with_scratch(&mut self, wish: Wish, ready: Result<()>, body: Body) -> Result<()>;
@@ -47,22 +57,21 @@ pub(crate) trait Performer {
     fn operate(&mut self, call: &Call, problem: Option<&Problem>, ready: Result<()>) -> Result<()>;
 
     /// The operations that `list` gives, as a part of `call`. Returns what a kernel that failed has given.
-    fn program(
-        &mut self,
-        on: (&Room, &Call),
-        ready: Result<()>,
-        list: &mut dyn FnMut(&mut dyn FnMut(Operation)),
-    ) -> Result<Option<usize>>;
+    fn program(&mut self, on: (&Room, &Call), ready: Result<()>, list: Listing) -> Result<Option<usize>>;
 
     /// A kernel for the cores, in which the busiest rank does `terms` multiply-adds. It gets this rank's part of `view`,
     /// which has passed its check, in host memory.
     fn locally(&mut self, on: (Kind, &View), terms: f64, kernel: &mut dyn FnMut(&mut Cpu, &View)) -> Result<()>;
 
     /// Replaces each value by its maximum over the ranks.
-    fn max(&mut self, values: &mut [u64]) -> Result<()>;
+    fn max(&mut self, _values: &mut [u64]) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives all ranks the error of the lowest that has one.
-    fn agree(&mut self, outcome: Result<()>) -> Result<()>;
+    fn agree(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome
+    }
 }
 
 impl Performer for Engine {
@@ -82,8 +91,8 @@ impl Performer for Engine {
         self.may_offload(kind, sizes)
     }
 
-    fn most_turns(&self) -> usize {
-        usize::MAX
+    fn is_real(&self) -> bool {
+        true
     }
 
     fn with_scratch(&mut self, wish: Wish, ready: Result<()>, body: Body) -> Result<()> {
@@ -94,12 +103,7 @@ impl Performer for Engine {
         self.run(call, problem, ready, None)
     }
 
-    fn program(
-        &mut self,
-        (room, call): (&Room, &Call),
-        ready: Result<()>,
-        list: &mut dyn FnMut(&mut dyn FnMut(Operation)),
-    ) -> Result<Option<usize>> {
+    fn program(&mut self, (room, call): (&Room, &Call), ready: Result<()>, list: Listing) -> Result<Option<usize>> {
         self.meter.begin(false);
         let (workspace, has_gpus, mut failure) = (self.reserved_workspace(room.bytes)?, room.machine.has_gpus(), None);
         let (transport, cpu, desk) = (&mut *self.transport, &mut self.cpu, &mut self.desk);

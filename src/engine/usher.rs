@@ -10,60 +10,65 @@ use super::overlap::Footprint;
 use crate::data::dims::{Operand, PerDim};
 use crate::data::error::Result;
 use crate::data::scalar::Kind;
+use crate::data::view::View;
 use crate::planning::plan::{Arena, Transfer};
-use crate::planning::schedule::{
-    Buffer, Local, Queue, SEATS, STREAMS, Schedule, Seat, Seated, Sink, Storage, Tables, Task, Window,
-};
+use crate::planning::schedule::{Buffer, Local, Queue, STREAMS, Schedule, Seat, Seated, Sink, Storage, Tables, Task};
 
 pub(crate) struct Usher<'a> {
     room: &'a Room,
     kind: Kind,
     rank: usize,
     message_limit: usize,
-    /// The operations, and the sums among them, that have been seated.
-    counts: [usize; 2],
+    /// The next seat, which is this rank's own matter; and the next sum's stream, which is the same on all.
+    seat: u8,
+    stream: u8,
     /// For each seat, what its operation reads and what it writes.
-    footprints: [[Footprint; 2]; SEATS],
+    footprints: [[Footprint; 2]; Seat::COUNT as usize],
 }
 
 /// An operation's seat, and the buffers of other seats that it waits for: to read, and to write too.
 pub(crate) struct Ticket {
-    pub seat: Seat,
+    seat: Seat,
     hazards: [SmallVec<[Buffer; 8]>; 2],
 }
 
 impl<'a> Usher<'a> {
     pub fn new(room: &'a Room, kind: Kind, rank: usize, message_limit: usize) -> Self {
-        Usher { room, kind, rank, message_limit, counts: [0; 2], footprints: Default::default() }
+        Usher { room, kind, rank, message_limit, seat: 0, stream: 0, footprints: Default::default() }
     }
 
-    /// Whether the last operation in the next seat has ended.
-    pub fn has_a_seat(&self, window: &Window) -> bool {
-        Seat::buffers((self.counts[0] % SEATS) as u8).iter().all(|&buffer| window.is_idle(buffer))
+    /// The seat that an operation will get. If this rank holds nothing of its matrices, it needs none, and is done with.
+    pub fn next_seat(&mut self, operation: &Operation) -> Option<u8> {
+        let is_sum = matches!(operation.step, Step::Sum { .. });
+        let lacks = |view: &View| view.layout.first_cell(self.rank).is_none();
+        let is_foreign = lacks(&operation.c) && (!is_sum || lacks(&operation.a));
+        self.stream = (self.stream + u8::from(is_foreign && is_sum)) % STREAMS as u8;
+        (!is_foreign).then_some(self.seat)
     }
 
-    /// Gives an operation the next seat, which is free.
-    pub fn seat(&mut self, operation: &Operation, window: &Window) -> Ticket {
+    /// Gives an operation that seat, whose buffers have become idle.
+    pub fn seat(&mut self, operation: &Operation, is_live: impl Fn(Buffer) -> bool) -> Ticket {
         let call = operation.call(self.kind);
         let [read, written] = [call.inputs(), &[Operand::C]].map(|operands| Footprint::of(&call, operands));
         let mut hazards = [SmallVec::new(), SmallVec::new()];
         for (number, footprints) in self.footprints.iter().enumerate() {
             for (end, buffer) in Seat::buffers(number as u8).into_iter().enumerate() {
-                let is_live = !window.is_idle(buffer);
+                let is_live = is_live(buffer);
                 let changes_input = is_live && end == 1 && footprints[1].meets(&read);
                 hazards[0].extend(changes_input.then_some(buffer));
                 hazards[1].extend((changes_input || is_live && footprints[end].meets(&written)).then_some(buffer));
             }
         }
-        let (stream, is_sum) = match operation.step {
-            Step::Sum { .. } => ((self.counts[1] % STREAMS) as u8, true),
-            Step::Update { is_urgent, .. } => (u8::from(!is_urgent), false),
-            Step::Apply(..) | Step::Local { .. } => (0, false),
+        let stream = match operation.step {
+            Step::Sum { .. } => self.stream,
+            Step::Update { is_urgent, .. } => u8::from(!is_urgent),
+            Step::Apply(..) | Step::Local { .. } => 0,
         };
-        let number = self.counts[0] % SEATS;
-        self.footprints[number] = [read, written];
-        self.counts = [self.counts[0] + 1, self.counts[1] + usize::from(is_sum)];
-        Ticket { seat: Seat { number: number as u8, stream }, hazards }
+        let seat = Seat { number: self.seat, stream };
+        self.footprints[usize::from(self.seat)] = [read, written];
+        self.seat = (self.seat + 1) % Seat::COUNT;
+        self.stream = (self.stream + u8::from(matches!(operation.step, Step::Sum { .. }))) % STREAMS as u8;
+        Ticket { seat, hazards }
     }
 
     /// Writes an operation's tasks. An `arena` says where its operands lie, if this rank uses a GPU.

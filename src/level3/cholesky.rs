@@ -1,7 +1,6 @@
 //! The Cholesky factorisation, the product of its factors, and the reduction of a generalised eigenproblem, on lower triangles.
 
 use super::driver::{Driver, twin};
-use super::panels::Panels;
 use super::scratch::{local_size, padded_size};
 use super::sweeps::UPPER;
 use super::symmetric::LOWER;
@@ -24,11 +23,6 @@ impl Driver<'_> {
     /// There must be room for three copies and a few more columns.
     pub fn is_small(&self, a: &View) -> bool {
         a.shape()[0] <= LARGEST_TRANSFORM.min((self.room() / 4).isqrt())
-    }
-
-    /// The panels of a matrix that is changed in place. A small one is not worth the way to a GPU.
-    pub fn square_panels(&self, a: &View, beside: Op) -> Option<Panels> {
-        if self.has_gpus && self.is_small(a) { None } else { self.panels_for(a, beside) }
     }
 
     /// Replaces a small triangle. The rank that holds its first element does all the work, and sends the others their
@@ -58,30 +52,29 @@ impl Driver<'_> {
     /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
         let upper = self.frame.flip(a);
-        if let Some(panels) = self.square_panels(&upper, a.op) {
-            let failure = self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?;
-            return failure.map_or(Ok(()), |order| Err(Error::NotPositiveDefinite { order: before + order }));
-        }
-        if self.is_small(a) {
-            let mut failure = [self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?.unwrap_or(0) as u64];
-            self.engine.max(&mut failure)?;
-            return match failure {
-                [0] => Ok(()),
-                [order] => Err(Error::NotPositiveDefinite { order: before + order as usize }),
-            };
-        }
-        let [a11, a21, a22] = self.frame.lower_blocks(a);
-        self.potrf(&a11, before)?;
-        // A21 := A21 L11⁻ᴴ
-        self.triangular(Solve, Right, ONE, &self.frame.flip_factor(&Factor::lower(&a11)), &a21)?;
-        // A22 := A22 − A21 A21ᴴ
-        self.product(-ONE, [&a21, &self.frame.flip(&a21)], ONE, &a22, LOWER)?;
-        self.potrf(&a22, before + a11.shape()[0])
+        let failure = if let Some(panels) = self.panels_or_blocks_for(&upper, a.op, true).filter(|_| !self.is_small(a))
+        {
+            self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?
+        } else if self.is_small(a) {
+            self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?
+        } else {
+            let [a11, a21, a22] = self.frame.lower_blocks(a);
+            self.potrf(&a11, before)?;
+            // A21 := A21 L11⁻ᴴ
+            self.triangular(Solve, Right, ONE, &self.frame.flip_factor(&Factor::lower(&a11)), &a21)?;
+            // A22 := A22 − A21 A21ᴴ
+            self.product(-ONE, [&a21, &self.frame.flip(&a21)], ONE, &a22, LOWER)?;
+            return self.potrf(&a22, before + a11.shape()[0]);
+        };
+        // The complement of the first failure is the largest.
+        let mut first = [failure.map_or(0, |order| !(order as u64))];
+        self.engine.max(&mut first)?;
+        if first == [0] { Ok(()) } else { Err(Error::NotPositiveDefinite { order: before + !first[0] as usize }) }
     }
 
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
-        if let Some(panels) = self.square_panels(a, self.frame.flip(a).op) {
+        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op, true).filter(|_| !self.is_small(a)) {
             return self.by_panels(&panels, (a, LOWER), |list, sweep| list.lauum(sweep)).map(drop);
         }
         if self.is_small(a) {
@@ -164,7 +157,7 @@ impl Driver<'_> {
     fn is_bound_by_messages(&self, a: &View) -> bool {
         let (order, machine) = (a.shape()[0] as f64, self.engine.machine());
         let arithmetic = order.powi(3) * machine.rates.term_seconds(self.frame.kind, false) / self.ranks() as f64;
-        self.panels_for(a, a.op).is_some()
+        self.panels_for(a, a.op, false).is_some()
             && arithmetic < 8.0 * machine.spreading_seconds(self.frame.kind, order * order)
     }
 

@@ -17,6 +17,7 @@ use crate::data::scalar::Op;
 use crate::data::view::{Location, View};
 use crate::engine::{Performer, Room, Wish};
 use crate::planning::plan::{ALIGN, Machine, Problem};
+use crate::system::memory::RESERVE;
 
 /// The smallest budget that a driver works in.
 const LEAST_BUDGET: usize = 64 << 10;
@@ -72,7 +73,9 @@ impl Driver<'_> {
         if budget < LEAST_BUDGET {
             return Err(Error::Budget { needed: LEAST_BUDGET, allowed: budget });
         }
-        let (share, useful) = (whole / machine.ranks(), whole.saturating_mul(6).saturating_add(LEAST_BUDGET / 2));
+        // A rank needs no more than a few rows and columns of its grid hold. Within the reserve, more costs nothing.
+        let (share, all) = (whole / machine.ranks(), whole.saturating_mul(6).saturating_add(LEAST_BUDGET / 2));
+        let useful = (all / machine.ranks().isqrt()).max(all.min(RESERVE));
         let scratch = match call.routine {
             Routine::Gemm => gram_scratch(call, machine.ranks())?,
             Routine::Syr2k(..) => 0,
@@ -107,7 +110,7 @@ impl Driver<'_> {
         let has_gpus = engine.gpu_memory().is_some();
         let (wish, frame) = (Driver::wish(engine.machine(), call, has_gpus)?, Frame { kind: call.kind, mirror });
         engine.with_scratch(wish, ready, &mut |engine, next, unagreed| {
-            let scratch = Scratch::new(call.kind, engine.rank(), Location::Host, (next, wish.scratch));
+            let scratch = Scratch::new(engine, call.kind, Location::Host, (next, wish.scratch));
             let mut driver = Driver { engine, call, frame, has_gpus, scratch, unagreed };
             body(&mut driver).and(driver.unagreed.unwrap_or(Ok(())))
         })

@@ -97,7 +97,8 @@ impl Driver<'_> {
 
     fn trtri(&mut self, t: &Factor) -> Result<()> {
         let flipped = self.frame.flip_factor(t);
-        if let Some(panels) = self.square_panels(&flipped.view, flipped.view.op) {
+        if let Some(panels) = self.panels_for(&flipped.view, flipped.view.op, true).filter(|_| !self.is_small(&t.view))
+        {
             return self
                 .by_panels(&panels, (&flipped.view, Some(flipped.triangle)), |list, sweep| {
                     list.invert(sweep, flipped.triangle)

@@ -31,8 +31,11 @@ impl Driver<'_> {
         let (largest, device) = (largest.saturating_mul(frame.kind.bytes()), self.engine.gpu_memory().map(|it| it.1));
         let (room, nodes) = (Room::new(machine, frame.kind, largest, device), machine.nodes.count());
         let most_turns = self.engine.most_turns();
-        let list =
-            &mut |emit: &mut dyn FnMut(Operation)| body(&mut List { frame, nodes, most_turns, weight: 1.0, emit });
+        let list = &mut |emit: &mut dyn FnMut(Operation) -> Result<()>| {
+            let mut list = List { frame, nodes, most_turns, weight: 1.0, emit, outcome: Ok(()) };
+            body(&mut list);
+            list.outcome
+        };
         self.step(|engine, ready| engine.program((&room, call), ready, list).map(|found| failure = found))?;
         Ok(failure)
     }
@@ -44,21 +47,36 @@ pub(super) struct List<'a> {
     pub nodes: usize,
     most_turns: usize,
     weight: f64,
-    emit: &'a mut dyn FnMut(Operation),
+    emit: &'a mut dyn FnMut(Operation) -> Result<()>,
+    /// After an operation has been refused, no more are listed.
+    outcome: Result<()>,
 }
 
 impl List<'_> {
-    /// Runs `body` on the turns of a driver's loop over `count` panels. A forecast takes a sample, which stands for all.
-    pub fn turns(&mut self, count: usize, body: impl FnOnce(&mut Self, &mut dyn Iterator<Item = usize>)) {
+    /// Runs `body` on the turns of a driver's loop over `count` panels, and then on `None`. A forecast takes a sample,
+    /// which stands for all.
+    pub fn turns(&mut self, count: usize, mut body: impl FnMut(&mut Self, Option<usize>)) {
         let taken = count.min(self.most_turns);
         self.weight = count as f64 / taken as f64;
-        body(self, &mut (0..taken).map(|turn| mul_div(count, 2 * turn + 1, 2 * taken)));
+        for turn in (0..taken).map(|turn| Some(mul_div(count, 2 * turn + 1, 2 * taken))).chain([None]) {
+            if self.outcome.is_err() {
+                break;
+            }
+            body(self, turn);
+        }
         self.weight = 1.0;
     }
 
     fn push(&mut self, step: Step, (a, b, c): (&View, Option<&View>, &View), triangle: Option<Triangle>) {
-        if !c.shape().contains(&0) && !a.shape().contains(&0) {
-            (self.emit)(Operation { step, a: a.clone(), b: b.cloned(), c: c.clone(), triangle, weight: self.weight });
+        if self.outcome.is_ok() && !c.shape().contains(&0) && !a.shape().contains(&0) {
+            self.outcome = (self.emit)(Operation {
+                step,
+                a: a.clone(),
+                b: b.cloned(),
+                c: c.clone(),
+                triangle,
+                weight: self.weight,
+            });
         }
     }
 

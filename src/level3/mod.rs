@@ -15,6 +15,8 @@ mod frame;
 mod inverse;
 mod list;
 mod panels;
+#[cfg(test)]
+mod proof;
 mod scratch;
 mod streaming;
 mod sweeps;

@@ -3,6 +3,7 @@
 //! Such a driver goes down a matrix `x`, some rows at a time. It works on a panel with its columns spread over all ranks,
 //! and then gives each rank the parts that it needs to update its own part of `x`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::columns::{columns_near_owners, columns_on};
@@ -15,6 +16,7 @@ use crate::data::index::overlap;
 use crate::data::layout::{Cyclic, Grid, Layout, Triangle};
 use crate::data::scalar::Op;
 use crate::data::view::{Location, View};
+use crate::planning::plan::PanelForm;
 use crate::system::backend::cpu::Apply;
 
 const FEWEST_ROWS: usize = 8;
@@ -33,17 +35,30 @@ pub(super) struct Stock {
     pub pivot: View,
     /// The GPU's copy of the first.
     uploaded: Option<View>,
+    /// The panel has its columns whole already, so `spread` is the panel itself. Only its holders have `diagonal`.
+    pub is_in_place: bool,
+}
+
+/// A square of which every rank has a copy, as one that only some rows and columns of a grid hold. `None` is all.
+fn held_by(square: &View, grid: &Grid, sources: [Option<usize>; 2]) -> View {
+    let ([order, _], array) = (square.shape(), square.arrays.first());
+    let [rows, cols] = sources.map(|source| Cyclic { source, ..Cyclic::new(order, order) });
+    let layout = Layout::cyclic(rows, cols, grid).expect("the sources lie on the grid");
+    let view =
+        View::single(&layout, square.rank, array.map_or(std::ptr::null(), |it| it.ptr), array.map_or(1, |it| it.ld));
+    View { op: square.op, ..view }
 }
 
 impl Stock {
     /// The room for a diagonal block, as a matrix that only `owner` holds.
     pub fn pivot_on(&self, owner: usize) -> View {
-        let (&View { op, rank, .. }, [order, _], array) = (&self.pivot, self.pivot.shape(), self.pivot.arrays.first());
-        let (whole, line) = (Cyclic::new(order, order), Grid::new(1, self.pivot.layout.ranks()));
-        let layout = Layout::cyclic(whole, whole.source(owner), &line).expect("the owner is one of the ranks");
-        View {
-            op,
-            ..View::single(&layout, rank, array.map_or(std::ptr::null(), |it| it.ptr), array.map_or(1, |it| it.ld))
+        held_by(&self.pivot, &Grid::new(1, self.pivot.layout.ranks()), [Some(0), Some(owner)])
+    }
+
+    /// Copies between the panel and `spread`, if those are two.
+    pub fn shift(&self, list: &mut List, from: &View, to: &View) {
+        if !self.is_in_place {
+            list.copy(from, to, None);
         }
     }
 
@@ -61,6 +76,8 @@ pub(super) struct Panels {
     layouts: [(Layout, Op); 4],
     /// That of the matrix's twin on the GPUs, if they do the work.
     twin: Option<Layout>,
+    /// If each panel is a block of the matrix's rows and is worked on in place, the rows that the first one lacks.
+    skew: Option<usize>,
 }
 
 /// Whether a matrix is dealt evenly over a plain grid of most ranks.
@@ -96,10 +113,20 @@ fn layouts(frame: Frame, x: (&Layout, Op), rows: usize, beside: Op, ranks: usize
     ])
 }
 
+/// The rows of a matrix, and their mean length.
+fn sizes(x: &View, is_triangle: bool) -> [usize; 2] {
+    let [order, width] = x.shape();
+    [order, if is_triangle { width.div_ceil(2) } else { width }]
+}
+
+fn elements(layouts: &[(Layout, Op)]) -> usize {
+    layouts.iter().fold(0, |sum, it| padded_size(&it.0).saturating_add(sum))
+}
+
 impl Driver<'_> {
-    /// The panels of `x`, if there is room for two. The cores need several, of a matrix that is well dealt over many
+    /// The panels of `x`, if there is room for two. The cores need a matrix that is well dealt over many
     /// ranks. GPUs need room for a twin of it too.
-    pub fn panels_for(&self, x: &View, beside: Op) -> Option<Panels> {
+    pub fn panels_for(&self, x: &View, beside: Op, is_triangle: bool) -> Option<Panels> {
         let (ranks, kind, [order, width]) = (self.ranks(), self.frame.kind, x.shape());
         let on_gpus = self.has_gpus && self.engine.offloads(kind, [order, width, order].map(|size| size.div_ceil(2)));
         let layout = match self.can_list(on_gpus).then(|| is_well_dealt(&x.layout, ranks))? {
@@ -109,37 +136,69 @@ impl Driver<'_> {
             }
             false => return None,
         };
-        let bytes = |layouts: &[(Layout, Op)]| layouts.iter().fold(0, |sum, it| padded_size(&it.0).saturating_add(sum));
-        let fits = |(_, layouts): &(usize, [(Layout, Op); 4])| {
-            let blocks = bytes(&layouts[3..]);
-            (if on_gpus { blocks } else { bytes(layouts) }).saturating_add(blocks) <= self.room() / 2
-        };
-        let choices = self.panel_heights([order, width], on_gpus);
+        let choices =
+            self.panel_heights(sizes(x, is_triangle), if on_gpus { PanelForm::OnGpus } else { PanelForm::Spread });
         let (rows, layouts) = choices
             .filter_map(|rows| Some((rows, layouts(self.frame, (&layout, x.op), rows, beside, ranks)?)))
-            .find(fits)?;
-        let on_device = padded_size(&layout).saturating_add(bytes(&layouts).saturating_mul(2));
+            .find(|(_, layouts)| self.has_room_for(layouts, on_gpus))?;
+        let on_device = padded_size(&layout).saturating_add(elements(&layouts).saturating_mul(2));
         let has_room = self.engine.gpu_memory().is_none_or(|(_, room)| on_device <= room / kind.bytes());
-        has_room.then(|| Panels { rows, layouts, twin: on_gpus.then_some(layout) })
+        has_room.then(|| Panels { rows, layouts, twin: on_gpus.then_some(layout), skew: None })
     }
 
-    /// The best height of a panel, and then ever smaller ones for want of room. The cores gain nothing from one panel.
-    pub fn panel_heights(&self, [order, width]: [usize; 2], on_gpus: bool) -> impl Iterator<Item = usize> + use<> {
-        let best = self.engine.machine().panel_rows(self.frame.kind, [order, width], on_gpus).min(order);
+    /// The same for a driver that can leave a panel where it is. That saves most of its moves, but it must be one of the
+    /// matrix's blocks, and only the ranks that hold it solve and send.
+    pub fn panels_or_blocks_for(&self, x: &View, beside: Op, is_triangle: bool) -> Option<Panels> {
+        let (panels, machine) = (self.panels_for(x, beside, is_triangle)?, self.engine.machine());
+        let in_place = || {
+            let (stored_rows, stored_cols, grid) = x.layout.as_cyclic().filter(|_| panels.twin.is_none())?;
+            let ([Cyclic { first, block, .. }, _], [lines, holders]) =
+                (x.op.orient([stored_rows, stored_cols]), x.op.orient(grid.shape));
+            let nodes = |side: usize, len: usize| {
+                let place = |at: usize| x.op.orient(if side == 0 { [at, 0] } else { [0, at] });
+                BTreeSet::from_iter((0..len).map(|at| machine.nodes.of(grid.rank(place(at))))).len()
+            };
+            let form = PanelForm::InPlace { holders, senders: nodes(1, holders), readers: nodes(0, lines) };
+            let seconds = |rows, form| machine.panel_seconds(self.frame.kind, sizes(x, is_triangle), rows, form);
+            let pays = lines > 1 && first <= block && seconds(block, form) < seconds(panels.rows, PanelForm::Spread);
+            let layouts = pays.then(|| layouts(self.frame, (&x.layout, x.op), block, beside, self.ranks()))??;
+            self.has_room_for(&layouts, false).then(|| Panels {
+                rows: block,
+                layouts,
+                twin: None,
+                skew: Some(block - first),
+            })
+        };
+        Some(in_place().unwrap_or(panels))
+    }
+
+    /// Whether the host has room for its part of two panels.
+    fn has_room_for(&self, layouts: &[(Layout, Op); 4], on_gpus: bool) -> bool {
+        let blocks = elements(&layouts[3..]);
+        (if on_gpus { blocks } else { elements(layouts) }).saturating_add(blocks) <= self.room() / 2
+    }
+
+    /// The best height of a panel, and then ever smaller ones for want of room. The cores get at least two.
+    pub fn panel_heights(
+        &self,
+        sizes @ [order, _]: [usize; 2],
+        form: PanelForm,
+    ) -> impl Iterator<Item = usize> + use<> {
+        let most = if matches!(form, PanelForm::OnGpus) { order } else { order.div_ceil(2) };
+        let best = self.engine.machine().panel_rows(self.frame.kind, sizes, form).min(most);
         std::iter::successors(Some(best), |rows| Some(rows / 2).filter(|&rows| rows >= FEWEST_ROWS))
-            .take_while(move |&rows| on_gpus || rows < order)
     }
 
     /// Runs the operations that `body` lists for a matrix, of which only a triangle may be stored. Returns what a
     /// kernel that failed has given.
     pub fn by_panels(
         &mut self,
-        Panels { rows, layouts, twin }: &Panels,
+        Panels { rows, layouts, twin, skew }: &Panels,
         (home, triangle): (&View, Option<Triangle>),
         body: impl Fn(&mut List, &Sweep),
     ) -> Result<Option<usize>> {
         self.freeing(|driver| {
-            let on_gpu = |memory| Scratch::new(driver.frame.kind, driver.engine.rank(), Location::Arena, memory);
+            let on_gpu = |memory| Scratch::new(driver.engine, driver.frame.kind, Location::Arena, memory);
             let (mut device, block) = (driver.engine.gpu_memory().map(on_gpu), &layouts[3]);
             let x =
                 twin.as_ref().zip(device.as_mut()).map_or(home.clone(), |(twin, device)| device.take(twin, home.op));
@@ -148,9 +207,9 @@ impl Driver<'_> {
                 let [spread, above, beside] = [0, 1, 2].map(|it| scratch.take(&layouts[it].0, layouts[it].1));
                 let [diagonal, pivot] = [(); 2].map(|()| driver.scratch.take(&block.0, block.1));
                 let uploaded = device.as_mut().map(|device| device.take(&block.0, block.1));
-                Stock { spread, above, beside, diagonal, pivot, uploaded }
+                Stock { spread, above, beside, diagonal, pivot, uploaded, is_in_place: skew.is_some() }
             });
-            let sweep = Sweep { x, home, triangle, rows: *rows, stocks };
+            let sweep = Sweep { x, home, triangle, rows: *rows, skew: skew.unwrap_or(0), stocks };
             driver.list(layouts.iter().map(|it| local_size(&it.0)).max().unwrap_or(0), |list| {
                 twin.iter().for_each(|_| list.copy(home, &sweep.x, triangle));
                 body(list, &sweep)
@@ -186,6 +245,7 @@ pub(super) struct Sweep<'a> {
     pub home: &'a View,
     triangle: Option<Triangle>,
     rows: usize,
+    skew: usize,
     pub stocks: [Stock; 2],
 }
 
@@ -194,6 +254,28 @@ impl Sweep<'_> {
     pub fn bring_home(&self, list: &mut List) {
         if self.x.location == Location::Arena {
             list.copy(&self.x, self.home, self.triangle);
+        }
+    }
+
+    /// The temporary matrices of a turn, cut to the height of these rows.
+    fn stock(&self, frame: Frame, turn: usize, rows: &Range<usize>) -> Stock {
+        let (stock, own, [order, width]) = (&self.stocks[turn % 2], &(0..rows.len()), self.x.shape());
+        let (square, strip) = (|view| frame.sub(view, own, own), |view, rows| frame.sub(view, rows, &(0..width)));
+        let spread = if stock.is_in_place { strip(&self.x, rows) } else { strip(&stock.spread, own) };
+        let mut diagonal = square(&stock.diagonal);
+        if let Some((stored_rows, stored_cols, grid)) = spread.layout.as_cyclic().filter(|_| stock.is_in_place) {
+            let [line, _] = spread.op.orient([stored_rows.source, stored_cols.source]);
+            let sources = spread.op.orient([line, None]);
+            diagonal = held_by(&diagonal, grid, sources);
+        }
+        Stock {
+            spread,
+            above: strip(&stock.above, own),
+            beside: frame.sub(&stock.beside, &(0..order), own),
+            diagonal,
+            pivot: square(&stock.pivot),
+            uploaded: stock.uploaded.as_ref().map(square),
+            is_in_place: stock.is_in_place,
         }
     }
 
@@ -207,19 +289,14 @@ impl Sweep<'_> {
         mut prepare: impl FnMut(&mut List, &Panel),
         mut update: impl FnMut(&mut List, &Panel, Range<usize>, bool),
     ) {
-        let (count, height, frame, stocks) = (order.div_ceil(self.rows), self.rows, list.frame, &self.stocks);
+        let (count, frame) = ((order + self.skew).div_ceil(self.rows), list.frame);
+        let edge = |number: usize| order.min((number * self.rows).saturating_sub(self.skew));
         let rows = |turn: usize| {
             let number = if is_downwards { turn } else { (count - 1).checked_sub(turn).unwrap_or(count) };
-            order.min(number * height)..order.min((number + 1) * height)
+            edge(number)..edge(number + 1)
         };
         let panel = |turn: usize| {
-            let (Stock { spread, above, beside, diagonal, pivot, uploaded }, own) =
-                (&stocks[turn % 2], &(0..rows(turn).len()));
-            let [spread, above] = [spread, above].map(|view| frame.sub(view, own, &(0..view.shape()[1])));
-            let [diagonal, pivot] = [diagonal, pivot].map(|view| frame.sub(view, own, own));
-            let (beside, uploaded) =
-                (frame.sub(beside, &(0..order), own), uploaded.as_ref().map(|it| frame.sub(it, own, own)));
-            let stock = Stock { spread, above, beside, diagonal, pivot, uploaded };
+            let stock = self.stock(frame, turn, &rows(turn));
             let (rest, next) = (rest(&rows(turn)), rows(turn + 1));
             Panel {
                 rows: rows(turn),
@@ -228,15 +305,13 @@ impl Sweep<'_> {
                 stock,
             }
         };
-        list.turns(count, |list, turns| {
-            let mut last = None;
-            for panel in turns.map(panel) {
-                prepare(list, &panel);
-                last.inspect(|last: &Panel| update(list, last, last.later(), false));
-                update(list, &panel, panel.next.clone(), true);
-                last = Some(panel);
-            }
-            last.inspect(|last| update(list, last, last.later(), false));
+        let mut last = None;
+        list.turns(count, |list, turn| {
+            let panel = turn.map(panel);
+            panel.iter().for_each(|panel| prepare(list, panel));
+            last.iter().for_each(|last: &Panel| update(list, last, last.later(), false));
+            panel.iter().for_each(|panel| update(list, panel, panel.next.clone(), true));
+            last = panel;
         });
     }
 }

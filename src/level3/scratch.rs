@@ -3,6 +3,7 @@
 use crate::data::layout::Layout;
 use crate::data::scalar::{Kind, Op};
 use crate::data::view::{Location, View};
+use crate::engine::Performer;
 use crate::planning::plan::{ALIGN, offload};
 
 /// Columns that lie a multiple of this many bytes apart compete for a few sets of the cache.
@@ -24,13 +25,14 @@ pub(super) struct Scratch {
     kind: Kind,
     rank: usize,
     location: Location,
+    is_real: bool,
     next: *mut u8,
     bytes: usize,
 }
 
 impl Scratch {
-    pub fn new(kind: Kind, rank: usize, location: Location, (next, bytes): (*mut u8, usize)) -> Scratch {
-        Scratch { kind, rank, location, next, bytes }
+    pub fn new(engine: &dyn Performer, kind: Kind, location: Location, (next, bytes): (*mut u8, usize)) -> Scratch {
+        Scratch { kind, rank: engine.rank(), location, is_real: engine.is_real(), next, bytes }
     }
 
     /// In elements.
@@ -49,7 +51,7 @@ impl Scratch {
         let bytes = (ld * cols * element).next_multiple_of(alignment);
         assert!(bytes <= self.bytes, "a temporary matrix of {bytes} bytes exceeds the scratch memory");
         let cell = layout.first_cell(self.rank);
-        if cfg!(debug_assertions) && cell.is_some() && self.location == Location::Host {
+        if cfg!(debug_assertions) && self.is_real && self.location == Location::Host {
             let poison: u64 =
                 if matches!(self.kind, Kind::F32 | Kind::C32) { 0x7fa0_0000_7fa0_0000 } else { 0x7ff4 << 48 };
             // SAFETY: the bytes are free scratch memory, and aligned. They now read as signalling NaNs, so that tests

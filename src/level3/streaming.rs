@@ -13,6 +13,7 @@ use super::triangular::Factor;
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Grid, Layout, Uplo};
 use crate::data::view::View;
+use crate::planning::plan::PanelForm;
 use crate::system::backend::cpu::Apply;
 
 /// With fewer columns than this for each, a rank would spend more time on copying the triangle than on using it.
@@ -46,7 +47,7 @@ impl Driver<'_> {
             let [rows, cols] = t.view.op.orient([rows, order]).map(|len| Cyclic::new(len, len).replicated());
             Layout::cyclic(rows, cols, &Grid::new(1, ranks))
         };
-        for rows in self.panel_heights([order, width], false) {
+        for rows in self.panel_heights([order, width], PanelForm::Streaming) {
             let panel = panel(rows)?;
             if 2 * (padded_size(&panel) + (rows + 16) * (share + 16)) <= room {
                 return Ok(Some(Streaming { columns, panel }));
@@ -105,13 +106,10 @@ impl Driver<'_> {
                 (!stays).then(|| list.copy(&x1, &frame.sub(b, rows, all), None));
             };
             driver.list(local_size(panel).max(local_size(&short)), |list| {
-                list.turns(count, |list, turns| {
-                    let mut last = None;
-                    for turn in turns {
-                        fetch(list, turn);
-                        last.replace(turn).inspect(|&last| work(list, last));
-                    }
-                    last.inspect(|&last| work(list, last));
+                let mut last = None;
+                list.turns(count, |list, turn| {
+                    turn.inspect(|&turn| fetch(list, turn));
+                    std::mem::replace(&mut last, turn).inspect(|&last| work(list, last));
                 })
             })
         })

@@ -55,16 +55,16 @@ impl List<'_> {
             list.place_beside(&frame.sub(&t.view, rest, rows), stock, rest);
             if is_solve {
                 // B1 := T11⁻¹ B1;  B2 := B2 − T21 B1
-                list.copy(&own, &stock.spread, None);
+                stock.shift(list, &own, &stock.spread);
                 stock.apply(list, apply, t.triangle, &stock.spread);
                 list.copy(&stock.spread, &stock.above, None);
-                list.copy(&stock.above, &frame.sub(sweep.home, rows, &(0..width)), None);
+                stock.shift(list, &stock.above, &frame.sub(sweep.home, rows, &(0..width)));
             } else {
                 // B2 := B2 + T21 B1;  B1 := T11 B1
                 list.copy(&own, &stock.above, None);
-                list.copy(&stock.above, &stock.spread, None);
+                stock.shift(list, &stock.above, &stock.spread);
                 stock.apply(list, apply, t.triangle, &stock.spread);
-                list.copy(&stock.spread, &own, None);
+                stock.shift(list, &stock.spread, &own);
             }
         };
         let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
@@ -115,19 +115,21 @@ impl List<'_> {
         sweep.run(self, (order, uplo == Uplo::Lower), dependents(uplo, order), prepare, update);
     }
 
-    /// `a := u`, where `a = uᴴ u`. If a minor is not positive definite, a kernel fails on every rank with its order.
+    /// `a := u`, where `a = uᴴ u`. If a minor is not positive definite, a kernel fails with its order: on every
+    /// rank, or in place on those that hold its panel.
     pub fn potrf(&mut self, sweep: &Sweep) {
         let (frame, a, order) = (self.frame, &sweep.x, sweep.x.shape()[0]);
         let prepare = |list: &mut List, panel @ Panel { rows, rest, stock, .. }: &Panel| {
             let (a12, spread) = (frame.sub(a, rows, rest), list.columns(&stock.spread, rest));
             let a11 = [a, sweep.home].map(|it| frame.flip(&frame.sub(it, rows, rows)));
-            list.factorise(&a11, stock, rows.start, |list| list.copy(&a12, &spread, None));
+            list.factorise(&a11, stock, rows.start, |list| stock.shift(list, &a12, &spread));
             // A12 := U11⁻ᴴ A12;  A22 := A22 − A12ᴴ A12
             stock.apply(list, Apply::Solve, Triangle::of(Uplo::Lower), &spread);
             list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.next)), stock, &panel.next);
             list.copy(&spread, &list.columns(&stock.above, rest), None);
-            list.place_beside(&frame.flip(&list.columns(&stock.spread, &panel.later())), stock, &panel.later());
-            list.copy(&list.columns(&stock.above, rest), &frame.sub(sweep.home, rows, rest), None);
+            // By now each node has a part of what it needs.
+            list.place_beside(&frame.flip(&list.columns(&stock.above, &panel.later())), stock, &panel.later());
+            stock.shift(list, &list.columns(&stock.above, rest), &frame.sub(sweep.home, rows, rest));
         };
         let update = |list: &mut List, panel: &Panel, rows: Range<usize>, is_urgent: bool| {
             list.update_from((-1.0, is_urgent), (a, &panel.stock), [&rows, &(rows.start..order)], UPPER);
@@ -154,7 +156,11 @@ impl List<'_> {
             }
             None
         });
-        let route = if self.nodes <= FEW_NODES { [&stock.diagonal, home] } else { [home, &stock.diagonal] };
+        let route = if self.nodes <= FEW_NODES || stock.is_in_place {
+            [&stock.diagonal, home]
+        } else {
+            [home, &stock.diagonal]
+        };
         self.copy(pivot, route[0], LOWER);
         self.copy(route[0], route[1], LOWER);
         self.locally(&stock.diagonal, 0.0, move |_, diagonal| {

@@ -112,15 +112,16 @@ class Job {
             });
         const Action* line = rank.next < rank.list.size() ? &rank.list[rank.next] : nullptr;
         bool is_full = rank.window.tasks > (!line || line->verb == Verb::Flush ? 0 : rank.capacity);
-        if (!line || is_full || (line->verb == Verb::Pause && rank.window.products > line->numbers[0]))
+        bool is_unsettled = line && line->verb == Verb::Settle && !rank.window.is_idle(line->numbers[0]);
+        if (!line || is_full || is_unsettled || (line->verb == Verb::Pause && rank.window.products > line->numbers[0]))
             return start_one(is_due) || start_one([](const Action&) { return true; });
         auto is_short = [&](const Action& it) { return it.verb != Verb::Multiply && is_due(it); };
         if (line->verb == Verb::Pause && start_one(is_short)) return true;
         rank.next++;
-        if (line->verb == Verb::Window) {
+        if (line->verb <= Verb::Program) {
             rank.capacity = line->numbers[0];
             bool has_workers = cluster.threads > 1 && cluster.nodes > 1 && !cluster.gpus_per_node;
-            rank.window.receives_last = has_workers && rank.capacity > 0;
+            rank.window.receives_last = has_workers && rank.capacity > 0 && line->verb == Verb::Window;
         }
         if (line->is_task() && rank.window.admit(*line)) start(rank, line);
         return true;

@@ -12,14 +12,15 @@
 #include <string_view>
 #include <vector>
 
-// The first three steer the window. The rest are tasks, and from Upload on they are the GPU's.
+// The first five steer the window. The rest are tasks, and from Upload on they are the GPU's.
 enum class Verb : uint8_t {
-    Window, Pause, Flush,
+    Window, Program, Pause, Flush, Settle,
     Send, Receive, Fence, Copy, Multiply,
     Upload, Download, StagedUpload, StagedDownload, GpuCopy, GpuMultiply, GpuHalf,
 };
 
-constexpr unsigned QUEUES = 13, PRODUCTS = 12;
+// A product uses the queues up to its own, and a program all.
+constexpr unsigned QUEUES = 26, PRODUCTS = 12;
 
 struct Use {
     uint32_t buffer;
@@ -61,6 +62,8 @@ inline Action parse(std::string_view rest, size_t ranks) {
     // Each verb, with the count of its numbers.
     static const std::map<std::string_view, std::pair<Verb, int>> verbs = {
         {"window", {Verb::Window, 1}},
+        {"program", {Verb::Program, 1}},
+        {"settle", {Verb::Settle, 1}},
         {"pause", {Verb::Pause, 1}},
         {"flush", {Verb::Flush, 0}},
         {"send", {Verb::Send, 3}},

@@ -62,6 +62,8 @@ public:
         return nullptr;
     }
 
+    bool is_idle(uint64_t buffer) const { return buffer >= buffers.size() || buffers[buffer].admitted == buffers[buffer].ended; }
+
     void release(const Use& use) { buffers[use.buffer].ended++; }
 
     void release(const Action& task) {

@@ -2,24 +2,27 @@
 
 use std::rc::Rc;
 
+use num_complex::Complex64;
+
 use super::arrays::Arrays;
 use super::courier::Courier;
 use super::local::{Hands, Setting};
 use super::{Desk, Executor, Resources};
 use crate::data::call::Call;
 use crate::data::error::Result;
+use crate::data::pack;
 use crate::data::scalar::Kind;
-use crate::engine::operation::{Operation, Room, Step};
+use crate::engine::operation::{Listing, Operation, Room, Step};
 use crate::engine::usher::Usher;
 use crate::planning::plan::{Arena, Site};
-use crate::planning::schedule::{PROGRAM_BUFFERS, Paced, Queue, Runner, SEATS, Sink, Storage, Tables, Task, Window};
+use crate::planning::schedule::{PROGRAM_BUFFERS, Paced, Queue, Runner, Seat, Sink, Storage, Tables, Task, Window};
 use crate::system::backend::Order;
 use crate::system::backend::cpu::Block;
 use crate::system::stats::Phase;
 
 /// The operations that are under way, with their tables. The tables' memory is used again by the next program.
 #[derive(Default)]
-pub(super) struct Seats([(Option<Rc<Operation>>, Storage); SEATS]);
+pub(super) struct Seats([(Option<Rc<Operation>>, Storage); Seat::COUNT as usize]);
 
 struct Crew<'a> {
     executor: Executor<'a>,
@@ -41,6 +44,11 @@ impl Crew<'_> {
         let ((operation, storage), executor) = (&self.seats.0[usize::from(task.seat)], &mut self.executor);
         let operation @ Operation { step, a, c, .. } = operation.as_deref().expect("a task has an operation");
         match step {
+            Step::Apply(..) if self.failure.is_some() && !operation.is_offloaded() => {
+                // SAFETY: the caller's promise.
+                Block::of(self.kind, c)
+                    .for_each(|it| unsafe { pack::scale(it.kind, it.array, it.shape, Complex64::ZERO) })
+            }
             Step::Update { .. } | Step::Apply(..) | Step::Local { .. } if self.failure.is_some() => {}
             Step::Sum { .. } | Step::Update { .. } => {
                 let (call, setting) = (operation.call(self.kind), Setting::Program { corner: self.corner });
@@ -106,19 +114,19 @@ impl Runner for Crew<'_> {
 }
 
 fn admit(operation: Operation, usher: &mut Usher, paced: &mut Paced<Crew>) -> Result<()> {
+    let Some(seat) = usher.next_seat(&operation) else { return Ok(()) };
     let (operation, none) = (Rc::new(operation), Tables::default());
-    while !usher.has_a_seat(paced.runner.window()) {
+    while !Seat::buffers(seat).iter().all(|&buffer| paced.runner.window().is_idle(buffer)) {
         paced.advance(&none);
     }
     let crew = &mut paced.runner;
     crew.executor.courier.meter.enter(Some(Phase::Planning));
-    let (ticket, arena) = (usher.seat(&operation, crew.window()), crew.arena(&operation));
-    let seat = usize::from(ticket.seat.number);
-    let (_, mut storage) = std::mem::replace(&mut crew.seats.0[seat], (Some(operation.clone()), Storage::default()));
-    crew.writing = Some(ticket.seat.number);
+    let ticket = usher.seat(&operation, |buffer| !crew.executor.courier.window.is_idle(buffer));
+    let (arena, own) = (crew.arena(&operation), usize::from(seat));
+    let (_, mut storage) = std::mem::replace(&mut crew.seats.0[own], (Some(operation.clone()), Storage::default()));
+    crew.writing = Some(seat);
     let outcome = usher.write((&operation, arena.as_ref()), &ticket, &mut storage, paced);
-    (paced.runner.seats.0[seat].1, paced.runner.writing) = (storage, None);
-    paced.runner.executor.courier.poll();
+    (paced.runner.seats.0[own].1, paced.runner.writing) = (storage, None);
     paced.pause(usize::MAX, &none);
     outcome
 }
@@ -132,7 +140,7 @@ pub(crate) unsafe fn run(
     on: Resources,
     (room, call): (&Room, &Call),
     ready: Result<()>,
-    list: &mut dyn FnMut(&mut dyn FnMut(Operation)),
+    list: Listing,
 ) -> Result<Option<usize>> {
     let Desk { window, message_limit, seats, .. } = on.desk;
     // Other ranks wait for a panel, so its receives are never put off.
@@ -143,12 +151,8 @@ pub(crate) unsafe fn run(
     let executor = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), plan: None };
     let (seats, corner) = (&mut **seats.get_or_insert_default(), room.stride * PROGRAM_BUFFERS);
     let runner = Crew { executor, kind: call.kind, corner, seats, writing: None, failure: None };
-    let (mut paced, mut planned) =
-        (Paced { runner, capacity: room.bytes.min(32 << 20) / 16 / Window::TASK_BYTES }, Ok(()));
-    // A sum that cannot be planned fails on all ranks alike.
-    list(&mut |operation| {
-        planned = std::mem::replace(&mut planned, Ok(())).and_then(|()| admit(operation, &mut usher, &mut paced));
-    });
+    let mut paced = Paced { runner, capacity: room.window_tasks() };
+    let planned = list(&mut |operation| admit(operation, &mut usher, &mut paced));
     paced.flush(&Tables::default());
     let crew = &mut paced.runner;
     let outcome = crew.executor.finish();

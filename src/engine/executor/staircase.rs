@@ -18,8 +18,9 @@ use crate::system::backend::{Gemm, Poll};
 const GRAIN: usize = 16;
 /// A corner of up to this many columns is not halved.
 const NARROWEST: usize = 24;
-/// A block of up to this many bytes that the diagonal cuts is left to the kernel for small ones.
+/// Of a block of up to this many bytes, parts with a side under the second size are left to the kernel for small ones.
 const SMALL_BLOCK: usize = 64 << 10;
+const THIN: usize = 64;
 /// Cutting a corner further costs more than computing this many terms in vain.
 const CORNER_TERMS: usize = 1 << 16;
 
@@ -40,12 +41,17 @@ impl Staircase<'_> {
         let (area, depth) = (|rows: &Range<usize>| rows.len() * cols.len(), job.gemm.sizes[2]);
         let is_corner = |area: usize| area <= corner.1 && (cols.len() <= NARROWEST || area * depth <= CORNER_TERMS);
         let part = |rows: &Range<usize>| job.gemm.part(0, rows.clone()).part(1, cols.clone());
-        let job = &Job { diagonal: area(&rows) * job.gemm.kind.bytes() <= SMALL_BLOCK, ..*job };
+        let is_small = area(&rows) * job.gemm.kind.bytes() <= SMALL_BLOCK;
+        let sized = |rows: &Range<usize>, gemm: Gemm| Job {
+            gemm,
+            diagonal: is_small && rows.len().min(cols.len()) < THIN,
+            ..*job
+        };
         // SAFETY: parts of a valid product are valid, and the corner has room for what is put there.
         unsafe {
             // A call for only a few rows would pack all these columns of B for little work.
             if !common.is_empty() && (4 * common.len() >= rows.len() || cols.len() == 1) {
-                self.cpu.multiply(&Job { gemm: part(&common), ..*job }, self.poll);
+                self.cpu.multiply(&sized(&common, part(&common)), self.poll);
                 rows =
                     if stairs.triangle.uplo == Uplo::Upper { common.end..rows.end } else { rows.start..common.start };
             }
@@ -63,7 +69,7 @@ impl Staircase<'_> {
             }
             let (target, apart) = (part(&rows), Array { ptr: corner.0, ld: rows.len() });
             let gemm = Gemm { beta: Complex64::ZERO, arrays: [target.arrays[0], target.arrays[1], apart], ..target };
-            self.cpu.multiply(&Job { gemm, ..*job }, self.poll);
+            self.cpu.multiply(&sized(&rows, gemm), self.poll);
             let spans = [[Span::run(0, rows.start, rows.len())], [Span::run(0, cols.start, cols.len())]];
             let blend = Move {
                 beta: target.beta,

@@ -4,6 +4,7 @@ use super::cost::{Cost, Overlap};
 use super::machine::Machine;
 use super::price::Prediction;
 use crate::data::scalar::Kind;
+use crate::data::traps::untrapped;
 
 /// Each figure is the most that any rank, or any node, has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,22 @@ impl Moves {
     }
 }
 
+/// How level 3 deals with a panel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PanelForm {
+    /// Its columns are spread over all ranks to be solved, on their cores or on their GPUs.
+    Spread,
+    OnGpus,
+    /// It is solved by the ranks that hold it, which lie on so many nodes. Each part goes to ranks on `readers` nodes.
+    InPlace {
+        holders: usize,
+        senders: usize,
+        readers: usize,
+    },
+    /// It is a part of the triangle, and passes all ranks.
+    Streaming,
+}
+
 impl Machine {
     /// The seconds that it takes to give a matrix of so many elements to all ranks along one side of a square grid.
     pub fn spreading_seconds(&self, kind: Kind, elements: f64) -> f64 {
@@ -42,35 +59,50 @@ impl Machine {
         self.price(kind, &cost).seconds
     }
 
-    /// The rows in a panel of a matrix of `order`, each with about `width` elements. Wide panels are fewer, and make
-    /// GEMM faster. But all ranks wait while one factorises a diagonal block, and while each gets it.
-    pub fn panel_rows(&self, kind: Kind, [order, width]: [usize; 2], on_gpus: bool) -> usize {
-        /// A panel takes this many sums, each of which costs a rank about this many seconds to plan and to write.
-        const SUMS: f64 = 8.0;
-        const WRITING: f64 = 20e-6;
+    /// The best of the usual heights for a panel of a matrix of `order`, whose rows have `width` elements on average.
+    pub fn panel_rows(&self, kind: Kind, sizes: [usize; 2], form: PanelForm) -> usize {
+        let is_round = |rows: &usize| !matches!(form, PanelForm::OnGpus) || rows.is_multiple_of(128);
+        let choices = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768].into_iter().filter(is_round);
+        let seconds = |rows: usize| self.panel_seconds(kind, sizes, rows, form);
+        choices.min_by(|&a, &b| seconds(a).total_cmp(&seconds(b))).unwrap_or(32)
+    }
+
+    /// The seconds that depend on how a matrix goes by panels. Wide panels are fewer, and make GEMM faster. But all ranks
+    /// wait while one factorises a diagonal block, and while each gets it.
+    pub fn panel_seconds(&self, kind: Kind, [order, width]: [usize; 2], rows: usize, form: PanelForm) -> f64 {
+        /// What a sum costs a rank to plan and to write, and on a GPU to start and to wait for.
+        const WRITING: [f64; 2] = [15e-6, 60e-6];
         /// A GPU's memory takes in a byte for so many operations in f64.
         const GPU_BALANCE: f64 = 32.0;
-        let (ranks, [on_cores, term]) =
-            (self.ranks() as f64, [false, on_gpus].map(|it| self.rates.term_seconds(kind, it)));
-        let gpu_feed = 2.0 / (GPU_BALANCE * self.rates.term_seconds(Kind::F64, true));
-        let feed = if on_gpus { gpu_feed } else { self.rates.feed * self.rates.threads };
-        let fixed = SUMS * (WRITING + 4.0 * ranks.sqrt() * self.rates.latency);
-        let seconds = |rows: usize| {
-            let (rows, area) = (rows as f64, order as f64 * width as f64 / ranks);
-            let block = rows * rows;
-            let sent = Cost {
-                copied: 3.0 * block,
-                rank_words: 3.0 * block,
-                node_words: 3.0 * block,
-                overlap: Overlap::None,
-                ..Cost::default()
-            };
-            let diagonal = self.price(kind, &sent).seconds + 0.5 * rows * block * on_cores;
-            let fed = 0.5 * area * kind.bytes() as f64 / feed;
-            order as f64 / rows * (fixed + diagonal + fed) + 0.5 * area * rows * term
+        let (rates, on_gpus) = (&self.rates, matches!(form, PanelForm::OnGpus));
+        let [ranks, nodes, order, width, rows] =
+            [self.ranks(), self.nodes.count(), order, width, rows].map(|it| it as f64);
+        let moving = |[copied, node_words]: [f64; 2]| {
+            let cost = Cost { copied, rank_words: copied, node_words, overlap: Overlap::None, ..Cost::default() };
+            self.price(kind, &cost).seconds - self.price(kind, &Cost::default()).seconds
         };
-        let choices =
-            [32, 48, 64, 96, 128, 192, 256, 384, 512, 768].into_iter().filter(|rows| !on_gpus || rows % 128 == 0);
-        crate::data::traps::untrapped(|| choices.min_by(|&a, &b| seconds(a).total_cmp(&seconds(b)))).unwrap_or(32)
+        untrapped(|| {
+            let [on_cores, term] = [false, on_gpus].map(|on_gpu| rates.term_seconds(kind, on_gpu));
+            let gpu_feed = 2.0 / (GPU_BALANCE * rates.term_seconds(Kind::F64, true));
+            let feed = if on_gpus { gpu_feed } else { rates.feed * rates.threads };
+            let (block, panel) = (rows * rows, rows * width);
+            let diagonal = |hops: f64| moving([hops * block; 2]) + 0.5 * rows * block * on_cores;
+            // The sums of a panel; and what holds up the next: its diagonal block, its own moves and its solve.
+            let (sums, chain, solvers) = match form {
+                PanelForm::Streaming => (4.0, 0.0, ranks),
+                PanelForm::Spread | PanelForm::OnGpus => {
+                    let spreading = if ranks > 1.0 { moving([2.0 * panel / ranks, panel / nodes]) } else { 0.0 };
+                    (8.0, diagonal(3.0) + spreading, ranks)
+                }
+                // Two panels are under way at a time, from different nodes.
+                PanelForm::InPlace { holders, senders, readers } => {
+                    let crowding = 0.5 * (readers - 1) as f64 * (1.0 / senders as f64 - 1.0 / nodes);
+                    (3.0, diagonal(1.0) + moving([0.0, crowding * panel]), holders as f64)
+                }
+            };
+            let fixed = sums * (WRITING[usize::from(on_gpus)] + 0.5 * ranks.log2() * rates.latency);
+            let fed = 0.5 * order * width / ranks * kind.bytes() as f64 / feed;
+            order / rows * (fixed + chain + fed + 0.5 * rows * panel / solvers * term)
+        })
     }
 }

@@ -22,7 +22,8 @@ mod window;
 mod writer;
 
 pub use census::{Action, Census};
-pub(crate) use program::{PROGRAM_BUFFERS, SEATS, Seat, Seated};
+pub(crate) use listing::write_task;
+pub(crate) use program::{PROGRAM_BUFFERS, Seat, Seated};
 pub(crate) use runner::{Paced, Runner};
 pub(crate) use script::{Book, Script};
 pub(crate) use tables::Tables;

@@ -183,7 +183,7 @@ impl<'a> Product<'a> {
         let rank = |member: usize| {
             plan.rank_of(PerDim::new(|dim| if dim == across { members.start + member } else { brick[dim] }))
         };
-        body(Relays { len: members.len(), own: part - members.start, rank: &rank });
+        body(Relays { len: members.len(), slices: members.len(), own: part - members.start, rank: &rank });
     }
 
     /// Runs `body` if this rank moves a tile of an operand for a step.

@@ -7,6 +7,8 @@
 //! The sums take turns in several *streams*, each with its own queues, tags and part of the workspace. A task still waits
 //! only for earlier ones, and in the order of the list the operations would simply run one by one. So a program ends.
 
+use std::ops::Range;
+
 use super::tables::Tables;
 use super::task::{Access, Address, Blend, Buffer, Mode, Multiply, Queue, STREAMS, Task, Work};
 use super::writer::Sink;
@@ -16,8 +18,6 @@ use crate::data::layout::Stairs;
 use crate::data::scalar::Op;
 use crate::planning::plan::{Place, TRANSFER_DEPTH};
 
-/// The operations that may be under way at once.
-pub(crate) const SEATS: usize = 24;
 /// The most buffers that a sum has, and that all streams have.
 const OWN_BUFFERS: usize = 2 * (TRANSFER_DEPTH + 1);
 pub(crate) const PROGRAM_BUFFERS: usize = STREAMS * OWN_BUFFERS;
@@ -29,6 +29,13 @@ const LEAST_SIDES: [usize; 2] = [160, 1024];
 /// A longer k makes GEMM no faster, and keeps others waiting for longer.
 const DEEPEST: usize = 384;
 
+/// `0..len` in about `count` parts, cut where GEMM's tiles and the steps of a triangle are likely to end.
+fn parts(len: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    const GRAIN: usize = 64;
+    let grains = (0..count).map(move |part| even_part(len.div_ceil(GRAIN), part, count));
+    grains.map(move |grains| grains.start * GRAIN..len.min(grains.end * GRAIN)).filter(|part| !part.is_empty())
+}
+
 /// Where an operation's tasks go.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Seat {
@@ -38,6 +45,9 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
+    /// The operations that may be under way at once.
+    pub const COUNT: u8 = 24;
+
     /// What the operation in a seat reads, and what it writes.
     pub fn buffers(number: u8) -> [Buffer; 2] {
         [0, 1].map(|end| Buffer::of_workspace(PROGRAM_BUFFERS + 2 * usize::from(number) + end))
@@ -81,12 +91,11 @@ impl Seat {
             None => ((m * n / SLICES).max(LEAST_SIDES[1].pow(2)), 1, Place::Device),
         };
         let across = n.div_ceil(area.isqrt().max(area / m.max(1)).max(1));
-        for cols in (0..across).map(|part| even_part(n, part, across)).filter(|cols| !cols.is_empty()) {
+        for cols in parts(n, across) {
             let wanted = stairs.map_or(0..m, |stairs| stairs.reach(&(0..m), &cols)[0].clone());
             let down = (wanted.len() * cols.len()).div_ceil(area + area / 2).min(wanted.len());
-            let tiles = (0..down).map(|part| even_part(wanted.len(), part, down));
-            for (rows, terms) in
-                tiles.flat_map(|rows| (0..deep).map(move |part| (rows.clone(), even_part(k, part, deep))))
+            for (rows, terms) in parts(wanted.len(), down)
+                .flat_map(|rows| (0..deep).map(move |part| (rows.clone(), even_part(k, part, deep))))
             {
                 let (top, left) = (wanted.start + rows.start, cols.start);
                 let origins =
@@ -149,7 +158,7 @@ impl<S: Sink> Seated<'_, S> {
 impl<S: Sink> Sink for Seated<'_, S> {
     fn push(&mut self, task: &Task, tables: &Tables) {
         let ([source, target], mut task) = (Seat::buffers(self.seat.number), *task);
-        let packing = Buffer::of_workspace(PROGRAM_BUFFERS + 2 * SEATS + usize::from(self.seat.stream));
+        let packing = Buffer::of_workspace(PROGRAM_BUFFERS + usize::from(2 * Seat::COUNT + self.seat.stream));
         let reads_source = matches!(task.work, Work::Copy { from: (Address::Caller { .. }, _), .. });
         for (at, access) in task.accesses.iter_mut().enumerate() {
             *access = match access.buffer {

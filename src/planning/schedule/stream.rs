@@ -37,6 +37,8 @@ pub(super) enum Direction {
 #[derive(Clone, Copy)]
 pub(super) struct Relays<'a> {
     pub len: usize,
+    /// So many of them, from the first on, have a slice.
+    pub slices: usize,
     /// Which of them this rank is, if the tile is its own.
     pub own: usize,
     pub rank: &'a dyn Fn(usize) -> usize,
@@ -44,7 +46,7 @@ pub(super) struct Relays<'a> {
 
 impl Relays<'_> {
     fn slice(&self, tile: &Tile, member: usize) -> Range<usize> {
-        even_part(size(tile), member, self.len)
+        if member < self.slices { even_part(size(tile), member, self.slices) } else { size(tile)..size(tile) }
     }
 
     /// Starting behind this rank, so that all do not turn to the same one at once.
@@ -382,8 +384,8 @@ impl<'a> TileStream<'a> {
         let Some(offer) = offer else { return };
         let (piece, range, local) = (offer.piece, offer.piece.range(), self.array(array, [0, 0]));
         let (queue, accesses) = (Queue::Owner(self.operand), [offer.access, Buffer::INPUTS.read()]);
-        let first = if relays.len == 1 { 0 } else { mul_div(range.start, relays.len, size(tile)) };
-        for member in (first..relays.len).take_while(|&member| relays.slice(tile, member).start < range.end) {
+        let first = if relays.slices == 1 { 0 } else { mul_div(range.start, relays.slices, size(tile)) };
+        for member in (first..relays.slices).take_while(|&member| relays.slice(tile, member).start < range.end) {
             let part = overlap(&relays.slice(tile, member), &range);
             let part = part.start - range.start..part.end.saturating_sub(range.start);
             let channel = self.direct((relays.rank)(member), queue, accesses);

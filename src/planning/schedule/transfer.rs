@@ -11,6 +11,8 @@ use crate::data::nodes::Nodes;
 use crate::data::pack::Numbering;
 use crate::planning::plan::{TRANSFER_DEPTH, Tile, Tiling, Transfer};
 
+const LEAST_SLICE: usize = if cfg!(test) { 64 } else { 64 << 10 };
+
 struct Rounds<'a> {
     transfer: &'a Transfer<'a>,
     tiling: &'a Tiling,
@@ -19,6 +21,8 @@ struct Rounds<'a> {
     stream: TileStream<'a>,
     /// This rank's cells of the target. It fills them one after another.
     targets: SmallVec<[Cell; 1]>,
+    /// The ranks that relay those to each other. Only a layout on a grid has copies, and there a rank has one cell.
+    group: SmallVec<[usize; 8]>,
     /// Each local block of the source with each target cell that it meets, sorted by when that cell is filled.
     duties: SmallVec<[(usize, usize, Cell); 8]>,
 }
@@ -55,18 +59,23 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
         });
     }
     duties.sort_unstable();
-    let rounds = Rounds { transfer, tiling, nodes: &transfer.nodes, local, stream, targets: to.cells(rank), duties };
+    let (nodes, targets) = (&transfer.nodes, to.cells(rank));
+    let group = match targets.first().filter(|_| tiling.relayed) {
+        Some(&cell) => nodes.mates(rank).filter(|&mate| to.home(mate) == Some(cell)).collect(),
+        None => SmallVec::from_slice(&[rank]),
+    };
+    let rounds = Rounds { transfer, tiling, nodes, local, stream, targets, group, duties };
     for tick in 0..tiling.rounds + TRANSFER_DEPTH {
         let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
         if let Some(round) = at(0) {
-            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.request(tile, round, relays, out));
+            rounds.with_own_tile(round, |tile, _, relays| rounds.stream.request(tile, round, relays, out));
             rounds.serve(round, out);
         }
         if let Some(round) = at(TRANSFER_DEPTH - 1).filter(|_| tiling.relayed) {
-            rounds.with_own_tile(round, rank, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
+            rounds.with_own_tile(round, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
         }
         if let Some(round) = at(TRANSFER_DEPTH) {
-            rounds.with_own_tile(round, rank, |tile, address, _| {
+            rounds.with_own_tile(round, |tile, address, _| {
                 rounds.stream.unpack(tile, round, address, Blend::Transform, out)
             });
         }
@@ -94,34 +103,25 @@ impl Rounds<'_> {
         tile.iter().all(|side| !side.is_empty()).then(|| (self.transfer.op.orient(tile), origin))
     }
 
-    /// Visits the relay groups of a target cell's holders, each in the order of its ranks.
-    fn for_each_group(&self, cell: Cell, mut visit: impl FnMut(&[usize])) {
-        let holders = self.transfer.to.holders(cell);
-        if !self.tiling.relayed {
-            return holders.for_each(|holder| visit(&[holder]));
-        }
-        let mut holders: Vec<usize> = holders.collect();
-        holders.sort_by_key(|&rank| (self.nodes.of(rank), rank));
-        holders.chunk_by(|&a, &b| !self.nodes.are_apart(a, b)).for_each(visit);
+    /// Runs `body` with a relay group, given in the order of its ranks. A short tile has few slices, since each costs
+    /// every member a message. Those go to other members for each cell.
+    fn with_relays(&self, group: &[usize], (cell, tile): (Cell, &Tile), body: impl FnOnce(Relays)) {
+        let (len, bytes) = (group.len(), tile[0].len() * tile[1].len() * self.transfer.kind.bytes());
+        let first = (cell[0] + cell[1]) % len;
+        let own = (group.partition_point(|&member| member < self.local.rank) + len - first) % len;
+        let slices = (bytes / LEAST_SLICE).clamp(1, len);
+        body(Relays { len, slices, own, rank: &|member| group[(first + member) % len] });
     }
 
     /// Runs `body` if this rank fills a tile in a round.
-    fn with_own_tile(&self, round: usize, rank: usize, mut body: impl FnMut(&Tile, Address, Relays)) {
+    fn with_own_tile(&self, round: usize, mut body: impl FnMut(&Tile, Address, Relays)) {
         let (array, blocks) = self.place(round);
-        let Some((&cell, (tile, origin))) =
-            self.targets.get(array).and_then(|cell| Some((cell, self.tile(*cell, blocks)?)))
-        else {
-            return;
-        };
-        let to = self.transfer.to;
-        let group: SmallVec<[usize; 1]> = match self.tiling.relayed {
-            false => SmallVec::from_buf([rank]),
-            true if to.replicas() == self.nodes.ranks() => self.nodes.mates(rank).collect(),
-            true => self.nodes.mates(rank).filter(|&mate| to.cells(mate).contains(&cell)).collect(),
-        };
-        let own = group.partition_point(|&member| member < rank);
-        let relays = Relays { len: group.len(), own, rank: &|member| group[member] };
-        body(&tile, self.local.array(Operand::C, array, origin), relays);
+        if let Some(&cell) = self.targets.get(array)
+            && let Some((tile, origin)) = self.tile(cell, blocks)
+        {
+            let address = self.local.array(Operand::C, array, origin);
+            self.with_relays(&self.group, (cell, &tile), |relays| body(&tile, address, relays));
+        }
     }
 
     fn serve(&self, round: usize, out: &mut Writer) {
@@ -132,11 +132,15 @@ impl Rounds<'_> {
         for (array, cell, (tile, _)) in
             due.filter_map(|&(_, array, cell)| Some((array, cell, self.tile(cell, blocks)?)))
         {
-            let mut offer = None;
-            self.for_each_group(cell, |group| {
-                let relays = Relays { len: group.len(), own: 0, rank: &|member| group[member] };
-                self.stream.serve(array, &tile, relays, (round, Blend::Replace, None), &mut offer, out);
-            });
+            let (mut holders, mut offer) = (SmallVec::<[usize; 32]>::from_iter(self.transfer.to.holders(cell)), None);
+            if self.tiling.relayed {
+                holders.sort_unstable_by_key(|&rank| (self.nodes.of(rank), rank));
+            }
+            for group in holders.chunk_by(|&a, &b| self.tiling.relayed && !self.nodes.are_apart(a, b)) {
+                self.with_relays(group, (cell, &tile), |relays| {
+                    self.stream.serve(array, &tile, relays, (round, Blend::Replace, None), &mut offer, out)
+                });
+            }
         }
         out.write_held(Operand::A);
     }

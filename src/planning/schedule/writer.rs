@@ -116,6 +116,8 @@ pub(super) struct Writer<'a> {
     /// The size of an element.
     pub element: usize,
     chunked: bool,
+    /// Transfers up to this size go in messages that need no handshake. A program polls too often to gain by that.
+    short: usize,
     table_budget: usize,
     lanes: PerOperand<Lanes>,
 }
@@ -130,6 +132,7 @@ impl<'a> Writer<'a> {
         storage.tables.clear();
         Writer {
             chunked: is_one_step && sink.is_alone(),
+            short: EAGER * if sink.is_alone() { EAGER_MESSAGES[usize::from(is_one_step)] } else { 1 },
             local,
             storage,
             sink,
@@ -154,7 +157,7 @@ impl<'a> Writer<'a> {
     pub fn cut(&mut self, channel: Channel, elements: Range<usize>, mut visit: impl FnMut(&mut Self, Message, usize)) {
         let (mut at, end) = (elements.start * self.element, elements.end * self.element);
         let size = match end.saturating_sub(at) {
-            bytes if bytes <= EAGER * if self.chunked { EAGER_MESSAGES[1] } else { EAGER_MESSAGES[0] } => EAGER,
+            bytes if bytes <= self.short => EAGER,
             bytes if self.chunked => bytes.div_ceil((bytes / SMALLEST_CHUNK).clamp(1, CHUNKS)).next_multiple_of(64),
             bytes => bytes,
         };

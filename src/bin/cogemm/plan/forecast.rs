@@ -4,7 +4,7 @@ use cogemm::Symmetry::{Hermitian, Symmetric};
 use cogemm::{Forecast, Routine};
 use serde_json::{Value, json};
 
-use super::{Args, Cards, most, time};
+use super::{Args, Cards, actions, most, time};
 use crate::CommandFault;
 use crate::case::TrialCase;
 use crate::output::{self, bytes, count};
@@ -23,7 +23,6 @@ pub fn run(args: &Args) -> Result<(), CommandFault> {
     let for_gemm = [
         ("--fit", args.fit.is_some()),
         ("--svg", args.svg.is_some()),
-        ("--actions", args.actions.is_some()),
         ("--gram", args.gram),
         ("--plan", args.product.plan.is_some()),
     ];
@@ -37,7 +36,11 @@ pub fn run(args: &Args) -> Result<(), CommandFault> {
     let inputs = case.routine.matrices().filter(|&x| x != output).map(|x| (&case.layouts[x], case.op(x)));
     let planner = args.cluster.planner(ranks, args.product.max_memory.unwrap_or(usize::MAX))?;
     let planner = planner.threads(args.product.threads.unwrap_or(1));
-    let forecast = planner.forecast(call(&case), case.kind, &inputs.collect::<Vec<_>>(), &case.layouts[output])?;
+    let (inputs, output): (Vec<_>, _) = (inputs.collect(), &case.layouts[output]);
+    let forecast = planner.forecast(call(&case), case.kind, &inputs, output)?;
+    if let Some(path) = &args.actions {
+        actions::save_routine(ranks, |rank| planner.list_tasks(call(&case), case.kind, &inputs, output, rank), path)?;
+    }
     let (knows_network, cards) = (args.cluster.network()?.is_some(), args.cluster.cards(ranks));
     let report = Report { case, spreads, forecast, knows_network, cards };
     output::print(if args.json { format!("{:#}", report.json()) } else { report.text() })
