@@ -122,13 +122,14 @@ impl Performer for Engine {
             kernel(&mut engine.cpu, view);
             engine.meter.enter(None);
         };
-        let outcome = match view.is_resident() {
-            false => Ok(compute(self, view)),
-            true => self.host_copy(kind, view).and_then(|(copy, _memory)| {
-                compute(self, &copy);
-                self.copy_locally(kind, &copy, view)
-            }),
-        };
+        if !view.is_resident() {
+            compute(self, view);
+            return self.end_step(Ok(()), false);
+        }
+        let outcome = self.host_copy(kind, view).and_then(|(copy, _memory)| {
+            compute(self, &copy);
+            self.copy_locally(kind, &copy, view)
+        });
         self.end_step(outcome, false)
     }
 

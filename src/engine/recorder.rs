@@ -103,9 +103,10 @@ impl Performer for Recorder {
 
     fn program(&mut self, (room, _): (&Room, &Call), _: Result<()>, list: Listing) -> Result<Option<usize>> {
         let (most, mut operations) = (MOST_OPERATIONS / self.machine.ranks(), Vec::new());
-        list(&mut |operation| match operations.len() < most {
-            true => Ok(operations.push(operation)),
-            false => Err(Error::argument("routine", format!("it has over {most} operations, too many to list"))),
+        list(&mut |operation| {
+            operations.push(operation);
+            let refusal = || Error::argument("routine", format!("it has over {most} operations, too many to list"));
+            (operations.len() <= most).then_some(()).ok_or_else(refusal)
         })?;
         self.programs.push((room.clone(), operations));
         Ok(None)

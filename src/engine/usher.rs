@@ -94,7 +94,10 @@ impl<'a> Usher<'a> {
             schedule.write(Local { rank, message_limit, stride: &|_, _| None, arena }, storage, &mut seated);
         } else if let Some(cell) = c.layout.first_cell(rank) {
             seat.wait_for(Queue::Products, to_write, push);
-            let Some(b) = b else { return Ok(push(&seat.kernel())) };
+            let Some(b) = b else {
+                push(&seat.kernel());
+                return Ok(());
+            };
             let ([m, n], stairs) = (c.layout.cell_shape(cell), triangle.map(|it| c.layout.stairs(it, cell, [0, 0])));
             let threads = (!operation.is_offloaded()).then_some(room.machine.rates.threads as usize);
             seat.update((PerDim([m, n, a.shape()[1]]), [a.op, b.op]), stairs, threads, push)

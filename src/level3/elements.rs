@@ -82,12 +82,11 @@ pub(super) unsafe fn visit_diagonal(
 /// # Safety
 /// As for [`visit_diagonal`].
 pub(super) unsafe fn make_diagonal_real(engine: &mut dyn Performer, kind: Kind, view: &View) -> Result<()> {
-    // SAFETY: the caller's promise.
-    if kind.is_complex() {
-        unsafe { visit_diagonal(engine, kind, view, |_, value| Some(value.re.into())) }
-    } else {
-        Ok(())
+    if !kind.is_complex() {
+        return Ok(());
     }
+    // SAFETY: the caller's promise.
+    unsafe { visit_diagonal(engine, kind, view, |_, value| Some(value.re.into())) }
 }
 
 /// Replaces this rank's elements in a triangle of the matrix as it is stored. `change` also gets their row and column.

@@ -178,15 +178,15 @@ impl Driver<'_> {
         (if on_gpus { blocks } else { elements(layouts) }).saturating_add(blocks) <= self.room() / 2
     }
 
-    /// The best height of a panel, and then ever smaller ones for want of room. The cores get at least two.
+    /// The best height of a panel, and then ever smaller ones for want of room. The cores gain nothing from one panel.
     pub fn panel_heights(
         &self,
         sizes @ [order, _]: [usize; 2],
         form: PanelForm,
     ) -> impl Iterator<Item = usize> + use<> {
-        let most = if matches!(form, PanelForm::OnGpus) { order } else { order.div_ceil(2) };
-        let best = self.engine.machine().panel_rows(self.frame.kind, sizes, form).min(most);
+        let best = self.engine.machine().panel_rows(self.frame.kind, sizes, form).min(order);
         std::iter::successors(Some(best), |rows| Some(rows / 2).filter(|&rows| rows >= FEWEST_ROWS))
+            .take_while(move |&rows| rows < order || matches!(form, PanelForm::OnGpus))
     }
 
     /// Runs the operations that `body` lists for a matrix, of which only a triangle may be stored. Returns what a

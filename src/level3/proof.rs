@@ -271,7 +271,7 @@ fn is_right(seed: u64, heeds_hazards: bool) -> Option<bool> {
     let routines =
         [Routine::Trsm(side, uplo, diag), Routine::Trmm(side, uplo, diag), Routine::Potrf(uplo), Routine::Potri(uplo)];
     let (routine, [height, length], on_gpus) =
-        (routines[seed as usize % 4], rng.choice([[2, 2], [2, 3], [4, 1], [1, 5]])?, seed % 3 == 0);
+        (routines[seed as usize % 4], rng.choice([[2, 2], [2, 3], [4, 1], [1, 5]])?, seed.is_multiple_of(3));
     let (ranks, order) = (
         height * length,
         if on_gpus || routine.inputs().is_empty() { rng.usize(161..170) } else { rng.usize(150..160) },
@@ -289,7 +289,7 @@ fn is_right(seed: u64, heeds_hazards: bool) -> Option<bool> {
     let machine = Machine { nodes: Nodes::from_labels((0..ranks).map(|rank| rank / size)), ..machine };
     let record = |rank: usize| {
         let location =
-            if is_resident && rank % 2 == 0 { Location::Device(std::ptr::null_mut()) } else { Location::Host };
+            if is_resident && rank.is_multiple_of(2) { Location::Device(std::ptr::null_mut()) } else { Location::Host };
         let [a, c] = [0, 1].map(|x| View { location, ..View::single(&layouts[x], rank, Recorder::address(x), 512) });
         let (a, mut recorder) = (View { op, ..a }, Recorder::new(machine.clone(), rank));
         let views = PerOperand(if routine.inputs().is_empty() { [&c; 3] } else { [&a, &a, &c] });

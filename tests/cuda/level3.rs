@@ -147,7 +147,7 @@ fn sweep(trial: Trial, failure: &str, step: usize) -> Vec<Verdict> {
 
 #[test]
 fn a_refused_allocation_is_worked_around_or_leaves_the_matrix_unchanged() {
-    for routine in ["hegst", "potri"].map(|name| ROUTINES.iter().position(|&it| it == name).unwrap()) {
+    for routine in ["her2k", "potri"].map(|name| ROUTINES.iter().position(|&it| it == name).unwrap()) {
         let failed = sweep(Trial::new(routine, 170, 170), "fail_allocation", 5);
         assert!(failed.len() > 10 && failed.iter().all(|&verdict| verdict == Verdict::Unchanged), "{failed:?}");
     }
@@ -155,8 +155,9 @@ fn a_refused_allocation_is_worked_around_or_leaves_the_matrix_unchanged() {
 
 #[test]
 fn a_failed_call_or_a_dead_device_ends_the_routine_on_all_ranks() {
-    for (routine, order, failure) in [(0, 400, "fail_call"), (6, 170, "fault_call")] {
-        assert!(sweep(Trial::new(routine, order, 0), failure, 23).contains(&Verdict::Wrong), "none came half-way");
+    for (routine, order, failure) in [(0, 400, "fail_call"), (5, 170, "fault_call")] {
+        let failed = sweep(Trial::new(routine, order, 0), failure, 23);
+        assert!(failed.contains(&Verdict::Wrong), "no {failure} came half-way: {failed:?}");
     }
 }
 
