@@ -307,7 +307,7 @@ int cogemm_fill(cogemm_context *context, int type, cogemm_matrix a, cogemm_eleme
 
 /* ---- Symmetric, Hermitian and triangular matrices ----
  *
- * All are collective, and follow the BLAS and LAPACK routines of their names, on any layouts in host memory. uplo
+ * All are collective, and follow the BLAS and LAPACK routines of their names, on any layouts, in any memory. uplo
  * ('U' or 'L') names the triangle that is stored; the other is neither read nor written, nor is the diagonal if diag
  * is 'U' and not 'N'. side ('L' or 'R') says where A stands. For a real type, Hermitian means symmetric. */
 

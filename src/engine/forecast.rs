@@ -19,10 +19,15 @@ use crate::planning::schedule::{Local, Schedule, Storage, Tables, Task, Work};
 use crate::system::backend::cpu::Cpu;
 
 /// About this many panels are counted, over all ranks.
-const SAMPLED: usize = 4096;
+const SAMPLED: usize = 1024;
 /// The most steps that are walked for one product, and that are counted for a whole call, over all ranks.
 const MOST_WALKED: usize = 1 << 22;
 const MOST_COUNTED: usize = 1 << 27;
+/// The most operations of a routine, over all ranks; but any number of ranks may have the second count.
+const MOST_OPERATIONS: [usize; 2] = [1 << 17, 1 << 13];
+/// The most steps of a rank that are walked, and the most rounds of a sum.
+const MOST_STEPS: usize = 512;
+const MOST_ROUNDS: usize = 8;
 /// The traffic of this many ranks is remembered, over all parts.
 const MOST_KNOWN: usize = 1 << 22;
 
@@ -72,6 +77,7 @@ pub(crate) struct Forecaster {
     device: Option<usize>,
     /// The bytes of a driver's temporary matrices.
     scratch: usize,
+    operations: usize,
     counted: usize,
     /// How many parts the next one stands for.
     weight: f64,
@@ -86,6 +92,7 @@ impl Forecaster {
 
     /// Adds a part to the forecast. It is counted only if it is not known.
     fn add(&mut self, key: Counted, count: impl FnOnce(&mut Forecaster) -> Result<Part>) -> Result<()> {
+        self.operations += 1;
         let part = self.known.pop(&key).map_or_else(|| count(self), Ok)?;
         self.hold(part.workspace);
         let weight = self.weight;
@@ -109,21 +116,22 @@ impl Forecaster {
     /// Keeps a forecast to a time that somebody will wait for.
     fn spend(&mut self, steps: usize) -> Result<()> {
         self.counted = self.counted.saturating_add(steps);
-        if self.counted > MOST_COUNTED {
+        let most = (MOST_OPERATIONS[0] / self.machine.ranks().max(2)).max(MOST_OPERATIONS[1]);
+        if self.counted > MOST_COUNTED || self.operations > most {
             let problem = "it makes too many messages to count them; try a smaller size, or fewer ranks";
             return Err(Error::argument("routine", problem));
         }
         Ok(())
     }
 
-    /// Counts the messages of every rank's schedule, and prices them as a move.
-    fn walk(&mut self, schedule: Schedule, machine: &Machine, kind: Kind) -> Result<Part> {
+    /// Counts the messages of every rank's schedule, and prices them as a move. Each really goes in so many `parts`.
+    fn walk(&mut self, schedule: Schedule, (machine, kind): (&Machine, Kind), parts: usize) -> Result<Part> {
         let nodes = &machine.nodes;
         let [mut by_rank, mut by_node] = [nodes.ranks(), nodes.count()].map(|len| vec![Traffic::default(); len]);
         let (mut most, mut storage, mut met_by) = (Moves::default(), Storage::default(), vec![None; nodes.ranks()]);
         for (rank, traffic) in by_rank.iter_mut().enumerate() {
             let (mut own, node) = (Moves::default(), &mut by_node[nodes.of(rank)]);
-            let local = Local { rank, message_limit: i32::MAX as usize, stride: &|_, _| None, arena: None };
+            let local = Local { rank, message_limit: usize::MAX, stride: &|_, _| None, arena: None };
             schedule.write(local, &mut storage, &mut |task: &Task, _: &Tables| {
                 let (message, of_rank, of_node) = match task.work {
                     Work::Send { message, .. } => (message, &mut traffic.sent, &mut node.sent),
@@ -138,7 +146,8 @@ impl Forecaster {
             });
             self.spend(1 + own.messages / 2)?;
             most.copied = most.copied.max(own.copied);
-            (most.messages, most.peers) = (most.messages.max(own.messages), most.peers.max(own.peers));
+            (most.messages, most.peers) =
+                (most.messages.max(own.messages.saturating_mul(parts)), most.peers.max(own.peers));
         }
         let busiest = |all: &[Traffic]| all.iter().map(|it| it.sent.max(it.received)).max().unwrap_or(0);
         let time = Moves { rank_bytes: busiest(&by_rank), node_bytes: busiest(&by_node), ..most }.price(machine, kind);
@@ -164,6 +173,7 @@ impl Forecaster {
             machine,
             forecast,
             scratch: 0,
+            operations: 0,
             counted: 0,
             weight: 1.0,
             known,
@@ -176,12 +186,12 @@ impl Forecaster {
         self.add(Counted::Product(problem.clone()), |forecaster| {
             let plan = machine.plan(problem)?;
             let time = plan.prediction();
-            if plan.steps().saturating_mul(plan.ranks()) <= MOST_WALKED {
-                return Ok(Part { time, ..forecaster.walk(Schedule::Product(&plan), &machine, problem.kind)? });
+            if plan.steps() <= MOST_STEPS.min(MOST_WALKED / plan.ranks()) {
+                return Ok(Part { time, ..forecaster.walk(Schedule::Product(&plan), (&machine, problem.kind), 1)? });
             }
             // This count does not skip the tiles outside a triangle.
             forecaster.forecast.is_exact = false;
-            forecaster.spend(MOST_WALKED / 64)?;
+            forecaster.spend(plan.ranks())?;
             Ok(Part { ranks: plan.traffic(), nodes: plan.node_traffic(), workspace: plan.workspace_bytes(), time })
         })
     }
@@ -190,9 +200,11 @@ impl Forecaster {
         let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
         self.forecast.moves += self.weight.round() as usize;
         self.add(Counted::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |forecaster| {
-            let transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
+            let mut transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
+            let (workspace, parts) = (transfer.workspace_bytes(), transfer.coarsen(MOST_ROUNDS));
+            forecaster.forecast.is_exact &= parts == 1 || call.triangle.is_none();
             forecaster.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
-            forecaster.walk(Schedule::Transfer(&transfer), machine, call.kind)
+            Ok(Part { workspace, ..forecaster.walk(Schedule::Transfer(&transfer), (machine, call.kind), parts)? })
         })
     }
 

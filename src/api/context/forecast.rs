@@ -15,6 +15,8 @@ use crate::engine::{Forecast, Forecaster, Performer, Recorder};
 use crate::level3;
 use crate::planning::plan::Planner;
 
+const MOST_BYTES: usize = usize::MAX >> 8;
+
 impl Planner {
     /// Counts the products, moves and local kernels that any routine but `gemm` would issue.
     ///
@@ -84,6 +86,9 @@ fn imagine(
     let (views, alpha, beta) = (PerOperand([&a, &b, &c]), Complex64::ONE, Complex64::ZERO);
     for &x in routine.inputs().iter().chain([&Operand::C]) {
         views[x].layout.check_fits(routine.argument(x), ranks)?;
+        if views[x].shape().iter().fold(kind.bytes(), |bytes, &len| bytes.saturating_mul(len)) > MOST_BYTES {
+            return Err(Error::argument(routine.argument(x), "it has over 64 PiB, which is too much to count"));
+        }
     }
     let call = Call { routine, kind, alpha, beta, views, triangle: None };
     if routine == Routine::Add { check_sum(&call) } else { check_shapes(&call) }?;

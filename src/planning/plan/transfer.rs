@@ -96,6 +96,18 @@ impl<'a> Transfer<'a> {
         Ok(transfer)
     }
 
+    /// Joins the tiles of a cell into at most so many strips, which take less time to count. Returns how many each stands for.
+    pub fn coarsen(&mut self, strips: usize) -> usize {
+        let Some(Tiling { splits, rounds, buffers, .. }) = &mut self.tiling else { return 1 };
+        let tiles = splits[0].blocks.saturating_mul(splits[1].blocks);
+        if tiles <= strips {
+            return 1;
+        }
+        (splits[0].blocks, splits[1].blocks, *rounds) = (1, strips, self.to.most_cells() * strips);
+        buffers.bytes = aligned(splits[0].longest_block(1) * splits[1].longest_block(strips), self.kind.bytes());
+        tiles.div_ceil(strips)
+    }
+
     pub fn workspace_bytes(&self) -> usize {
         self.tiling.as_ref().map_or(0, |tiling| tiling.buffers.total())
     }
