@@ -1,6 +1,7 @@
 //! The real CUDA back end, run against the stand-in in `tests/cuda-stand-in`.
 #![cfg(feature = "cuda")]
 
+mod between;
 mod case;
 mod devices;
 mod failures;

@@ -2,8 +2,8 @@
 
 use cogemm::faer::Mat;
 use cogemm::{
-    Complex32, Complex64, Context, Error, Grid, Layout, MatMut, MatRef, Matrix, Op, Options, Order, Problem, Scalar,
-    Side, Uplo,
+    Complex32, Complex64, Context, Diag, Error, Grid, Kind, Layout, MatMut, MatRef, Matrix, Op, Options, Order,
+    Planner, Problem, Routine, Scalar, Side, Uplo,
 };
 use fastrand::Rng;
 
@@ -100,6 +100,19 @@ fn a_row_major_gram_product_is_still_halved() {
             assert_ne!(context.stats().messages_sent, 2 * halved, "the two products went the same way");
         });
     }
+}
+
+#[test]
+fn a_forecast_counts_what_a_row_major_call_sends() {
+    let a = square(90, 7, 2).with_order(Order::RowMajor);
+    let b = Layout::row_slabs((90, 40), 2).unwrap().with_order(Order::RowMajor);
+    let routine = Routine::Trsm(Side::Left, Uplo::Lower, Diag::Unit);
+    let forecast = Planner::new(2).ranks_per_node(2).forecast(routine, Kind::F64, &[(&a, Op::Plain)], &b).unwrap();
+    on_threads(2, Options::default(), |context| {
+        let [a, mut b] = [&a, &b].map(|layout| Matrix::zeros(context, layout).unwrap());
+        context.trsm(Side::Left, Uplo::Lower, Diag::Unit, 1.0, &a, &mut b).unwrap();
+        assert_eq!(context.stats().bytes_sent, forecast.traffic[context.rank()].sent);
+    });
 }
 
 #[test]
