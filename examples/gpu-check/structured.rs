@@ -57,12 +57,16 @@ pub fn check_stability(ranks: &impl Ranks, options: &Options) -> Outcome {
         context.trmm(Side::Left, Uplo::Lower, Diag::NonUnit, 1.0, &t, &mut x)?;
         context.add(-1.0, &b, 1.0, &mut x)?;
         let errors = context.column_norms(x.op(cogemm::Op::Transpose))?;
-        let bounds = sizes.iter().scan(0.0, |sum, size| Some(*sum += size).map(|()| *sum * f64::EPSILON));
+        let bounds = sizes.iter().scan(0.0, |sum, size| {
+            *sum += size;
+            Some(*sum * f64::EPSILON)
+        });
         Ok(errors.iter().zip(bounds).map(|(error, bound)| error / bound).fold(0.0, f64::max))
     };
     match ranks.run(options.clone(), residual)?[0] {
         roundings if roundings < 10.0 => {
-            Ok(ranks.say(&format!("ok: an ill-conditioned trsm leaves {roundings:.1} roundings")))
+            ranks.say(&format!("ok: an ill-conditioned trsm leaves {roundings:.1} roundings"));
+            Ok(())
         }
         roundings => Err(format!("an ill-conditioned trsm leaves a residual of {roundings:.0} roundings").into()),
     }

@@ -67,7 +67,7 @@ struct Part {
 #[derive(PartialEq, Eq, Hash)]
 enum Counted {
     Product(Problem),
-    Move(Layout, Op, Layout, Option<Triangle>),
+    Move(Layout, Op, Layout, Option<Triangle>, bool),
 }
 
 pub(crate) struct Forecaster {
@@ -196,11 +196,14 @@ impl Forecaster {
         })
     }
 
-    fn count_sum(&mut self, call: &Call, machine: &Machine) -> Result<()> {
+    fn count_sum(&mut self, call: &Call, machine: &Machine, is_dense: bool) -> Result<()> {
         let (a, c) = (call.views[Operand::A], call.views[Operand::C]);
         self.forecast.moves += self.weight.round() as usize;
-        self.add(Counted::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle), |forecaster| {
+        self.add(Counted::Move(a.layout.clone(), a.op, c.layout.clone(), call.triangle, is_dense), |forecaster| {
             let mut transfer = Transfer::new(machine, call.kind, (&a.layout, a.op), &c.layout, call.triangle)?;
+            if is_dense {
+                transfer.relay_in_place();
+            }
             let (workspace, parts) = (transfer.workspace_bytes(), transfer.coarsen(MOST_ROUNDS));
             forecaster.forecast.is_exact &= parts == 1 || call.triangle.is_none();
             forecaster.spend(transfer.tiling.as_ref().map_or(0, |it| it.rounds.saturating_mul(machine.ranks())))?;
@@ -219,7 +222,9 @@ impl Forecaster {
         self.forecast.is_exact &= operation.weight == 1.0;
         self.count_terms(kind, operation.terms(), operation.is_offloaded());
         match (&operation.step, operation.call(kind)) {
-            (Step::Sum { .. }, call) if !call.inputs().is_empty() => return self.count_sum(&call, machine),
+            (Step::Sum { .. }, call) if !call.inputs().is_empty() => {
+                return self.count_sum(&call, machine, operation.is_dense());
+            }
             (Step::Update { .. }, _) => self.forecast.products += operation.weight.round() as usize,
             _ => {}
         }
@@ -257,7 +262,7 @@ impl Performer for Forecaster {
         match problem {
             _ if call.inputs().is_empty() => Ok(()),
             Some(problem) => self.count_product(problem),
-            None => self.count_sum(call, &self.machine.clone()),
+            None => self.count_sum(call, &self.machine.clone(), false),
         }
     }
 

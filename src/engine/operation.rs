@@ -19,8 +19,9 @@ pub(crate) type Kernel = Box<dyn Fn(&mut Cpu, &View) -> Option<usize>>;
 
 /// What an [`Operation`] does with its views. A sum's and an update's C has no operation.
 pub(crate) enum Step {
-    /// `c := alpha a`, in any two layouts and places.
-    Sum { alpha: Complex64 },
+    /// `c := alpha a`, in any two layouts and places. A *dense* `c` is scratch memory on the host, with no gap between its
+    /// columns on any rank, so that messages can go straight from one copy of it to another.
+    Sum { alpha: Complex64, is_dense: bool },
     /// `c := c + alpha a b`, where each rank holds the rows of `a` and the columns of `b` that its part of `c` needs.
     /// One that is not urgent runs only while the rank has nothing else to do. With a triangle, `b` is the mirror
     /// image of `a`, and a GPU may spoil the rest of `c`.
@@ -48,12 +49,16 @@ impl Operation {
     /// As a call that reads and writes the same views.
     pub fn call(&self, kind: Kind) -> Call<'_> {
         let (routine, alpha, beta) = match self.step {
-            Step::Sum { alpha } => (Routine::Add, alpha, Complex64::ZERO),
+            Step::Sum { alpha, .. } => (Routine::Add, alpha, Complex64::ZERO),
             Step::Update { alpha, .. } => (Routine::Gemm, alpha, Complex64::ONE),
             Step::Apply(..) | Step::Local { .. } => (Routine::Add, Complex64::ONE, Complex64::ONE),
         };
         let views = PerOperand([&self.a, self.b.as_ref().unwrap_or(&self.a), &self.c]);
         Call { routine, kind, alpha, beta, views, triangle: self.triangle }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        matches!(self.step, Step::Sum { is_dense: true, .. })
     }
 
     /// Whether its arithmetic is the GPU's.

@@ -85,7 +85,10 @@ impl<'a> Usher<'a> {
             seat.wait_for(Queue::Owner(Operand::A), to_read, push);
             seat.wait_for(Queue::Copies(Operand::A), to_write, push);
             let plan = || Transfer::new(&room.machine, kind, (&a.layout, a.op), &c.layout, triangle);
-            let transfer = (!operation.call(kind).inputs().is_empty()).then(plan).transpose()?;
+            let mut transfer = (!operation.call(kind).inputs().is_empty()).then(plan).transpose()?;
+            if operation.is_dense() && transfer.as_mut().is_some_and(Transfer::relay_in_place) {
+                seat.wait_for(Queue::Tiles(Operand::A), to_write, push);
+            }
             let buffers = transfer.as_ref().and_then(|it| it.tiling.as_ref()).map(|it| it.buffers).unwrap_or_default();
             assert!(buffers.bytes <= room.stride, "a sum's buffers exceed their stream");
             let mut seated = Seated { seat, bytes: buffers.bytes, stride: room.stride, sink };

@@ -22,7 +22,7 @@ impl Driver<'_> {
     /// Whether a matrix is left to a local kernel, which then costs less than the messages of one more halving.
     /// There must be room for three copies and a few more columns.
     pub fn is_small(&self, a: &View) -> bool {
-        a.shape()[0] <= LARGEST_TRANSFORM.min((self.room() / 4).isqrt())
+        a.shape()[0] <= self.leaf_order().min(LARGEST_TRANSFORM).min((self.room() / 4).isqrt())
     }
 
     /// Replaces a small triangle. The rank that holds its first element does all the work, and sends the others their

@@ -134,6 +134,10 @@ impl Driver<'_> {
         self.engine.machine().ranks()
     }
 
+    pub fn leaf_order(&self) -> usize {
+        self.engine.machine().leaf_order(self.frame.kind)
+    }
+
     /// The elements of scratch memory that are free.
     pub fn room(&self) -> usize {
         self.scratch.room()

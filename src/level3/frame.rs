@@ -40,6 +40,15 @@ impl Frame {
         view.sub(rows.clone(), cols.clone(), self.kind.bytes()).expect("a driver stays within its matrices")
     }
 
+    /// A matrix with the shape of a temporary one's first rows and columns, in its memory, with no gap between columns.
+    pub fn dense(&self, view: &View, [rows, cols]: [usize; 2]) -> View {
+        let mut part = self.sub(view, &(0..rows), &(0..cols));
+        if let Some(cell) = part.layout.first_cell(part.rank) {
+            part.arrays[0].ld = part.layout.cell_shape(cell)[0];
+        }
+        part
+    }
+
     /// The blocks 11, 21 and 22 of a square matrix.
     pub fn lower_blocks(&self, view: &View) -> [View; 3] {
         let [first, second] = &halves(view.shape()[0]);

@@ -91,7 +91,12 @@ impl List<'_> {
     }
 
     pub fn copy(&mut self, from: &View, to: &View, triangle: Option<Triangle>) {
-        self.push_upright(Step::Sum { alpha: ONE }, [from, from, to], triangle);
+        self.push_upright(Step::Sum { alpha: ONE, is_dense: false }, [from, from, to], triangle);
+    }
+
+    /// Copies into a temporary matrix that is [dense](Frame::dense).
+    pub fn broadcast(&mut self, from: &View, to: &View) {
+        self.push_upright(Step::Sum { alpha: ONE, is_dense: true }, [from, from, to], None);
     }
 
     /// Copies at least a triangle into a temporary matrix. A GPU is done sooner with a square.
@@ -100,7 +105,7 @@ impl List<'_> {
     }
 
     pub fn clear(&mut self, view: &View, triangle: Option<Triangle>) {
-        self.push_upright(Step::Sum { alpha: ZERO }, [view; 3], triangle);
+        self.push_upright(Step::Sum { alpha: ZERO, is_dense: false }, [view; 3], triangle);
     }
 
     /// `c := c + alpha a b`, as in [`Step::Update`].

@@ -81,7 +81,7 @@ fn run_one_by_one(lists: &[&[Operation]], memories: &mut [Memory]) {
         match step {
             Step::Update { .. } => memories[rank].multiply(operation, [0..m, 0..n, 0..a.shape()[1]]),
             Step::Apply(..) | Step::Local { .. } => memories[rank].run_kernel(operation),
-            Step::Sum { alpha } => places(c).filter(|&at| is_within(*triangle, c, at)).for_each(|at| {
+            Step::Sum { alpha, .. } => places(c).filter(|&at| is_within(*triangle, c, at)).for_each(|at| {
                 let index = a.op.orient(global(c, at));
                 let spots = [0, 1].map(|side| a.layout.axes[side].locate(index[side]));
                 let owner = a.layout.supplier(spots.each_ref().map(|spot| spot.class), rank);

@@ -3,8 +3,6 @@
 //! No rank's work waits for another's. It looks left, so rows are spread just before they are needed, and are sent
 //! back as soon as they are done.
 
-use std::ops::Range;
-
 use super::driver::Driver;
 use super::list::List;
 use super::scratch::{local_size, padded_size};
@@ -20,6 +18,9 @@ use crate::system::backend::cpu::Apply;
 const FEWEST_COLUMNS: usize = 64;
 /// Streaming has no chain of messages, and so is worth this much more traffic between nodes.
 const WORTH: f64 = 1.3;
+
+/// The panels that are under way at once.
+const STOCKS: usize = 3;
 
 pub(super) struct Streaming {
     /// The layout in which the right-hand sides are worked on. It may be their own.
@@ -49,7 +50,7 @@ impl Driver<'_> {
         };
         for rows in self.panel_heights([order, width], PanelForm::Streaming) {
             let panel = panel(rows)?;
-            if 2 * (padded_size(&panel) + (rows + 16) * (share + 16)) <= room {
+            if STOCKS * (padded_size(&panel) + (rows + 16) * (share + rows + 32)) <= room {
                 return Ok(Some(Streaming { columns, panel }));
             }
         }
@@ -74,21 +75,26 @@ impl Driver<'_> {
             start..order.min(start + height)
         };
         let (earlier, short) = (dependents(uplo.mirrored(), order), columns.sub(top, left)?);
+        let square = panel.sub(0..height, 0..height)?;
         self.freeing(|driver| {
             let x = if stays { b.clone() } else { driver.scratch.take(columns, b.op) };
-            let stocks = [(); 2].map(|()| [driver.scratch.take(panel, t.view.op), driver.scratch.take(&short, b.op)]);
-            let part = |turn: usize, which: usize, cols: &Range<usize>| {
-                frame.sub(&stocks[turn % 2][which], &(0..rows(turn).len()), cols)
+            let layouts = [(panel, t.view.op), (&square, t.view.op), (&short, b.op)];
+            let stocks = [(); STOCKS].map(|()| layouts.map(|(layout, op)| driver.scratch.take(layout, op)));
+            // T10, T11, and room for a result.
+            let stock = |turn: usize| {
+                let ([t10, t11, x1], rows) = (&stocks[turn % STOCKS], &rows(turn));
+                let (own, terms) = (&(0..rows.len()), earlier(rows).len());
+                [frame.dense(t10, [own.len(), terms]), frame.sub(t11, own, own), frame.sub(x1, own, all)]
             };
             let fetch = |list: &mut List, turn: usize| {
-                let rows = &rows(turn);
-                list.copy(&frame.sub(&t.view, rows, rows), &part(turn, 0, rows), Some(t.triangle));
-                list.copy(&frame.sub(&t.view, rows, &earlier(rows)), &part(turn, 0, &earlier(rows)), None);
+                let ([t10, t11, _], rows) = (stock(turn), &rows(turn));
+                list.copy(&frame.sub(&t.view, rows, rows), &t11, Some(t.triangle));
+                list.broadcast(&frame.sub(&t.view, rows, &earlier(rows)), &t10);
                 (!stays).then(|| list.copy(&frame.sub(b, rows, all), &frame.sub(&x, rows, all), None));
             };
             let work = |list: &mut List, turn: usize| {
-                let rows = &rows(turn);
-                let (t10, t11) = (part(turn, 0, &earlier(rows)), (&part(turn, 0, rows), t.triangle));
+                let ([t10, t11, result], rows) = (stock(turn), &rows(turn));
+                let t11 = (&t11, t.triangle);
                 let (x0, mut x1) = (frame.sub(&x, &earlier(rows), all), frame.sub(&x, rows, all));
                 if apply == Apply::Solve {
                     // X1 := T11⁻¹ (B1 − T10 X0)
@@ -97,7 +103,7 @@ impl Driver<'_> {
                 } else {
                     // X1 := T11 B1 + T10 B0
                     if !stays {
-                        let old = std::mem::replace(&mut x1, part(turn, 1, all));
+                        let old = std::mem::replace(&mut x1, result);
                         list.copy(&old, &x1, None);
                     }
                     list.apply(apply, t11, &x1);

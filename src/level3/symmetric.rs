@@ -19,8 +19,6 @@ use crate::planning::plan::{Moves, Problem};
 pub(super) const LOWER: Option<Triangle> = Some(Triangle { uplo: Uplo::Lower, strict: false });
 pub(super) const ABOVE: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: true });
 
-/// A symmetric matrix of this order is always filled in whole, however few columns it multiplies.
-const SMALL_ORDER: usize = 512;
 /// Halving a Gram product repays a reduction and a transposition from these sizes on: its operations for each
 /// rank, its order, and its k. On GPUs, the plans' prices decide.
 const GRAM_FLOPS: f64 = 2e7;
@@ -49,8 +47,8 @@ impl Driver<'_> {
     /// `c := alpha a b + beta c`, where `a` is given by its lower triangle.
     pub fn symm(&mut self, alpha: Complex64, a: &View, b: &View, beta: Complex64, c: &View) -> Result<()> {
         let ([order, width], layout) = (c.shape(), twin(&a.layout, self.ranks())?);
-        // Filling in A moves all of it, and halving it moves B and C again.
-        if order <= SMALL_ORDER.max(2 * width) && local_size(&layout) <= self.room() {
+        // Filling in A moves all of it, a part from each rank. Halving it moves B and C again, in more operations.
+        if order <= 2 * width.max(self.leaf_order() * self.ranks().isqrt()) && local_size(&layout) <= self.room() {
             return self
                 .with_mirrored(a, (&layout, c.op), |driver, whole| driver.product(alpha, [whole, b], beta, c, None));
         }

@@ -14,11 +14,8 @@ use crate::data::routine::Side;
 use crate::data::view::View;
 use crate::system::backend::cpu::{Apply, Block};
 
-/// The bounds on the order of a block that every rank gets a copy of. It stays small beside GPUs, which cannot help with it.
-const SMALLEST_BLOCK: usize = 128;
-const LARGEST_BLOCK: [usize; 2] = [1024, 256];
-/// A rank takes right-hand sides in panels of this size, which stay in cache while they come, are solved and leave.
-const PANEL_BYTES: usize = 8 << 20;
+/// What stays in cache: a block that every rank gets a copy of, or the right-hand sides that come, are solved and leave.
+const CACHED_BYTES: usize = 8 << 20;
 /// Substitution goes block by block only if the blocks are at least this long, or there are only two.
 const LONG_BLOCK: usize = 32;
 
@@ -64,8 +61,10 @@ impl Driver<'_> {
             let parts = halves(width).each_ref().map(columns);
             return parts.iter().try_for_each(|part| self.triangular(apply, side, alpha, t, part));
         }
-        // A copied block costs every rank its whole area, so with few right-hand sides for each it must be small.
-        let largest = (width / self.ranks().isqrt()).clamp(SMALLEST_BLOCK, LARGEST_BLOCK[usize::from(self.has_gpus)]);
+        // A copied block costs every rank its whole area, so with few right-hand sides for each it must be small. So must it
+        // beside GPUs, which cannot help with it.
+        let most = if self.has_gpus { 0 } else { (CACHED_BYTES / self.frame.kind.bytes()).isqrt() };
+        let largest = (width / self.ranks().isqrt()).min(most).max(self.leaf_order());
         let cut = self.boundary(b);
         if cut.is_none() && order <= largest && order * order <= self.room() / 2 {
             return self.apply_block(apply, alpha, t, b);
@@ -160,7 +159,7 @@ impl Driver<'_> {
             return self.apply_locally(apply, t, b);
         }
         // A rank's share of a panel may be twice an even one.
-        let most = ((PANEL_BYTES / self.frame.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
+        let most = ((CACHED_BYTES / self.frame.kind.bytes()).min(self.room() / 2) / order).max(1) * self.ranks();
         let step = width.div_ceil(width.div_ceil(most));
         for start in (0..width).step_by(step) {
             let panel = self.frame.sub(b, &(0..order), &(start..width.min(start + step)));

@@ -1,9 +1,10 @@
 //! Starts and ends the transfers of a call. It stays on the caller's thread, which is the only one to call MPI.
 
+use std::cell::Cell;
+
 use super::arrays::Arrays;
 use crate::data::error::{Error, Result};
-use crate::planning::schedule::Message;
-use crate::planning::schedule::{Buffer, Queue, Task, Window, Work};
+use crate::planning::schedule::{Address, Buffer, Message, Queue, Task, Window, Work};
 use crate::system::stats::{Meter, Phase};
 use crate::system::transport::{Token, Transport};
 
@@ -12,6 +13,8 @@ pub(super) struct Courier<'a> {
     pub meter: &'a mut Meter,
     pub window: &'a mut Window,
     pub arrays: Arrays<'a>,
+    /// In a program, where the target of each seat starts. Its messages touch no other of its arrays.
+    pub targets: &'a [Cell<*mut u8>],
     pub rank: usize,
     /// The first fault.
     pub outcome: Result<()>,
@@ -29,7 +32,18 @@ impl<'a> Courier<'a> {
         outcome: Result<()>,
     ) -> Self {
         let rank = transport.rank();
-        Courier { transport, meter, window, arrays, rank, outcome, busy: None, open: 0, is_finished: false }
+        Courier {
+            transport,
+            meter,
+            window,
+            arrays,
+            targets: &[],
+            rank,
+            outcome,
+            busy: None,
+            open: 0,
+            is_finished: false,
+        }
     }
 
     /// Starts a ready task if it is a transfer or a fence, and says whether it is.
@@ -39,16 +53,16 @@ impl<'a> Courier<'a> {
         match task.work {
             Work::Fence => self.release(task),
             Work::Send { message, from, skip } => {
-                let data = self.outcome.is_ok().then(|| self.arrays.bytes(from, skip, message.bytes));
+                let data = self.outcome.is_ok().then(|| self.bytes(task, from, skip, message.bytes));
                 self.count(&message, token, true);
-                // SAFETY: the bytes are the workspace's or a checked view's, and the window keeps writers away from
+                // SAFETY: the bytes are ours or a checked view's, and the window keeps writers away from
                 // them until the token comes back.
                 unsafe { self.transport.send(message, data.map(<*mut u8>::cast_const), token) };
             }
             Work::Receive { message, to, skip } => {
                 // A GPU that has failed may have taken its memory with it.
                 let to = if self.outcome.is_ok() { to } else { self.arrays.on_host(message.operand, to) };
-                let data = self.arrays.bytes(to, skip, message.bytes);
+                let data = self.bytes(task, to, skip, message.bytes);
                 self.count(&message, token, false);
                 // SAFETY: as above, for readers too.
                 unsafe { self.transport.receive(message, data, token) };
@@ -56,6 +70,14 @@ impl<'a> Courier<'a> {
             _ => return false,
         }
         true
+    }
+
+    #[inline]
+    fn bytes(&self, task: &Task, address: Address, skip: usize, bytes: usize) -> *mut u8 {
+        match (address, self.targets.get(usize::from(task.seat))) {
+            (Address::Caller { .. }, Some(target)) => target.get().wrapping_add(skip),
+            _ => self.arrays.bytes(address, skip, bytes),
+        }
     }
 
     fn count(&mut self, message: &Message, token: Token, sends: bool) {

@@ -1,5 +1,6 @@
 //! Runs a program: many operations in one window.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use num_complex::Complex64;
@@ -125,6 +126,7 @@ fn admit(operation: Operation, usher: &mut Usher, paced: &mut Paced<Crew>) -> Re
     let (arena, own) = (crew.arena(&operation), usize::from(seat));
     let (_, mut storage) = std::mem::replace(&mut crew.seats.0[own], (Some(operation.clone()), Storage::default()));
     crew.writing = Some(seat);
+    operation.c.arrays.iter().for_each(|array| crew.executor.courier.targets[own].set(array.ptr));
     let outcome = usher.write((&operation, arena.as_ref()), &ticket, &mut storage, paced);
     (paced.runner.seats.0[own].1, paced.runner.writing) = (storage, None);
     paced.pause(usize::MAX, &none);
@@ -146,8 +148,10 @@ pub(crate) unsafe fn run(
     // Other ranks wait for a panel, so its receives are never put off.
     window.receives_last = false;
     let mut usher = Usher::new(room, call.kind, on.transport.rank(), *message_limit);
-    let courier =
+    let targets: [_; Seat::COUNT as usize] = std::array::from_fn(|_| Cell::new(std::ptr::null_mut()));
+    let mut courier =
         Courier::new((on.transport, on.meter, window), Arrays::new(call, (on.workspace, room.bytes), None), ready);
+    courier.targets = &targets;
     let executor = Executor { courier, cpu: on.cpu, gpu: on.gpu.map(|gpu| gpu as _), plan: None };
     let (seats, corner) = (&mut **seats.get_or_insert_default(), room.stride * PROGRAM_BUFFERS);
     let runner = Crew { executor, kind: call.kind, corner, seats, writing: None, failure: None };

@@ -59,6 +59,18 @@ impl Machine {
         self.price(kind, &cost).seconds
     }
 
+    /// What a sum or a product costs whatever its size: to plan and to write, on a GPU to start and to wait for, and its
+    /// chain of messages.
+    fn operation_seconds(&self, on_gpus: bool) -> f64 {
+        let writing = if on_gpus { 60e-6 } else { 15e-6 };
+        writing + 0.5 * (self.ranks() as f64).log2() * self.rates.latency
+    }
+
+    /// The order of a block that reaches a rank in the time that the three operations of one more halving take to start.
+    pub fn leaf_order(&self, kind: Kind) -> usize {
+        (3.0 * self.operation_seconds(false) * self.rates.message / kind.bytes() as f64).sqrt() as usize
+    }
+
     /// The best of the usual heights for a panel of a matrix of `order`, whose rows have `width` elements on average.
     pub fn panel_rows(&self, kind: Kind, sizes: [usize; 2], form: PanelForm) -> usize {
         let is_round = |rows: &usize| !matches!(form, PanelForm::OnGpus) || rows.is_multiple_of(128);
@@ -70,8 +82,6 @@ impl Machine {
     /// The seconds that depend on how a matrix goes by panels. Wide panels are fewer, and make GEMM faster. But all ranks
     /// wait while one factorises a diagonal block, and while each gets it.
     pub fn panel_seconds(&self, kind: Kind, [order, width]: [usize; 2], rows: usize, form: PanelForm) -> f64 {
-        /// What a sum costs a rank to plan and to write, and on a GPU to start and to wait for.
-        const WRITING: [f64; 2] = [15e-6, 60e-6];
         /// A GPU's memory takes in a byte for so many operations in f64.
         const GPU_BALANCE: f64 = 32.0;
         let (rates, on_gpus) = (&self.rates, matches!(form, PanelForm::OnGpus));
@@ -100,7 +110,7 @@ impl Machine {
                     (3.0, diagonal(1.0) + moving([0.0, crowding * panel]), holders as f64)
                 }
             };
-            let fixed = sums * (WRITING[usize::from(on_gpus)] + 0.5 * ranks.log2() * rates.latency);
+            let fixed = sums * self.operation_seconds(on_gpus);
             let fed = 0.5 * order * width / ranks * kind.bytes() as f64 / feed;
             order / rows * (fixed + chain + fed + 0.5 * rows * panel / solvers * term)
         })

@@ -13,9 +13,9 @@ const TILE_BYTES: usize = 256 << 10;
 /// Tiles grow until their pieces are this large, so that messages stay efficient.
 const PIECE_BYTES: usize = 128 << 10;
 const SMALLEST_TILE: usize = 64;
-/// Tiles are rectangles. Between nodes a large triangle goes in strips, so that little of the rest goes with it.
+/// Tiles are rectangles. Between nodes a triangle goes in strips, so that little of the rest goes with it.
 const STRIPS: usize = 8;
-const NARROWEST_STRIP: usize = 32;
+const NARROWEST_STRIP: usize = 40;
 /// How many tiles the messages run ahead of the unpacking.
 pub(crate) const TRANSFER_DEPTH: usize = 2;
 
@@ -44,6 +44,8 @@ pub(crate) struct Tiling {
     pub buffers: Buffers,
     /// The ranks of one node that hold copies of a cell relay its tiles to each other.
     pub relayed: bool,
+    /// Each of them unpacks only some columns, and passes those on from its target to the others' targets.
+    pub in_place: bool,
 }
 
 impl<'a> Transfer<'a> {
@@ -76,8 +78,8 @@ impl<'a> Transfer<'a> {
             splits[0].blocks = rows.div_ceil(height);
             splits[1].blocks = cols.div_ceil(room / rows.div_ceil(splits[0].blocks));
         }
-        if triangle.is_some() && machine.nodes.count() > 1 && cols >= STRIPS * NARROWEST_STRIP {
-            splits[1].blocks = splits[1].blocks.max(STRIPS);
+        if triangle.is_some() && machine.nodes.count() > 1 {
+            splits[1].blocks = splits[1].blocks.max(STRIPS.min(cols / NARROWEST_STRIP));
         }
         let tile = splits.iter().map(|split| split.longest_block(split.blocks)).product();
         let rounds = to.most_cells() * splits[0].blocks * splits[1].blocks;
@@ -92,8 +94,15 @@ impl<'a> Transfer<'a> {
             return Err(machine.budget.too_small(buffers.total()));
         }
         let relayed = to.replicas() > from.replicas() && machine.nodes.count() > 1 && machine.nodes.largest() > 1;
-        transfer.tiling = Some(Tiling { splits, rounds, buffers, relayed });
+        transfer.tiling = Some(Tiling { splits, rounds, buffers, relayed, in_place: false });
         Ok(transfer)
+    }
+
+    /// For a plain copy whose target has no gaps between its columns. Says whether the tiles are now relayed in place.
+    pub fn relay_in_place(&mut self) -> bool {
+        let has_mates = self.to.replicas() > self.from.replicas() && self.nodes.largest() > 1;
+        let tiling = self.tiling.as_mut().filter(|it| has_mates && self.op == Op::Plain && it.splits[0].blocks == 1);
+        tiling.map(|it| (it.relayed, it.in_place) = (true, true)).is_some()
     }
 
     /// Joins the tiles of a cell into at most so many strips, which take less time to count. Returns how many each stands for.

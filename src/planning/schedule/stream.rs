@@ -27,6 +27,11 @@ fn size(tile: &Tile) -> usize {
     tile[0].len() * tile[1].len()
 }
 
+/// The elements of some columns of a tile that has no gaps, and has `skip` others before it.
+fn elements(tile: &Tile, cols: Range<usize>, skip: usize) -> Range<usize> {
+    skip + cols.start * tile[0].len()..skip + cols.end * tile[0].len()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Direction {
     Gather,
@@ -45,6 +50,16 @@ pub(super) struct Relays<'a> {
 }
 
 impl Relays<'_> {
+    /// Runs `body` with the direct route to a rank.
+    pub fn alone(rank: usize, body: impl FnOnce(Relays)) {
+        body(Relays { len: 1, slices: 1, own: 0, rank: &|_| rank });
+    }
+
+    /// A member's slice of a tile that is relayed in place, as a range of its columns.
+    pub fn columns(&self, tile: &Tile, member: usize) -> Range<usize> {
+        if member < self.slices { even_part(tile[1].len(), member, self.slices) } else { 0..0 }
+    }
+
     fn slice(&self, tile: &Tile, member: usize) -> Range<usize> {
         if member < self.slices { even_part(size(tile), member, self.slices) } else { size(tile)..size(tile) }
     }
@@ -302,6 +317,32 @@ impl<'a> TileStream<'a> {
         for member in relays.others() {
             let channel = self.relay((relays.rank)(member), Queue::Relay(self.operand), packed.buffer.slice().read());
             out.send(channel, packed.at(0, 0), relays.slice(tile, relays.own));
+        }
+    }
+
+    /// Relaying in place: receives the other members' columns of a tile that starts `skip` elements into the target.
+    pub fn expect_columns(&self, tile: &Tile, (target, skip): (Address, usize), relays: Relays, out: &mut Writer) {
+        for member in relays.others() {
+            let channel = self.relay((relays.rank)(member), Queue::Tiles(self.operand), target.buffer().write());
+            out.receive(channel, target, elements(tile, relays.columns(tile, member), skip));
+        }
+    }
+
+    /// The same: sends this rank's columns, once those have been unpacked.
+    pub fn pass_columns_on(
+        &self,
+        tile: &Tile,
+        turn: usize,
+        (target, skip): (Address, usize),
+        relays: Relays,
+        out: &mut Writer,
+    ) {
+        let unpacked = self.packed(turn).buffer.slice();
+        out.push(Task::new(Queue::Copies(self.operand), [unpacked.write()], Work::Fence));
+        for member in relays.others() {
+            let channel = self.relay((relays.rank)(member), Queue::Relay(self.operand), unpacked.read());
+            let channel = Channel { accesses: [unpacked.read(), target.buffer().read()], ..channel };
+            out.send(channel, target, elements(tile, relays.columns(tile, relays.own), skip));
         }
     }
 

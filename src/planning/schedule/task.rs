@@ -202,7 +202,7 @@ pub(crate) enum Work {
         from: Address,
         skip: usize,
     },
-    /// Receives them, into a buffer of ours.
+    /// Receives them, into a buffer of ours or a program's dense target.
     Receive {
         message: Message,
         to: Address,

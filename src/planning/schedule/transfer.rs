@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::stream::{Direction, Relays, TileStream};
-use super::task::{Address, Blend, Queue, Task};
+use super::task::{Blend, Queue, Task};
 use super::writer::{Local, Writer};
 use crate::data::dims::Operand;
 use crate::data::layout::Cell;
@@ -48,7 +48,7 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
         (Operand::A, Direction::Gather),
         (from, &local),
         splits,
-        (&tiling.buffers, [0, 0], tiling.relayed),
+        (&tiling.buffers, [0, 0], tiling.relayed && !tiling.in_place),
     );
     let mut duties = SmallVec::<[_; 8]>::new();
     for array in 0..stream.cells.len() {
@@ -68,19 +68,25 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
     for tick in 0..tiling.rounds + TRANSFER_DEPTH {
         let at = |behind: usize| tick.checked_sub(behind).filter(|&round| round < tiling.rounds);
         if let Some(round) = at(0) {
-            rounds.with_own_tile(round, |tile, _, relays| rounds.stream.request(tile, round, relays, out));
+            rounds.request(round, out);
             rounds.serve(round, out);
         }
         if let Some(round) = at(TRANSFER_DEPTH - 1).filter(|_| tiling.relayed) {
-            rounds.with_own_tile(round, |tile, _, relays| rounds.stream.forward(tile, round, relays, out));
+            rounds.forward(round, out);
         }
-        if let Some(round) = at(TRANSFER_DEPTH) {
-            rounds.with_own_tile(round, |tile, address, _| {
-                rounds.stream.unpack(tile, round, address, Blend::Transform, out)
+        if let Some(round) = at(TRANSFER_DEPTH).filter(|_| !tiling.in_place) {
+            rounds.with_own_tile(round, |tile, (array, origin), _| {
+                rounds.stream.unpack(tile, round, local.array(Operand::C, array, origin), Blend::Transform, out)
             });
         }
         out.pause(TRANSFER_DEPTH);
     }
+}
+
+/// What a member gets from the owners of a tile that is relayed in place, if anything.
+fn columns_for(tile: &Tile, relays: Relays, member: usize) -> Option<Tile> {
+    let (cols, left) = (relays.columns(tile, member), tile[1].start);
+    (!cols.is_empty()).then(|| [tile[0].clone(), left + cols.start..left + cols.end])
 }
 
 impl Rounds<'_> {
@@ -103,25 +109,52 @@ impl Rounds<'_> {
         tile.iter().all(|side| !side.is_empty()).then(|| (self.transfer.op.orient(tile), origin))
     }
 
-    /// Runs `body` with a relay group, given in the order of its ranks. A short tile has few slices, since each costs
-    /// every member a message. Those go to other members for each cell.
+    /// A short tile has few slices, since each costs every member of its relay group a message.
+    fn slices(&self, tile: &Tile, members: usize) -> usize {
+        (tile[0].len() * tile[1].len() * self.transfer.kind.bytes() / LEAST_SLICE).clamp(1, members)
+    }
+
+    /// Runs `body` with a relay group, given in the order of its ranks. The slices go to other members for each cell.
     fn with_relays(&self, group: &[usize], (cell, tile): (Cell, &Tile), body: impl FnOnce(Relays)) {
-        let (len, bytes) = (group.len(), tile[0].len() * tile[1].len() * self.transfer.kind.bytes());
+        let (len, slices) = (group.len(), self.slices(tile, group.len()));
         let first = (cell[0] + cell[1]) % len;
         let own = (group.partition_point(|&member| member < self.local.rank) + len - first) % len;
-        let slices = (bytes / LEAST_SLICE).clamp(1, len);
         body(Relays { len, slices, own, rank: &|member| group[(first + member) % len] });
     }
 
-    /// Runs `body` if this rank fills a tile in a round.
-    fn with_own_tile(&self, round: usize, mut body: impl FnMut(&Tile, Address, Relays)) {
+    /// Runs `body` if this rank fills a tile in a round. It also gets the target's local block, and the origin there.
+    fn with_own_tile(&self, round: usize, mut body: impl FnMut(&Tile, (usize, [usize; 2]), Relays)) {
         let (array, blocks) = self.place(round);
         if let Some(&cell) = self.targets.get(array)
             && let Some((tile, origin)) = self.tile(cell, blocks)
         {
-            let address = self.local.array(Operand::C, array, origin);
-            self.with_relays(&self.group, (cell, &tile), |relays| body(&tile, address, relays));
+            self.with_relays(&self.group, (cell, &tile), |relays| body(&tile, (array, origin), relays));
         }
+    }
+
+    fn request(&self, round: usize, out: &mut Writer) {
+        self.with_own_tile(round, |tile, (array, [_, left]), relays| {
+            if !self.tiling.in_place {
+                return self.stream.request(tile, round, relays, out);
+            }
+            if let Some(own) = columns_for(tile, relays, relays.own) {
+                Relays::alone(self.local.rank, |alone| self.stream.request(&own, round, alone, out));
+            }
+            let target = self.local.array(Operand::C, array, [0, 0]);
+            self.stream.expect_columns(tile, (target, left * tile[0].len()), relays, out);
+        });
+    }
+
+    fn forward(&self, round: usize, out: &mut Writer) {
+        self.with_own_tile(round, |tile, (array, [_, left]), relays| {
+            if !self.tiling.in_place {
+                self.stream.forward(tile, round, relays, out);
+            } else if let Some(own) = columns_for(tile, relays, relays.own) {
+                let target = |col: usize| self.local.array(Operand::C, array, [0, col]);
+                self.stream.unpack(&own, round, target(left + own[1].start - tile[1].start), Blend::Transform, out);
+                self.stream.pass_columns_on(tile, round, (target(0), left * tile[0].len()), relays, out);
+            }
+        });
     }
 
     fn serve(&self, round: usize, out: &mut Writer) {
@@ -136,10 +169,23 @@ impl Rounds<'_> {
             if self.tiling.relayed {
                 holders.sort_unstable_by_key(|&rank| (self.nodes.of(rank), rank));
             }
-            for group in holders.chunk_by(|&a, &b| self.tiling.relayed && !self.nodes.are_apart(a, b)) {
-                self.with_relays(group, (cell, &tile), |relays| {
-                    self.stream.serve(array, &tile, relays, (round, Blend::Replace, None), &mut offer, out)
-                });
+            let groups = holders.chunk_by(|&a, &b| self.tiling.relayed && !self.nodes.are_apart(a, b));
+            let mut serve = |tile: &Tile, relays: Relays| {
+                self.stream.serve(array, tile, relays, (round, Blend::Replace, None), &mut offer, out)
+            };
+            if !self.tiling.in_place {
+                groups.for_each(|group| self.with_relays(group, (cell, &tile), |relays| serve(&tile, relays)));
+                continue;
+            }
+            // Groups of one size cut the tile alike, so each slice is packed once for all of them.
+            for member in 0..self.slices(&tile, self.nodes.largest()) {
+                for group in groups.clone() {
+                    self.with_relays(group, (cell, &tile), |relays| {
+                        if let Some(slice) = columns_for(&tile, relays, member) {
+                            Relays::alone((relays.rank)(member), |alone| serve(&slice, alone));
+                        }
+                    });
+                }
             }
         }
         out.write_held(Operand::A);
