@@ -9,6 +9,7 @@ from typing import Any
 import schedules
 from cluster import Cluster
 from summa import Summa
+from sweep import Sweep
 
 FOLDER, FIXTURES = Path(sys.argv[1]), Path(__file__).parents[2] / "tests/fixtures"
 # In the lists below, a G of bytes takes a second on any of these paths, and so does a product of size P.
@@ -30,6 +31,10 @@ class Executor(unittest.TestCase):
     def test_a_pause_keeps_later_lines_unread(self) -> None:
         lines = f"2 send 0 0 {G} q0; 0 multiply {P} q12; 0 pause DEPTH; 0 receive 2 0 {G} q0"
         self.assertEqual([seconds(lines.replace("DEPTH", depth)) for depth in "01"], [2, 1])
+
+    def test_settling_a_buffer_keeps_later_lines_unread_until_its_tasks_have_ended(self) -> None:
+        lines = f"2 send 0 0 {G} q0; 0 receive 2 0 {G} q0 w1; 0 settle BUFFER; 0 multiply {P} q24"
+        self.assertEqual([seconds(lines.replace("BUFFER", buffer)) for buffer in "12"], [2, 1])
 
     def test_a_relay_passes_on_while_it_multiplies(self) -> None:
         relay = f"0 receive 2 0 {G} q3 w1; 0 send 3 0 {G} q0 r1; 0 multiply {P} q12; 0 multiply {P} q12"
@@ -89,6 +94,12 @@ class Lists(unittest.TestCase):
         # Without look-ahead the two owners take turns, so the link carries one way at a time.
         for time, expected in zip(times, [4, 2, 7, 4]):
             self.assertAlmostEqual(time, expected, delta=0.05 * expected, msg=times)
+
+    def test_a_sweep_with_free_messages_keeps_all_ranks_busy(self) -> None:
+        for solver in (schedules.Solver(routine, 4096, 32) for routine in ("potrf", "trsm")):
+            cluster = Cluster(4, 1, 1, solver.terms() / 2, 1e15, 1e15, 1e15, 0)
+            time = cluster.replay(Sweep(solver, 4).lines(), solver.terms(), FOLDER, leeway=1e-3)
+            self.assertAlmostEqual(time, 1, delta=0.04, msg=solver)
 
     def test_a_stored_list_of_version_1_is_replayed_in_order(self) -> None:
         # Each rank copies 22,528 bytes and then multiplies.

@@ -181,23 +181,37 @@ fn listed(shell: &Shell, command: &str) -> (Value, Vec<(String, Vec<usize>)>) {
 
 #[test]
 fn the_listed_actions_do_all_the_work_and_receive_what_is_sent() {
-    let (plan, lines) = listed(&Shell::new(), "cogemm plan -m 900 -n 700 -k 1100 -P 6 --ranks-per-node 3 --block 32");
-    let (mut terms, mut received, mut open) = (0, [0; 6], BTreeMap::<_, i64>::new());
-    for (verb, numbers) in &lines {
-        match (verb.as_str(), &numbers[..]) {
-            ("send", &[rank, peer, tag, bytes]) => *open.entry([rank, peer, tag, bytes]).or_default() += 1,
-            ("receive", &[rank, peer, tag, bytes]) => {
-                *open.entry([peer, rank, tag, bytes]).or_default() -= 1;
-                received[rank] += bytes;
+    // A routine's kernels count only their leading term.
+    for (call, wanted, leeway) in [
+        ("-m 900 -n 700 -k 1100", 900 * 700 * 1100, 0),
+        ("--routine trsm -m 900 -n 700", 900 * 900 * 700 / 2, 0),
+        ("--routine potrf -m 900", 900 * 900 * 900 / 6, 900 * 900 / 2),
+    ] {
+        let (plan, lines) = listed(&Shell::new(), &format!("cogemm plan {call} -P 6 --ranks-per-node 3 --block 32"));
+        let (mut terms, mut received, mut open) = (0, [0; 6], BTreeMap::<_, i64>::new());
+        for (verb, numbers) in &lines {
+            match (verb.as_str(), &numbers[..]) {
+                ("send", &[rank, peer, tag, bytes]) => *open.entry([rank, peer, tag, bytes]).or_default() += 1,
+                ("receive", &[rank, peer, tag, bytes]) => {
+                    *open.entry([peer, rank, tag, bytes]).or_default() -= 1;
+                    received[rank] += bytes;
+                }
+                ("multiply", &[_, m, n, k]) => terms += m * n * k,
+                ("window" | "program" | "settle" | "pause" | "copy", &[_, _]) | ("fence" | "flush", &[_]) => {}
+                _ => panic!("{verb} {numbers:?}"),
             }
-            ("multiply", &[_, m, n, k]) => terms += m * n * k,
-            ("window" | "pause" | "copy", &[_, _]) | ("fence" | "flush", &[_]) => {}
-            _ => panic!("{verb} {numbers:?}"),
         }
+        assert!(terms.abs_diff(wanted) <= leeway, "{call} has {terms} terms, not {wanted}");
+        assert!(open.values().all(|&count| count == 0), "{call}");
+        assert_eq!(plan["bytes_received"], received.into_iter().max().unwrap(), "{call}");
     }
-    assert_eq!(terms, 900 * 700 * 1100);
-    assert!(open.values().all(|&count| count == 0));
-    assert_eq!(plan["bytes_received"], received.into_iter().max().unwrap());
+}
+
+#[test]
+fn the_ranks_of_a_node_share_the_unpacking_of_a_streaming_triangle() {
+    let (_, lines) = listed(&Shell::new(), "cogemm plan --routine trsm -m 4096 -n 512 -P 8 --ranks-per-node 8");
+    let copied: usize = lines.iter().filter(|line| line.0 == "copy" && line.1[0] == 0).map(|line| line.1[1]).sum();
+    assert!(copied < 8 * 4096 * 4096 / 4, "rank 0 copies {copied} bytes, which is over half of the triangle");
 }
 
 #[test]
@@ -326,6 +340,9 @@ fn bad_input_is_named() {
         ("-m 9 --ranks 4 --routine trsm --svg plan.svg", 1, "--svg is for gemm alone"),
         ("-m 9 --ranks 4 --routine trsm --layout native", 1, "only gemm has native layouts"),
         ("-m 900 --ranks 4 --routine potrf --max-memory 1K", 1, "needs at least"),
+        ("-m 2147483648 --ranks 4 --routine potrf", 1, "64 PiB"),
+        ("-m 50000000 --ranks 2 --routine potrf", 1, "too many messages to count"),
+        ("-m 900 --ranks 2 --routine potrf --actions list", 1, "does not go by panels"),
         ("-m 9 --ranks 4 --actions missing/list", 1, "cannot write missing/list"),
         ("-m 3000000 --ranks 4 --max-memory 16M --actions list", 1, "lists at most"),
     ] {

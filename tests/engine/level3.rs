@@ -271,13 +271,18 @@ fn an_update_and_a_factorisation_of_every_small_order_keep_to_their_triangle() {
 
 #[test]
 fn a_failed_factorisation_or_inversion_gives_all_ranks_the_same_order() {
-    for (budget, uplo, nodes) in
-        [("64K", Uplo::Upper, [0; 4]), ("1G", Uplo::Lower, [0; 4]), ("1G", Uplo::Upper, [0, 1, 2, 3])]
-    {
+    // Panels are the blocks themselves if those are long.
+    for (budget, uplo, nodes, block) in [
+        ("64K", Uplo::Upper, [0; 4], 8),
+        ("1G", Uplo::Lower, [0; 4], 8),
+        ("1G", Uplo::Upper, [0, 1, 2, 3], 8),
+        ("1G", Uplo::Lower, [0, 1, 2, 3], 32),
+        ("1G", Uplo::Upper, [0; 4], 64),
+    ] {
         in_nodes(&nodes, options(&[("max_memory", budget), ("network", "1MB")]), |context| {
             for (bad, value) in [(0, 0.0), (37, -1.0), (199, f64::NAN)] {
                 let with = |value: f64| {
-                    Matrix::from_fn(context, &square(200, 8, 4), |i, j| {
+                    Matrix::from_fn(context, &square(200, block, 4), |i, j| {
                         if i != j {
                             0.001
                         } else if i < bad {
