@@ -2,7 +2,7 @@
 
 use super::driver::{Driver, twin};
 use super::scratch::{local_size, padded_size};
-use super::sweeps::UPPER;
+use super::sweeps::{LAUUM, POTRF, TRIANGULAR, UPPER};
 use super::symmetric::LOWER;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
@@ -52,7 +52,7 @@ impl Driver<'_> {
     /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
         let upper = self.frame.flip(a);
-        let failure = if let Some(panels) = self.panels_or_blocks_for(&upper, a.op, true).filter(|_| !self.is_small(a))
+        let failure = if let Some(panels) = self.panels_or_blocks_for(&upper, a.op, POTRF).filter(|_| !self.is_small(a))
         {
             self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?
         } else if self.is_small(a) {
@@ -74,7 +74,7 @@ impl Driver<'_> {
 
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
-        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op, true).filter(|_| !self.is_small(a)) {
+        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op, LAUUM).filter(|_| !self.is_small(a)) {
             return self.by_panels(&panels, (a, LOWER), |list, sweep| list.lauum(sweep)).map(drop);
         }
         if self.is_small(a) {
@@ -157,7 +157,7 @@ impl Driver<'_> {
     fn is_bound_by_messages(&self, a: &View) -> bool {
         let (order, machine) = (a.shape()[0] as f64, self.engine.machine());
         let arithmetic = order.powi(3) * machine.rates.term_seconds(self.frame.kind, false) / self.ranks() as f64;
-        self.panels_for(a, a.op, false).is_some()
+        self.panels_for(a, a.op, TRIANGULAR).is_some()
             && arithmetic < 8.0 * machine.spreading_seconds(self.frame.kind, order * order)
     }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::frame::Frame;
-use super::scratch::Scratch;
-use super::symmetric::gram_scratch;
+use super::scratch::{Scratch, padded_size};
+use super::symmetric::{gram_scratch, whole_term};
 use super::{ONE, ZERO};
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
@@ -78,7 +78,12 @@ impl Driver<'_> {
         let useful = (all / machine.ranks().isqrt()).max(all.min(RESERVE));
         let scratch = match call.routine {
             Routine::Gemm => gram_scratch(call, machine.ranks())?,
-            Routine::Syr2k(..) => 0,
+            Routine::Syr2k(..) => {
+                whole_term(call.views[Operand::A], call.views[Operand::C], machine.ranks(), has_gpus)?
+                    .map(|layout| padded_size(&layout).saturating_mul(call.kind.bytes()))
+                    .filter(|&bytes| bytes <= Driver::most_scratch(machine))
+                    .unwrap_or(0)
+            }
             _ => AMPLE_SCRATCH.max(share / 4),
         };
         // Beside GPUs, an eighth of the budget is for staging. Their memory is slow to get, and so is pinned memory,

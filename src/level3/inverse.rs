@@ -7,6 +7,7 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves};
 use super::elements::{map_triangle, visit_diagonal};
+use super::sweeps::INVERT;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::data::error::{Error, Result};
@@ -97,7 +98,8 @@ impl Driver<'_> {
 
     fn trtri(&mut self, t: &Factor) -> Result<()> {
         let flipped = self.frame.flip_factor(t);
-        if let Some(panels) = self.panels_for(&flipped.view, flipped.view.op, true).filter(|_| !self.is_small(&t.view))
+        if let Some(panels) =
+            self.panels_for(&flipped.view, flipped.view.op, INVERT).filter(|_| !self.is_small(&t.view))
         {
             return self
                 .by_panels(&panels, (&flipped.view, Some(flipped.triangle)), |list, sweep| {

@@ -16,7 +16,7 @@ use crate::data::index::overlap;
 use crate::data::layout::{Cyclic, Grid, Layout, Triangle};
 use crate::data::scalar::Op;
 use crate::data::view::{Location, View};
-use crate::planning::plan::PanelForm;
+use crate::planning::plan::{PanelForm, PanelWork};
 use crate::system::backend::cpu::Apply;
 
 const FEWEST_ROWS: usize = 8;
@@ -113,12 +113,6 @@ fn layouts(frame: Frame, x: (&Layout, Op), rows: usize, beside: Op, ranks: usize
     ])
 }
 
-/// The rows of a matrix, and their mean length.
-fn sizes(x: &View, is_triangle: bool) -> [usize; 2] {
-    let [order, width] = x.shape();
-    [order, if is_triangle { width.div_ceil(2) } else { width }]
-}
-
 fn elements(layouts: &[(Layout, Op)]) -> usize {
     layouts.iter().fold(0, |sum, it| padded_size(&it.0).saturating_add(sum))
 }
@@ -126,7 +120,7 @@ fn elements(layouts: &[(Layout, Op)]) -> usize {
 impl Driver<'_> {
     /// The panels of `x`, if there is room for two. The cores need a matrix that is well dealt over many
     /// ranks. GPUs need room for a twin of it too.
-    pub fn panels_for(&self, x: &View, beside: Op, is_triangle: bool) -> Option<Panels> {
+    pub fn panels_for(&self, x: &View, beside: Op, work: PanelWork) -> Option<Panels> {
         let (ranks, kind, [order, width]) = (self.ranks(), self.frame.kind, x.shape());
         let on_gpus = self.has_gpus && self.engine.offloads(kind, [order, width, order].map(|size| size.div_ceil(2)));
         let layout = match self.can_list(on_gpus).then(|| is_well_dealt(&x.layout, ranks))? {
@@ -136,8 +130,7 @@ impl Driver<'_> {
             }
             false => return None,
         };
-        let choices =
-            self.panel_heights(sizes(x, is_triangle), if on_gpus { PanelForm::OnGpus } else { PanelForm::Spread });
+        let choices = self.panel_heights(x.shape(), work, if on_gpus { PanelForm::OnGpus } else { PanelForm::Spread });
         let (rows, layouts) = choices
             .filter_map(|rows| Some((rows, layouts(self.frame, (&layout, x.op), rows, beside, ranks)?)))
             .find(|(_, layouts)| self.has_room_for(layouts, on_gpus))?;
@@ -148,8 +141,8 @@ impl Driver<'_> {
 
     /// The same for a driver that can leave a panel where it is. That saves most of its moves, but it must be one of the
     /// matrix's blocks, and only the ranks that hold it solve and send.
-    pub fn panels_or_blocks_for(&self, x: &View, beside: Op, is_triangle: bool) -> Option<Panels> {
-        let (panels, machine) = (self.panels_for(x, beside, is_triangle)?, self.engine.machine());
+    pub fn panels_or_blocks_for(&self, x: &View, beside: Op, work: PanelWork) -> Option<Panels> {
+        let (panels, machine) = (self.panels_for(x, beside, work)?, self.engine.machine());
         let in_place = || {
             let (stored_rows, stored_cols, grid) = x.layout.as_cyclic().filter(|_| panels.twin.is_none())?;
             let ([Cyclic { first, block, .. }, _], [lines, holders]) =
@@ -159,7 +152,7 @@ impl Driver<'_> {
                 BTreeSet::from_iter((0..len).map(|at| machine.nodes.of(grid.rank(place(at))))).len()
             };
             let form = PanelForm::InPlace { holders, senders: nodes(1, holders), readers: nodes(0, lines) };
-            let seconds = |rows, form| machine.panel_seconds(self.frame.kind, sizes(x, is_triangle), rows, form);
+            let seconds = |rows, form| machine.panel_seconds(self.frame.kind, x.shape(), work, rows, form);
             let pays = lines > 1 && first <= block && seconds(block, form) < seconds(panels.rows, PanelForm::Spread);
             let layouts = pays.then(|| layouts(self.frame, (&x.layout, x.op), block, beside, self.ranks()))??;
             self.has_room_for(&layouts, false).then(|| Panels {
@@ -181,10 +174,11 @@ impl Driver<'_> {
     /// The best height of a panel, and then ever smaller ones for want of room. The cores gain nothing from one panel.
     pub fn panel_heights(
         &self,
-        sizes @ [order, _]: [usize; 2],
+        shape @ [order, _]: [usize; 2],
+        work: PanelWork,
         form: PanelForm,
     ) -> impl Iterator<Item = usize> + use<> {
-        let best = self.engine.machine().panel_rows(self.frame.kind, sizes, form).min(order);
+        let best = self.engine.machine().panel_rows(self.frame.kind, shape, work, form).min(order);
         std::iter::successors(Some(best), |rows| Some(rows / 2).filter(|&rows| rows >= FEWEST_ROWS))
             .take_while(move |&rows| rows < order || matches!(form, PanelForm::OnGpus))
     }

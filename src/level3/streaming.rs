@@ -11,7 +11,7 @@ use super::triangular::Factor;
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Grid, Layout, Uplo};
 use crate::data::view::View;
-use crate::planning::plan::PanelForm;
+use crate::planning::plan::{PanelForm, PanelWork};
 use crate::system::backend::cpu::Apply;
 
 /// With fewer columns than this for each, a rank would spend more time on copying the triangle than on using it.
@@ -21,6 +21,7 @@ const WORTH: f64 = 1.3;
 
 /// The panels that are under way at once.
 const STOCKS: usize = 3;
+const WORK: PanelWork = PanelWork { operations: [6; 2], is_triangle: false, factorises: false };
 
 pub(super) struct Streaming {
     /// The layout in which the right-hand sides are worked on. It may be their own.
@@ -48,7 +49,7 @@ impl Driver<'_> {
             let [rows, cols] = t.view.op.orient([rows, order]).map(|len| Cyclic::new(len, len).replicated());
             Layout::cyclic(rows, cols, &Grid::new(1, ranks))
         };
-        for rows in self.panel_heights([order, width], PanelForm::Streaming) {
+        for rows in self.panel_heights([order, width], WORK, PanelForm::Streaming) {
             let panel = panel(rows)?;
             if STOCKS * (padded_size(&panel) + (rows + 16) * (share + rows + 32)) <= room {
                 return Ok(Some(Streaming { columns, panel }));

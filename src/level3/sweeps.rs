@@ -10,9 +10,15 @@ use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::data::layout::{Triangle, Uplo};
 use crate::data::view::View;
+use crate::planning::plan::PanelWork;
 use crate::system::backend::cpu::{self, Apply};
 
 pub(super) const UPPER: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: false });
+/// What the drivers below list for a panel. In place, most ranks pass over those of `potrf`'s diagonal block.
+pub(super) const TRIANGULAR: PanelWork = PanelWork { operations: [8, 6], is_triangle: false, factorises: false };
+pub(super) const INVERT: PanelWork = PanelWork { operations: [11; 2], is_triangle: true, factorises: false };
+pub(super) const POTRF: PanelWork = PanelWork { operations: [12, 7], is_triangle: true, factorises: true };
+pub(super) const LAUUM: PanelWork = PanelWork { operations: [8; 2], is_triangle: true, factorises: false };
 /// One link sends a block to up to this many nodes sooner than the matrix's owners could after getting it back.
 const FEW_NODES: usize = 3;
 

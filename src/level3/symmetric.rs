@@ -4,7 +4,7 @@ use num_complex::Complex64;
 
 use super::driver::{self, Driver, halves, twin};
 use super::elements::{make_diagonal_real, visit_diagonal};
-use super::scratch::local_size;
+use super::scratch::{local_size, padded_size};
 use super::{ONE, ZERO};
 use crate::data::call::Call;
 use crate::data::dims::{Operand, PerOperand};
@@ -79,9 +79,25 @@ impl Driver<'_> {
         c: &View,
         triangle: Option<Triangle>,
     ) -> Result<()> {
+        if let Some(layout) = whole_term(a, c, self.ranks(), self.has_gpus)?.filter(|it| padded_size(it) <= self.room())
+        {
+            // The second term is the mirror image of the first.
+            return self.with_temporary(&layout, c.op, |driver, term| {
+                driver.product(alpha, [a, &driver.frame.flip(b)], ZERO, term, None)?;
+                driver.sum(ONE, term, beta, c, triangle)?;
+                driver.sum(ONE, &driver.frame.flip(term), ONE, c, triangle)
+            });
+        }
         self.product(alpha, [a, &self.frame.flip(b)], beta, c, triangle)?;
         self.product(self.frame.turn(alpha), [b, &self.frame.flip(a)], ONE, c, triangle)
     }
+}
+
+/// The layout for one whole term of a rank-2k update, if mirroring that moves less than a second product would.
+/// Beside GPUs, the host's transposition would take longer than either product.
+pub(super) fn whole_term(a: &View, c: &View, ranks: usize, has_gpus: bool) -> Result<Option<Layout>> {
+    let [n, k] = a.shape().map(|len| len as f64);
+    (!has_gpus && k * (ranks as f64).sqrt() >= n).then(|| twin(&c.layout, ranks)).transpose()
 }
 
 /// The rank-k and rank-2k updates.

@@ -7,6 +7,7 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves};
 use super::scratch::local_size;
+use super::sweeps::TRIANGULAR;
 use super::{ONE, ZERO};
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Layout, Triangle, Uplo};
@@ -50,14 +51,14 @@ impl Driver<'_> {
         // Panels send the triangle along the rows of the grid. With very few right-hand sides it should stay.
         let [order, width] = b.shape();
         if let Some(panels) =
-            self.panels_or_blocks_for(b, t.view.op, false).filter(|_| 8 * width >= order || self.ranks() == 1)
+            self.panels_or_blocks_for(b, t.view.op, TRIANGULAR).filter(|_| 8 * width >= order || self.ranks() == 1)
         {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.by_panels(&panels, (b, None), |list, sweep| list.triangular(sweep, apply, t)).map(drop);
         }
         // Right-hand sides that are too many for the GPUs go there in parts.
         let columns = |cols: &Range<usize>| self.frame.sub(b, &(0..order), cols);
-        if self.has_gpus && width > order && self.panels_for(&columns(&(0..order)), t.view.op, false).is_some() {
+        if self.has_gpus && width > order && self.panels_for(&columns(&(0..order)), t.view.op, TRIANGULAR).is_some() {
             let parts = halves(width).each_ref().map(columns);
             return parts.iter().try_for_each(|part| self.triangular(apply, side, alpha, t, part));
         }

@@ -40,7 +40,7 @@ pub(crate) use arena::{Arena, Home, Place, Site};
 pub(crate) use buffers::{ALIGN, Buffers, CORNER};
 pub(crate) use division::{Brick, Division, MAX_DEPTH, Nest};
 pub(crate) use machine::{Budget, Machine};
-pub(crate) use moves::{Moves, PanelForm};
+pub(crate) use moves::{Moves, PanelForm, PanelWork};
 use placement::Placement;
 pub use planner::Planner;
 pub(crate) use price::POLL_FLOPS;

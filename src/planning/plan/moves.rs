@@ -51,6 +51,17 @@ pub(crate) enum PanelForm {
     Streaming,
 }
 
+/// What a driver does for each panel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PanelWork {
+    /// Its operations: if the panel is spread or streams, and if it is left in place.
+    pub operations: [usize; 2],
+    /// The matrix is a triangle, so its rows have half its width on average.
+    pub is_triangle: bool,
+    /// The diagonal block must be gathered and factorised before the panel can be solved. Otherwise it is sent ahead.
+    pub factorises: bool,
+}
+
 impl Machine {
     /// The seconds that it takes to give a matrix of so many elements to all ranks along one side of a square grid.
     pub fn spreading_seconds(&self, kind: Kind, elements: f64) -> f64 {
@@ -71,20 +82,29 @@ impl Machine {
         (3.0 * self.operation_seconds(false) * self.rates.message / kind.bytes() as f64).sqrt() as usize
     }
 
-    /// The best of the usual heights for a panel of a matrix of `order`, whose rows have `width` elements on average.
-    pub fn panel_rows(&self, kind: Kind, sizes: [usize; 2], form: PanelForm) -> usize {
+    /// The best of the usual heights for a panel of a matrix of this shape.
+    pub fn panel_rows(&self, kind: Kind, shape: [usize; 2], work: PanelWork, form: PanelForm) -> usize {
         let is_round = |rows: &usize| !matches!(form, PanelForm::OnGpus) || rows.is_multiple_of(128);
         let choices = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768].into_iter().filter(is_round);
-        let seconds = |rows: usize| self.panel_seconds(kind, sizes, rows, form);
+        let seconds = |rows: usize| self.panel_seconds(kind, shape, work, rows, form);
         choices.min_by(|&a, &b| seconds(a).total_cmp(&seconds(b))).unwrap_or(32)
     }
 
-    /// The seconds that depend on how a matrix goes by panels. Wide panels are fewer, and make GEMM faster. But all ranks
-    /// wait while one factorises a diagonal block, and while each gets it.
-    pub fn panel_seconds(&self, kind: Kind, [order, width]: [usize; 2], rows: usize, form: PanelForm) -> f64 {
+    /// The seconds that depend on how a matrix goes by panels. Wide panels are fewer, and make GEMM faster. But every rank
+    /// gets each diagonal block whole, and nothing hides the first panel's way.
+    pub fn panel_seconds(
+        &self,
+        kind: Kind,
+        [order, width]: [usize; 2],
+        work: PanelWork,
+        rows: usize,
+        form: PanelForm,
+    ) -> f64 {
         /// A GPU's memory takes in a byte for so many operations in f64.
         const GPU_BALANCE: f64 = 32.0;
         let (rates, on_gpus) = (&self.rates, matches!(form, PanelForm::OnGpus));
+        let width = if work.is_triangle { width.div_ceil(2) } else { width };
+        let operations = work.operations[usize::from(matches!(form, PanelForm::InPlace { .. }))];
         let [ranks, nodes, order, width, rows] =
             [self.ranks(), self.nodes.count(), order, width, rows].map(|it| it as f64);
         let moving = |[copied, node_words]: [f64; 2]| {
@@ -96,23 +116,27 @@ impl Machine {
             let gpu_feed = 2.0 / (GPU_BALANCE * rates.term_seconds(Kind::F64, true));
             let feed = if on_gpus { gpu_feed } else { rates.feed * rates.threads };
             let (block, panel) = (rows * rows, rows * width);
-            let diagonal = |hops: f64| moving([hops * block; 2]) + 0.5 * rows * block * on_cores;
-            // The sums of a panel; and what holds up the next: its diagonal block, its own moves and its solve.
-            let (sums, chain, solvers) = match form {
-                PanelForm::Streaming => (4.0, 0.0, ranks),
+            let diagonal = |hops: f64| match work.factorises {
+                true => moving([hops * block; 2]) + 0.5 * rows * block * on_cores,
+                false => moving([0.5 * block; 2]),
+            };
+            // What holds up the next panel: this one's diagonal block, its own moves and its solve.
+            let (chain, solvers) = match form {
+                PanelForm::Streaming => (0.0, ranks),
                 PanelForm::Spread | PanelForm::OnGpus => {
                     let spreading = if ranks > 1.0 { moving([2.0 * panel / ranks, panel / nodes]) } else { 0.0 };
-                    (8.0, diagonal(3.0) + spreading, ranks)
+                    (diagonal(3.0) + spreading, ranks)
                 }
                 // Two panels are under way at a time, from different nodes.
                 PanelForm::InPlace { holders, senders, readers } => {
                     let crowding = 0.5 * (readers - 1) as f64 * (1.0 / senders as f64 - 1.0 / nodes);
-                    (3.0, diagonal(1.0) + moving([0.0, crowding * panel]), holders as f64)
+                    (diagonal(1.0) + moving([0.0, crowding * panel]), holders as f64)
                 }
             };
-            let fixed = sums * self.operation_seconds(on_gpus);
+            let fixed = operations as f64 * self.operation_seconds(on_gpus);
             let fed = 0.5 * order * width / ranks * kind.bytes() as f64 / feed;
-            order / rows * (fixed + chain + fed + 0.5 * rows * panel / solvers * term)
+            let first = if matches!(form, PanelForm::Streaming) { 0.0 } else { self.spreading_seconds(kind, panel) };
+            first + order / rows * (fixed + chain + fed + 0.5 * rows * panel / solvers * term)
         })
     }
 }
