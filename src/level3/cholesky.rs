@@ -2,7 +2,7 @@
 
 use super::driver::{Driver, twin};
 use super::scratch::{local_size, padded_size};
-use super::sweeps::{LAUUM, POTRF, TRIANGULAR, UPPER};
+use super::sweeps::{LAUUM, POTRF, SOLVE, UPPER};
 use super::symmetric::LOWER;
 use super::triangular::Factor;
 use super::{ONE, ZERO};
@@ -157,7 +157,7 @@ impl Driver<'_> {
     fn is_bound_by_messages(&self, a: &View) -> bool {
         let (order, machine) = (a.shape()[0] as f64, self.engine.machine());
         let arithmetic = order.powi(3) * machine.rates.term_seconds(self.frame.kind, false) / self.ranks() as f64;
-        self.panels_for(a, a.op, TRIANGULAR).is_some()
+        self.panels_for(a, a.op, SOLVE).is_some()
             && arithmetic < 8.0 * machine.spreading_seconds(self.frame.kind, order * order)
     }
 

@@ -7,7 +7,7 @@ use super::driver::Driver;
 use super::list::List;
 use super::scratch::{local_size, padded_size};
 use super::sweeps::dependents;
-use super::triangular::Factor;
+use super::triangular::{Factor, is_worth_sending};
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Grid, Layout, Uplo};
 use crate::data::view::View;
@@ -37,10 +37,13 @@ impl Driver<'_> {
         // A node gets the whole triangle, and its columns. On a square grid of nodes it would get its share of both.
         let [triangle, sides] = [0.5 * order as f64, width as f64];
         let is_lean = triangle * (nodes - 1.0) / nodes + sides / nodes <= WORTH * (triangle + sides) / nodes.sqrt();
-        if !self.can_list(false) || width < FEWEST_COLUMNS * ranks || !is_lean {
+        // A long and thin grid would bring each rank as much.
+        let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
+        let on_grid = triangle / rows.classes() as f64 + sides / cols.classes() as f64;
+        let pays = width >= FEWEST_COLUMNS * ranks || triangle <= on_grid && width >= ranks && is_worth_sending(b);
+        if !self.can_list(false) || !pays || !is_lean {
             return Ok(None);
         }
-        let [rows, cols] = b.op.orient(b.layout.axes.each_ref());
         let stays = rows.classes() == 1 && b.layout.is_plain_grid() && 4 * cols.longest_class() * ranks <= 5 * width;
         let columns = if stays { b.layout.clone() } else { self.whole_columns(b)? };
         let (room, share) =

@@ -14,8 +14,10 @@ use crate::planning::plan::PanelWork;
 use crate::system::backend::cpu::{self, Apply};
 
 pub(super) const UPPER: Option<Triangle> = Some(Triangle { uplo: Uplo::Upper, strict: false });
-/// What the drivers below list for a panel. In place, most ranks pass over those of `potrf`'s diagonal block.
-pub(super) const TRIANGULAR: PanelWork = PanelWork { operations: [8, 6], is_triangle: false, factorises: false };
+/// What the drivers below list for a panel. In place, most ranks pass over those of `potrf`'s diagonal block, and no
+/// panel of a product waits for another, so only its moves count.
+pub(super) const SOLVE: PanelWork = PanelWork { operations: [8, 6], is_triangle: false, factorises: false };
+pub(super) const MULTIPLY: PanelWork = PanelWork { operations: [8, 3], ..SOLVE };
 pub(super) const INVERT: PanelWork = PanelWork { operations: [11; 2], is_triangle: true, factorises: false };
 pub(super) const POTRF: PanelWork = PanelWork { operations: [12, 7], is_triangle: true, factorises: true };
 pub(super) const LAUUM: PanelWork = PanelWork { operations: [8; 2], is_triangle: true, factorises: false };

@@ -7,7 +7,7 @@ use num_complex::Complex64;
 
 use super::driver::{Driver, halves};
 use super::scratch::local_size;
-use super::sweeps::TRIANGULAR;
+use super::sweeps::{MULTIPLY, SOLVE};
 use super::{ONE, ZERO};
 use crate::data::error::Result;
 use crate::data::layout::{Cyclic, Layout, Triangle, Uplo};
@@ -32,6 +32,12 @@ impl Factor {
     }
 }
 
+/// Whether a triangle should go to the right-hand sides `b`. With very few of those it should stay.
+pub(super) fn is_worth_sending(b: &View) -> bool {
+    let [order, width] = b.shape();
+    8 * width >= order
+}
+
 impl Driver<'_> {
     /// `b := alpha t b` or `b := alpha t⁻¹ b`, or the same from the right.
     pub fn triangular(&mut self, apply: Apply, side: Side, alpha: Complex64, t: &Factor, b: &View) -> Result<()> {
@@ -48,17 +54,17 @@ impl Driver<'_> {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.stream(&streaming, apply, t, b);
         }
-        // Panels send the triangle along the rows of the grid. With very few right-hand sides it should stay.
-        let [order, width] = b.shape();
+        // Panels send the triangle along the rows of the grid.
+        let ([order, width], work) = (b.shape(), if apply == Apply::Solve { SOLVE } else { MULTIPLY });
         if let Some(panels) =
-            self.panels_or_blocks_for(b, t.view.op, TRIANGULAR).filter(|_| 8 * width >= order || self.ranks() == 1)
+            self.panels_or_blocks_for(b, t.view.op, work).filter(|_| is_worth_sending(b) || self.ranks() == 1)
         {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.by_panels(&panels, (b, None), |list, sweep| list.triangular(sweep, apply, t)).map(drop);
         }
         // Right-hand sides that are too many for the GPUs go there in parts.
         let columns = |cols: &Range<usize>| self.frame.sub(b, &(0..order), cols);
-        if self.has_gpus && width > order && self.panels_for(&columns(&(0..order)), t.view.op, TRIANGULAR).is_some() {
+        if self.has_gpus && width > order && self.panels_for(&columns(&(0..order)), t.view.op, work).is_some() {
             let parts = halves(width).each_ref().map(columns);
             return parts.iter().try_for_each(|part| self.triangular(apply, side, alpha, t, part));
         }
