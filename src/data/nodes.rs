@@ -53,6 +53,12 @@ impl Nodes {
         self.listed.as_ref().map_or_else(|| rank / self.largest, |listed| listed[rank] as usize)
     }
 
+    /// The lowest rank of a node.
+    pub fn first(&self, node: usize) -> usize {
+        let find = |listed: &Arc<[u32]>| listed.iter().position(|&it| it as usize == node);
+        self.listed.as_ref().and_then(find).unwrap_or(node * self.largest)
+    }
+
     /// Whether a message between two ranks crosses the network.
     pub fn are_apart(&self, rank: usize, peer: usize) -> bool {
         self.count > 1 && self.of(rank) != self.of(peer)

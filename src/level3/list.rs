@@ -11,7 +11,7 @@ use crate::data::error::Result;
 use crate::data::index::mul_div;
 use crate::data::layout::Triangle;
 use crate::data::routine::Routine;
-use crate::data::view::{Location, View};
+use crate::data::view::View;
 use crate::engine::{Operation, Room, Step};
 use crate::system::backend::cpu::{Apply, Cpu};
 
@@ -97,11 +97,6 @@ impl List<'_> {
     /// Copies into a temporary matrix that is [dense](Frame::dense).
     pub fn broadcast(&mut self, from: &View, to: &View) {
         self.push_upright(Step::Sum { alpha: ONE, is_dense: true }, [from, from, to], None);
-    }
-
-    /// Copies at least a triangle into a temporary matrix. A GPU is done sooner with a square.
-    pub fn fetch(&mut self, from: &View, to: &View, triangle: Triangle) {
-        self.copy(from, to, (from.location != Location::Arena).then_some(triangle));
     }
 
     pub fn clear(&mut self, view: &View, triangle: Option<Triangle>) {

@@ -33,6 +33,8 @@ pub(super) struct Stock {
     /// A diagonal block, on every rank; and room for another.
     pub diagonal: View,
     pub pivot: View,
+    /// On many nodes, the way by which it gets there: its columns, dealt to one rank each of some nodes.
+    pub dealt: Option<View>,
     /// The GPU's copy of the first.
     uploaded: Option<View>,
     /// The panel has its columns whole already, so `spread` is the panel itself. Only its holders have `diagonal`.
@@ -60,6 +62,12 @@ impl Stock {
         if !self.is_in_place {
             list.copy(from, to, None);
         }
+    }
+
+    /// Gives a triangle to all that use the diagonal block.
+    pub fn share(&self, list: &mut List, from: &View, triangle: Option<Triangle>) {
+        self.dealt.iter().for_each(|dealt| list.copy(from, dealt, triangle));
+        list.copy(self.dealt.as_ref().unwrap_or(from), &self.diagonal, triangle);
     }
 
     /// Applies a triangle of the diagonal block to some columns of the spread panel.
@@ -168,7 +176,15 @@ impl Driver<'_> {
     /// Whether the host has room for its part of two panels.
     fn has_room_for(&self, layouts: &[(Layout, Op); 4], on_gpus: bool) -> bool {
         let blocks = elements(&layouts[3..]);
-        (if on_gpus { blocks } else { elements(layouts) }).saturating_add(blocks) <= self.room() / 2
+        (if on_gpus { blocks } else { elements(layouts) }).saturating_add(2 * blocks) <= self.room() / 2
+    }
+
+    /// The layout of [`Stock::dealt`], if that pays for a diagonal block of this order.
+    fn dealt_block(&self, order: usize) -> Option<Layout> {
+        let machine = self.engine.machine();
+        let (count, nodes) = (machine.dealers(self.frame.kind, order)?, &machine.nodes);
+        let ranks = Vec::from_iter((0..count).map(|dealer| nodes.first(dealer * nodes.count() / count)));
+        columns_on(Op::Plain, [order, order.div_ceil(count)].map(|block| Cyclic::new(order, block)), &ranks).ok()
     }
 
     /// The best height of a panel, and then ever smaller ones for want of room. The cores gain nothing from one panel.
@@ -196,12 +212,14 @@ impl Driver<'_> {
             let (mut device, block) = (driver.engine.gpu_memory().map(on_gpu), &layouts[3]);
             let x =
                 twin.as_ref().zip(device.as_mut()).map_or(home.clone(), |(twin, device)| device.take(twin, home.op));
+            let dealt = skew.is_none().then(|| driver.dealt_block(*rows)).flatten();
             let stocks = [(); 2].map(|()| {
                 let scratch = device.as_mut().unwrap_or(&mut driver.scratch);
                 let [spread, above, beside] = [0, 1, 2].map(|it| scratch.take(&layouts[it].0, layouts[it].1));
                 let [diagonal, pivot] = [(); 2].map(|()| driver.scratch.take(&block.0, block.1));
                 let uploaded = device.as_mut().map(|device| device.take(&block.0, block.1));
-                Stock { spread, above, beside, diagonal, pivot, uploaded, is_in_place: skew.is_some() }
+                let dealt = dealt.as_ref().map(|layout| driver.scratch.take(layout, block.1));
+                Stock { spread, above, beside, diagonal, pivot, dealt, uploaded, is_in_place: skew.is_some() }
             });
             let sweep = Sweep { x, home, triangle, rows: *rows, skew: skew.unwrap_or(0), stocks };
             driver.list(layouts.iter().map(|it| local_size(&it.0)).max().unwrap_or(0), |list| {
@@ -268,6 +286,7 @@ impl Sweep<'_> {
             beside: frame.sub(&stock.beside, &(0..order), own),
             diagonal,
             pivot: square(&stock.pivot),
+            dealt: stock.dealt.as_ref().map(square),
             uploaded: stock.uploaded.as_ref().map(square),
             is_in_place: stock.is_in_place,
         }

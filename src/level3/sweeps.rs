@@ -9,7 +9,7 @@ use super::symmetric::{ABOVE, LOWER};
 use super::triangular::Factor;
 use super::{ONE, ZERO};
 use crate::data::layout::{Triangle, Uplo};
-use crate::data::view::View;
+use crate::data::view::{Location, View};
 use crate::planning::plan::PanelWork;
 use crate::system::backend::cpu::{self, Apply};
 
@@ -27,6 +27,11 @@ const FEW_NODES: usize = 3;
 /// The rows on which those of a triangular matrix's panel act.
 pub(super) fn dependents(uplo: Uplo, order: usize) -> impl Fn(&Range<usize>) -> Range<usize> {
     move |rows| if uplo == Uplo::Lower { rows.end..order } else { 0..rows.start }
+}
+
+/// What to copy for a triangle into a temporary matrix. A GPU is done sooner with a square.
+fn at_least(triangle: Triangle, from: &View) -> Option<Triangle> {
+    (from.location != Location::Arena).then_some(triangle)
 }
 
 impl List<'_> {
@@ -59,7 +64,7 @@ impl List<'_> {
         let (frame, b, [order, width], is_solve) = (self.frame, &sweep.x, sweep.x.shape(), apply == Apply::Solve);
         let prepare = |list: &mut List, Panel { rows, rest, stock, .. }: &Panel| {
             let own = frame.sub(b, rows, &(0..width));
-            list.copy(&frame.sub(&t.view, rows, rows), &stock.diagonal, Some(t.triangle));
+            stock.share(list, &frame.sub(&t.view, rows, rows), Some(t.triangle));
             list.place_beside(&frame.sub(&t.view, rest, rows), stock, rest);
             if is_solve {
                 // B1 := T11⁻¹ B1;  B2 := B2 − T21 B1
@@ -106,7 +111,7 @@ impl List<'_> {
             let (done, [t11, t21]) =
                 (dependents(uplo.mirrored(), order)(rows), [rows, rest].map(|it| frame.sub(x, it, rows)));
             let [sides, unit, spread] = [&done, rows, &reach(rows)].map(|cols| list.columns(&stock.spread, cols));
-            list.fetch(&t11, &stock.diagonal, triangle);
+            stock.share(list, &t11, at_least(triangle, &t11));
             list.place_beside(&t21, stock, rest);
             list.clear(&t21, None);
             // X1 := T11⁻¹ [X10 1];  X2 := X2 − T21 X1
@@ -150,7 +155,7 @@ impl List<'_> {
     fn factorise(&mut self, [a11, home]: &[View; 2], stock: &Stock, before: usize, meanwhile: impl FnOnce(&mut Self)) {
         let (frame, order) = (self.frame, a11.shape()[0]);
         let pivot = &stock.pivot_on(a11.layout.supplier([0, 0], 0));
-        self.fetch(a11, pivot, Triangle::of(Uplo::Lower));
+        self.copy(a11, pivot, at_least(Triangle::of(Uplo::Lower), a11));
         meanwhile(self);
         self.locally(pivot, (order as f64).powi(3) / 6.0, move |cpu, pivot| {
             let (block, rest) =
@@ -164,13 +169,13 @@ impl List<'_> {
             }
             None
         });
-        let route = if self.nodes <= FEW_NODES || stock.is_in_place {
-            [&stock.diagonal, home]
+        if self.nodes <= FEW_NODES || stock.is_in_place || stock.dealt.is_some() {
+            stock.share(self, pivot, LOWER);
+            self.copy(&stock.diagonal, home, LOWER);
         } else {
-            [home, &stock.diagonal]
-        };
-        self.copy(pivot, route[0], LOWER);
-        self.copy(route[0], route[1], LOWER);
+            self.copy(pivot, home, LOWER);
+            stock.share(self, home, LOWER);
+        }
         self.locally(&stock.diagonal, 0.0, move |_, diagonal| {
             let mut failed = None;
             let look = |index: usize, value| {

@@ -82,6 +82,16 @@ impl Machine {
         (3.0 * self.operation_seconds(false) * self.rates.message / kind.bytes() as f64).sqrt() as usize
     }
 
+    /// If a triangle of this order reaches all nodes sooner by way of some that each pass a part of it on, how many of
+    /// those. Otherwise the one or two nodes that hold it send it to all.
+    pub fn dealers(&self, kind: Kind, order: usize) -> Option<usize> {
+        let (nodes, one_way) =
+            (self.nodes.count(), 0.5 * (order * order * kind.bytes()) as f64 / self.rates.link(false));
+        let all = nodes as f64 * one_way;
+        let count = ((all / self.rates.latency).sqrt() as usize).min(nodes).min(order / 8).max(1);
+        (one_way + self.operation_seconds(false) + all / count as f64 <= all / 2.0).then_some(count)
+    }
+
     /// The best of the usual heights for a panel of a matrix of this shape.
     pub fn panel_rows(&self, kind: Kind, shape: [usize; 2], work: PanelWork, form: PanelForm) -> usize {
         let is_round = |rows: &usize| !matches!(form, PanelForm::OnGpus) || rows.is_multiple_of(128);
