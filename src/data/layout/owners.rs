@@ -30,6 +30,13 @@ impl Layout {
         }
     }
 
+    /// As [`Layout::supplier`], but readers in one grid row or column turn to different copies.
+    pub(crate) fn skewed_supplier(&self, cell: Cell, reader: usize) -> usize {
+        let Owners::Grid { grid, .. } = &self.owners else { return self.supplier(cell, reader) };
+        let steps = grid.position(reader).map_or(reader, |(row, col)| row + col);
+        self.supplier(cell, grid.rank(grid.shape.map(|len| steps % len)))
+    }
+
     fn choose_supplier(&self, cell: Cell, reader: usize) -> usize {
         match &self.owners {
             Owners::Table(table) => table.rank(cell[0] * self.axes[1].classes() + cell[1]),

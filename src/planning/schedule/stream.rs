@@ -18,6 +18,7 @@ use super::writer::{Channel, Local, Writer};
 use crate::data::dims::Operand;
 use crate::data::index::{Span, even_part, mul_div, overlap};
 use crate::data::layout::{Cell, Layout};
+use crate::data::nodes::Nodes;
 use crate::data::pack::Numbering;
 use crate::planning::plan::{Buffers, Home, Place, Split, Tile};
 
@@ -131,6 +132,8 @@ pub(super) struct TileStream<'a> {
     relayed: bool,
     /// Its one tile is this rank's one cell, and is used where it is.
     is_whole_cell: bool,
+    /// If they are given, all copies of a cell share the readers on other nodes.
+    pub nodes: Option<&'a Nodes>,
     /// This rank's cells, in the order of its local blocks.
     pub cells: SmallVec<[Cell; 1]>,
 }
@@ -170,6 +173,7 @@ impl<'a> TileStream<'a> {
             buffers,
             base,
             relayed,
+            nodes: None,
             cells: layout.cells(local.rank),
         }
     }
@@ -220,6 +224,13 @@ impl<'a> TileStream<'a> {
         Address::Caller { place: self.places[0], operand: self.operand, array, origin }
     }
 
+    #[inline]
+    fn supplier(&self, cell: Cell, reader: usize) -> usize {
+        let near = self.layout.supplier(cell, reader);
+        let is_far = self.nodes.is_some_and(|nodes| nodes.are_apart(near, reader));
+        if is_far { self.layout.skewed_supplier(cell, reader) } else { near }
+    }
+
     /// The number of the local block of a cell that needs no message to reach this rank's tile.
     fn at_hand(&self, cell: Cell) -> Option<usize> {
         let copied = self.direction == Direction::AddBack && self.layout.replicas() > 1;
@@ -260,7 +271,7 @@ impl<'a> TileStream<'a> {
             match self.direction {
                 _ if part.is_empty() || self.at_hand(piece.cell).is_some() => {}
                 Direction::Gather => {
-                    let owner = self.layout.supplier(piece.cell, (relays.rank)(0));
+                    let owner = self.supplier(piece.cell, (relays.rank)(0));
                     out.receive(self.direct(owner, queue, buffers.map(Buffer::part)), packed.at(0, 0), part)
                 }
                 Direction::AddBack => self.layout.holders(piece.cell).for_each(|owner| {
@@ -412,9 +423,8 @@ impl<'a> TileStream<'a> {
         out: &mut Writer,
     ) {
         let (cell, rank, reader) = (self.cells[array], out.local.rank, (relays.rank)(0));
-        let elsewhere = self.direction == Direction::Gather
-            && self.layout.replicas() > 1
-            && self.layout.supplier(cell, reader) != rank;
+        let elsewhere =
+            self.direction == Direction::Gather && self.layout.replicas() > 1 && self.supplier(cell, reader) != rank;
         if elsewhere || reader == rank && self.at_hand(cell).is_some() {
             return;
         }

@@ -44,12 +44,13 @@ pub(super) fn write(transfer: &Transfer, out: &mut Writer) {
         return;
     };
     let splits = (op.orient(tiling.splits.each_ref()), tiling.rounds);
-    let stream = TileStream::new(
+    let mut stream = TileStream::new(
         (Operand::A, Direction::Gather),
         (from, &local),
         splits,
         (&tiling.buffers, [0, 0], tiling.relayed && !tiling.in_place),
     );
+    stream.nodes = (from.replicas() > 1).then_some(&transfer.nodes);
     let mut duties = SmallVec::<[_; 8]>::new();
     for array in 0..stream.cells.len() {
         let mut cols = SmallVec::<[usize; 16]>::new();
