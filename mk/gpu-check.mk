@@ -51,6 +51,7 @@ test: test-cublas-link
 # The other features stay on, so that the dependencies of `cargo test` are not compiled again.
 LINKED_CHECK = $(STAND_IN)/../debug/examples/gpu-check
 test-cublas-link: cuda-stand-in | test-tools
-	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link
+	CUBLAS_LIB_DIR=$(STAND_IN) scripts/cargo-mpi build --workspace --example gpu-check --features cogemm/cublas-link \
+		--config profile.dev.package.cogemm.opt-level=0
 	readelf -d $(LINKED_CHECK) | grep -q 'NEEDED.*libcublas'
 	LD_LIBRARY_PATH=$(STAND_IN) CUDA_STAND_IN='order=1 leaks_fail=1 kept=1M' $(LINKED_CHECK) 300

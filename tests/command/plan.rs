@@ -314,6 +314,16 @@ fn a_solve_on_a_few_nodes_sends_the_triangle_to_each_about_once() {
 }
 
 #[test]
+fn no_node_sends_a_panel_or_a_diagonal_block_for_all_the_others() {
+    for uplo in ["L", "U"] {
+        let cluster = "-P 64 --ranks-per-node 4 --network 100Gbit --threads 32";
+        let plan = Shell::new().json(&format!("cogemm plan --routine potrf -m 4096 --uplo {uplo} {cluster}"));
+        let [sent, received] = ["node_bytes_sent", "node_bytes_received"].map(|field| number(&plan[field]));
+        assert!(sent < 1.3 * received, "{uplo}: the busiest node sends {sent} bytes, and receives {received}");
+    }
+}
+
+#[test]
 fn bad_input_is_named() {
     let shell = Shell::new();
     for (arguments, status, words) in [

@@ -1,5 +1,6 @@
 //! Moves bytes between ranks: MPI processes, or threads of one process.
 
+#[cfg_attr(not(feature = "mpi"), allow(dead_code))]
 pub(crate) mod link;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
