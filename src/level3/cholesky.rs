@@ -52,11 +52,10 @@ impl Driver<'_> {
     /// the failed pivot are those of `l`.
     pub fn potrf(&mut self, a: &View, before: usize) -> Result<()> {
         let upper = self.frame.flip(a);
-        let failure = if let Some(panels) = self.panels_or_blocks_for(&upper, a.op, POTRF).filter(|_| !self.is_small(a))
-        {
-            self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?
-        } else if self.is_small(a) {
+        let failure = if self.is_small(a) {
             self.transform_on_one_rank(Transform::Cholesky, &Factor::lower(a))?
+        } else if let Some(panels) = self.panels_or_blocks_for(&upper, a.op, POTRF) {
+            self.by_panels(&panels, (&upper, UPPER), |list, sweep| list.potrf(sweep))?
         } else {
             let [a11, a21, a22] = self.frame.lower_blocks(a);
             self.potrf(&a11, before)?;
@@ -74,11 +73,11 @@ impl Driver<'_> {
 
     /// `a := lᴴ l`, where `l` is `a`.
     pub fn lauum(&mut self, a: &View) -> Result<()> {
-        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op, LAUUM).filter(|_| !self.is_small(a)) {
-            return self.by_panels(&panels, (a, LOWER), |list, sweep| list.lauum(sweep)).map(drop);
-        }
         if self.is_small(a) {
             return self.transform_on_one_rank(Transform::Gram, &Factor::lower(a)).map(drop);
+        }
+        if let Some(panels) = self.panels_for(a, self.frame.flip(a).op, LAUUM) {
+            return self.by_panels(&panels, (a, LOWER), |list, sweep| list.lauum(sweep)).map(drop);
         }
         let [a11, a21, a22] = self.frame.lower_blocks(a);
         // A11 := L11ᴴ L11 + L21ᴴ L21
@@ -147,8 +146,7 @@ impl Driver<'_> {
                 driver.copy(&driver.frame.flip(half), whole, None)?;
                 from_left(driver, whole)?;
                 // The two triangles have different rounding errors, and only their mean has a small backward error.
-                driver.sum(ONE / 2.0, whole, ZERO, a, LOWER)?;
-                driver.sum(ONE / 2.0, &driver.frame.flip(whole), ONE, a, LOWER)
+                driver.sum_with_mirror(ONE / 2.0, whole, ZERO, a, LOWER)
             })
         })
     }

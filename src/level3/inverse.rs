@@ -97,18 +97,16 @@ impl Driver<'_> {
     }
 
     fn trtri(&mut self, t: &Factor) -> Result<()> {
+        if self.is_small(&t.view) {
+            return self.transform_on_one_rank(Transform::Inverse, t).map(drop);
+        }
         let flipped = self.frame.flip_factor(t);
-        if let Some(panels) =
-            self.panels_for(&flipped.view, flipped.view.op, INVERT).filter(|_| !self.is_small(&t.view))
-        {
+        if let Some(panels) = self.panels_for(&flipped.view, flipped.view.op, INVERT) {
             return self
                 .by_panels(&panels, (&flipped.view, Some(flipped.triangle)), |list, sweep| {
                     list.invert(sweep, flipped.triangle)
                 })
                 .map(drop);
-        }
-        if self.is_small(&t.view) {
-            return self.transform_on_one_rank(Transform::Inverse, t).map(drop);
         }
         // The halves are numbered so that T12 is zero.
         let [top, bottom] = halves(t.view.shape()[0]);

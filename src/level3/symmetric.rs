@@ -84,12 +84,24 @@ impl Driver<'_> {
             // The second term is the mirror image of the first.
             return self.with_temporary(&layout, c.op, |driver, term| {
                 driver.product(alpha, [a, &driver.frame.flip(b)], ZERO, term, None)?;
-                driver.sum(ONE, term, beta, c, triangle)?;
-                driver.sum(ONE, &driver.frame.flip(term), ONE, c, triangle)
+                driver.sum_with_mirror(ONE, term, beta, c, triangle)
             });
         }
         self.product(alpha, [a, &self.frame.flip(b)], beta, c, triangle)?;
         self.product(self.frame.turn(alpha), [b, &self.frame.flip(a)], ONE, c, triangle)
+    }
+
+    /// `c := alpha (a + aᴴ) + beta c`, within `triangle`.
+    pub fn sum_with_mirror(
+        &mut self,
+        alpha: Complex64,
+        a: &View,
+        beta: Complex64,
+        c: &View,
+        triangle: Option<Triangle>,
+    ) -> Result<()> {
+        self.sum(alpha, a, beta, c, triangle)?;
+        self.sum(alpha, &self.frame.flip(a), ONE, c, triangle)
     }
 }
 

@@ -56,8 +56,8 @@ impl Driver<'_> {
         }
         // Panels send the triangle along the rows of the grid.
         let ([order, width], work) = (b.shape(), if apply == Apply::Solve { SOLVE } else { MULTIPLY });
-        if let Some(panels) =
-            self.panels_or_blocks_for(b, t.view.op, work).filter(|_| is_worth_sending(b) || self.ranks() == 1)
+        if (is_worth_sending(b) || self.ranks() == 1)
+            && let Some(panels) = self.panels_or_blocks_for(b, t.view.op, work)
         {
             self.sum(ZERO, b, alpha, b, None)?;
             return self.by_panels(&panels, (b, None), |list, sweep| list.triangular(sweep, apply, t)).map(drop);

@@ -96,8 +96,8 @@ impl Machine {
     pub fn panel_rows(&self, kind: Kind, shape: [usize; 2], work: PanelWork, form: PanelForm) -> usize {
         let is_round = |rows: &usize| !matches!(form, PanelForm::OnGpus) || rows.is_multiple_of(128);
         let choices = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768].into_iter().filter(is_round);
-        let seconds = |rows: usize| self.panel_seconds(kind, shape, work, rows, form);
-        choices.min_by(|&a, &b| seconds(a).total_cmp(&seconds(b))).unwrap_or(32)
+        let priced = choices.map(|rows| (rows, self.panel_seconds(kind, shape, work, rows, form)));
+        priced.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(32, |(rows, _)| rows)
     }
 
     /// The seconds that depend on how a matrix goes by panels. Wide panels are fewer, and make GEMM faster. But every rank
