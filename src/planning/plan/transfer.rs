@@ -93,15 +93,20 @@ impl<'a> Transfer<'a> {
         if buffers.total() > budget {
             return Err(machine.budget.too_small(buffers.total()));
         }
-        let relayed = to.replicas() > from.replicas() && machine.nodes.count() > 1 && machine.nodes.largest() > 1;
+        let relayed = transfer.can_relay() && machine.nodes.count() > 1;
         transfer.tiling = Some(Tiling { splits, rounds, buffers, relayed, in_place: false });
         Ok(transfer)
     }
 
+    /// Whether ranks of one node may want the same tiles.
+    fn can_relay(&self) -> bool {
+        self.to.replicas() > self.from.replicas() && self.nodes.largest() > 1
+    }
+
     /// For a plain copy whose target has no gaps between its columns. Says whether the tiles are now relayed in place.
     pub fn relay_in_place(&mut self) -> bool {
-        let has_mates = self.to.replicas() > self.from.replicas() && self.nodes.largest() > 1;
-        let tiling = self.tiling.as_mut().filter(|it| has_mates && self.op == Op::Plain && it.splits[0].blocks == 1);
+        let can_relay = self.can_relay();
+        let tiling = self.tiling.as_mut().filter(|it| can_relay && self.op == Op::Plain && it.splits[0].blocks == 1);
         tiling.map(|it| (it.relayed, it.in_place) = (true, true)).is_some()
     }
 

@@ -24,7 +24,7 @@ use crate::planning::plan::{Buffers, Home, Place, Split, Tile};
 
 const SUM_ROWS: usize = if cfg!(test) { 4 } else { 4096 };
 
-fn size(tile: &Tile) -> usize {
+pub(super) fn size(tile: &Tile) -> usize {
     tile[0].len() * tile[1].len()
 }
 

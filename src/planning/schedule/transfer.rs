@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::stream::{Direction, Relays, TileStream};
+use super::stream::{Direction, Relays, TileStream, size};
 use super::task::{Blend, Queue, Task};
 use super::writer::{Local, Writer};
 use crate::data::dims::Operand;
@@ -112,7 +112,7 @@ impl Rounds<'_> {
 
     /// A short tile has few slices, since each costs every member of its relay group a message.
     fn slices(&self, tile: &Tile, members: usize) -> usize {
-        (tile[0].len() * tile[1].len() * self.transfer.kind.bytes() / LEAST_SLICE).clamp(1, members)
+        (size(tile) * self.transfer.kind.bytes() / LEAST_SLICE).clamp(1, members)
     }
 
     /// Runs `body` with a relay group, given in the order of its ranks. The slices go to other members for each cell.
